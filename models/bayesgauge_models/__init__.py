@@ -1,0 +1,4 @@
+"""The models of bayesgauge: priors, densities, PyMC declarations and closed forms.
+
+Import them from ``bayesgauge``. The modules of this package are not public.
+"""

@@ -1,0 +1,1 @@
+"""The exact posterior of a regression with Gaussian noise, and least squares."""

@@ -1,0 +1,321 @@
+"""Regression with Gaussian noise, on columns or on powers of one column."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from bayesgauge_models.arguments import finite_array, non_negative, positive, read_only
+from bayesgauge_models.base import Declaration
+from bayesgauge_models.basis import Basis
+from bayesgauge_models.frame import EPSILON, Affine, Frame, build_frame
+from bayesgauge_models.gaussian.least_squares import solve_least_squares
+from bayesgauge_models.gaussian.posterior import GaussianPosterior
+from bayesgauge_models.gaussian.reduced import Reduced
+from bayesgauge_models.noise import (
+    ExponentialSd,
+    InverseGamma,
+    NoisePrior,
+    declare_variance,
+    shape_and_scale,
+)
+from bayesgauge_models.prior import LOG_2PI, Prior, resolve_prior, response_sd
+from bayesgauge_models.regression import Regression
+from bayesgauge_models.tables import columns as cells
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_CELLS_AT_ONCE = 1_000_000
+
+
+class LinearRegression(Regression):
+    """w ~ N(prior_mean, prior_var); y ~ N(Φw, noise_var).
+
+    Parameters
+    ----------
+    X : array, DataFrame or DataArray of shape (rows, features)
+    y : shape (rows,)
+    noise_var : number or InverseGamma
+        A known variance or a prior on it. Left out, the noise sd is exponential with mean sd(y).
+    prior_var : number, (weights,) or (weights, weights)
+        The prior covariance of the raw weights, exactly as written, intercept first.
+    relative_prior_var : like ``prior_var``
+        V of the conjugate prior w ~ N(prior_mean, noise_var V). It needs an InverseGamma noise.
+    prior_mean : number or (weights,)
+    prior_scale : float
+        With neither variance, each standardised feature's weight has sd ``prior_scale`` x sd(y).
+        The default is 2.5.
+    intercept : bool
+
+    Examples
+    --------
+    >>> model = bg.LinearRegression([0, 1, 2], [1, 3, 5], noise_var=1, prior_var=100)
+    >>> bg.reference(model).mean.round(2)
+    array([1.  , 1.99])
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        noise_var: float | InverseGamma | None = None,
+        prior_var: Any = None,
+        relative_prior_var: Any = None,
+        prior_mean: Any = None,
+        prior_scale: float | None = None,
+        intercept: bool = True,
+    ) -> None:
+        response = self._read_outcomes(self._take_data(X, y, intercept))
+        noise: float | NoisePrior
+        if noise_var is None:
+            noise = ExponentialSd(response_sd(response))
+        elif isinstance(noise_var, InverseGamma):
+            noise = noise_var
+        else:
+            noise = positive("noise_var", noise_var)
+        prior = resolve_prior(
+            *self._choose_basis(),
+            prior_var=prior_var,
+            relative_prior_var=relative_prior_var,
+            prior_mean=prior_mean,
+            prior_scale=prior_scale,
+            noise=noise,
+            response=response,
+            intercept=self._coding.intercept,
+        )
+        self._assign(y=response, prior=prior)
+
+    def __str__(self) -> str:
+        return self._describe("Linear regression")
+
+    def least_squares(self, penalty: float = 0.0) -> np.ndarray:
+        """Return the w, shape (weights,), that minimises ‖y - Φw‖² + penalty ‖w‖².
+
+        The penalty covers the intercept too. With penalty = noise_var / prior_var, this is the
+        MAP estimate.
+
+        >>> bg.LinearRegression([0, 1, 2], [1, 3, 5]).least_squares().round(12)
+        array([1., 2.])
+        """
+        penalty = non_negative("penalty", penalty)
+        if penalty == 0 and self.notes:
+            raise ValueError(
+                "Least squares has no single answer, because the features are collinear or "
+                "outnumber the rows. Give a penalty above zero."
+            )
+        return solve_least_squares(
+            self.prior.basis, self._features, self.y, self._triangle, penalty
+        )
+
+    def loss(self, w: Any) -> Any:
+        """Return the L2 loss ‖y - Φw‖² of weights (weights,) or a batch (..., weights).
+
+        >>> bg.LinearRegression([0, 1, 2], [1, 3, 5]).loss([0, 2])
+        3.0
+        """
+        weights, size = finite_array("w", w), self.prior.basis.size
+        if weights.shape[-1:] != (size,):
+            raise ValueError(f"w has shape {weights.shape}, but the model has {size} weights.")
+        losses = self._squared_residuals(weights.reshape(-1, size)).reshape(weights.shape[:-1])
+        return float(losses) if losses.ndim == 0 else losses
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        noise = self._noise_prior
+        with pm.Model(coords={"coef": self.prior.labels}) as model:
+            X = pm.Data("X", self.design())
+            if self.prior.form != "relative":
+                w = self.prior.declare()
+            variance: Any = self.prior.noise
+            if noise is not None:
+                variance = declare_variance(type(noise), *shape_and_scale(noise))
+            sd = variance**0.5
+            if self.prior.form == "relative":
+                w = self.prior.declare(sd_factor=sd)
+            pm.Normal("y", mu=X @ w, sigma=sd, observed=self.y, shape=X.shape[0])
+        return model
+
+    def _declaration(self) -> Declaration:
+        reduced, noise, frame = self._reduced, self._noise_prior, self._frame
+        data = {
+            "data_matrix": frame.data.matrix,
+            "data_offset": frame.data.offset,
+            "prior_matrix": frame.prior.matrix,
+            "prior_offset": frame.prior.offset,
+            "rows": np.array(float(reduced.rows)),
+            "constant": np.array(reduced.constant),
+            "unexplained": np.array(reduced.unexplained),
+        }
+        to_textbook = frame.weights
+        if noise is not None:
+            shape, scale = shape_and_scale(noise)
+            data |= {"shape": np.array(shape), "scale": np.array(scale / reduced.unit)}
+            to_textbook = Affine(
+                np.append(to_textbook.offset, np.log(reduced.unit)),
+                linalg.block_diag(to_textbook.matrix, 1.0),
+            )
+        kind = None if noise is None else type(noise)
+        family = (LinearRegression, kind, reduced.relative, self._layout.size)
+        return Declaration(family, partial(_declare, kind, reduced.relative), data, to_textbook)
+
+    def _closed_form(self) -> GaussianPosterior:
+        return self._posterior
+
+    @cached_property
+    def _posterior(self) -> GaussianPosterior:
+        return GaussianPosterior(self._reduced)
+
+    def _choose_basis(self) -> tuple[tuple[str, ...], Basis]:
+        return self._column_basis()
+
+    def _read_outcomes(self, column: pd.Series) -> np.ndarray:
+        return cells.numbers(column)
+
+    @property
+    def _noise_prior(self) -> NoisePrior | None:
+        noise = self.prior.noise
+        return noise if isinstance(noise, InverseGamma | ExponentialSd) else None
+
+    @property
+    def _frame(self) -> Frame:  # type: ignore[override]
+        return self._reduced.frame
+
+    @cached_property
+    def _reduced(self) -> Reduced:
+        if isinstance(self.prior.noise, float):
+            return self._reduce(self.prior.noise)
+        rough = self._reduce(self._least_squares_variance())
+        # A prior that holds the curve away from the data leaves more noise than least squares.
+        misfit = rough.squared_residuals(np.zeros(self.prior.basis.size)) / len(self.y)
+        return self._reduce(rough.unit * float(misfit)) if misfit > 4 else rough
+
+    def _reduce(self, unit: float) -> Reduced:
+        relative = self.prior.form == "relative"
+        prior: Prior = self.prior.widened(np.sqrt(unit)) if relative else self.prior
+        triangle = self._triangle / np.sqrt(unit)
+        frame = build_frame(prior, triangle[:-1, :-1], triangle[:-1, -1])
+        return Reduced(
+            frame, triangle[-1, -1] ** 2, len(self.y), unit, self._noise_prior, relative
+        )
+
+    def _least_squares_variance(self) -> float:
+        """A rough noise variance, good enough to choose units by."""
+        design, targets = self._triangle[:, :-1], self._triangle[:, -1]
+        lengths = np.linalg.norm(design, axis=0)
+        design = design / np.where(lengths > 0, lengths, 1.0)
+        fit, _, rank, _ = np.linalg.lstsq(design, targets, rcond=1e-13)
+        squares, spare_rows = np.square(design @ fit - targets).sum(), len(self.y) - rank
+        noise = self.prior.noise
+        if isinstance(noise, InverseGamma):
+            return float((2 * noise.scale + squares) / (2 * noise.shape + spare_rows))
+        assert isinstance(noise, ExponentialSd)
+        if spare_rows == 0:
+            return noise.mean_sd**2
+        if np.sqrt(squares) < 1e3 * EPSILON * np.linalg.norm(targets):
+            raise ValueError(
+                "The data lie exactly on the fitted curve, so the noise variance has no proper "
+                "posterior. State noise_var, as a number or an InverseGamma."
+            )
+        return float(squares / spare_rows)
+
+    def _split(self, theta: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Weights and noise variance. A variance of zero or less becomes NaN."""
+        if self._noise_prior is None:
+            return theta, self.prior.noise
+        return theta[..., :-1], np.where(theta[..., -1] > 0, theta[..., -1], np.nan)
+
+    def _squared_residuals(self, w: np.ndarray) -> np.ndarray:
+        design = self.design()
+        blocks = np.array_split(w, 1 + len(w) * len(design) // _CELLS_AT_ONCE)
+        return np.concatenate([np.square(b @ design.T - self.y).sum(axis=1) for b in blocks])
+
+    def _log_prior(self, theta: np.ndarray) -> np.ndarray:
+        w, variance = self._split(theta)
+        if self._noise_prior is None:
+            return self.prior.logpdf(w)
+        density = self.prior.logpdf(w, variance if self.prior.form == "relative" else 1.0)
+        return np.where(theta[:, -1] <= 0, -np.inf, density + self._noise_prior.logpdf(variance))
+
+    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray:
+        w, variance = self._split(theta)
+        normaliser = len(self.y) * (LOG_2PI + np.log(variance))
+        density = -0.5 * (self._squared_residuals(w) / variance + normaliser)
+        return density if w is theta else np.where(theta[:, -1] <= 0, -np.inf, density)
+
+    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        deviation = rng.standard_normal((count, self.prior.basis.size)) @ self.prior.user_root.T
+        if self._noise_prior is None:
+            return self.prior.mean + deviation
+        variance = self._noise_prior.ppf(rng.random((count, 1)))
+        if self.prior.form == "relative":
+            deviation *= np.sqrt(variance)
+        return np.hstack([self.prior.mean + deviation, variance])
+
+    def _prior_center(self) -> np.ndarray:
+        if self._noise_prior is None:
+            return self.prior.mean
+        return np.append(self.prior.mean, np.log(shape_and_scale(self._noise_prior)[1]))
+
+    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
+        w, variance = self._split(theta)
+        return self._evolve(y=read_only(rng.normal(self.design() @ w, np.sqrt(variance))))
+
+    def _observations(self) -> np.ndarray:
+        return self.y[:, None]
+
+    def _constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self._map_noise(np.exp, unconstrained)
+
+    def _unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        return self._map_noise(np.log, theta)
+
+    def _map_noise(self, function: np.ufunc, points: np.ndarray) -> np.ndarray:
+        if self._noise_prior is None:
+            return points
+        return np.concatenate([points[..., :-1], function(points[..., -1:])], axis=-1)
+
+    def _with_default_prior(self) -> Self:
+        if np.ptp(self.y) == 0:
+            return self
+        prior = resolve_prior(
+            self.prior.labels,
+            self.prior.basis,
+            noise=self.prior.noise,
+            response=self.y,
+            intercept=self._coding.intercept,
+        )
+        return self._evolve(prior=prior)
+
+    def _fitted_log_likelihood(self) -> float:
+        return self._posterior.fitted_log_likelihood()
+
+
+def _declare(
+    noise: type[NoisePrior] | None, relative: bool, data: Mapping[str, np.ndarray]
+) -> pm.Model:
+    """The textbook model in the frame's coordinates, with its rows reduced by QR."""
+    import pymc as pm
+
+    size = len(data["prior_offset"])
+    with pm.Model() as model:
+        given = {name: pm.Data(name, values) for name, values in data.items()}
+        v = pm.Flat("v", shape=size)
+        ratio = pm.math.as_tensor(1.0)
+        if noise is not None:
+            ratio = declare_variance(noise, given["shape"], given["scale"], initval=1.0)
+        whitened = ((given["prior_matrix"] @ v + given["prior_offset"]) ** 2).sum()
+        if relative:
+            whitened = whitened / ratio + size * pm.math.log(ratio)
+        residuals = given["data_matrix"] @ v + given["data_offset"]
+        squares = (residuals**2).sum() + given["unexplained"]
+        pm.Potential("prior", given["constant"] - 0.5 * whitened)
+        pm.Potential("likelihood", -0.5 * (squares / ratio + given["rows"] * pm.math.log(ratio)))
+    return model

@@ -1,0 +1,86 @@
+"""Links from the linear predictor z to P(class 1) = F(z). Both have F(-z) = 1 - F(z)."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesgauge_models.prior import LOG_2PI
+
+
+class Link(ABC):
+    @abstractmethod
+    def probability(self, z: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def log_probability(self, z: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first derivative of log F, and minus its second."""
+
+    @abstractmethod
+    def symbolic_log_probability(self, z: Any) -> Any: ...
+
+    @abstractmethod
+    def symbolic_log_odds(self, z: Any) -> Any: ...
+
+    @abstractmethod
+    def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and sds of centred normal distributions whose mixture is close to F."""
+
+
+class Logit(Link):
+    def probability(self, z: np.ndarray) -> np.ndarray:
+        return special.expit(z)
+
+    def log_probability(self, z: np.ndarray) -> np.ndarray:
+        # min(z, 0) - log(1 + exp(-|z|)), in place: several times faster than log_expit.
+        tail = np.copysign(z, -1.0)
+        np.log1p(np.exp(tail, out=tail), out=tail)
+        return np.subtract(np.minimum(z, 0.0), tail, out=tail)
+
+    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slope = special.expit(-z)
+        return slope, slope * special.expit(z)
+
+    def symbolic_log_probability(self, z: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return -pt.softplus(-z)
+
+    def symbolic_log_odds(self, z: Any) -> Any:
+        return z
+
+    def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
+        # A logistic variable is normal with an sd of twice a Kolmogorov variable.
+        edges = np.geomspace(0.5, 9.0, 17)
+        weights = -np.diff(special.kolmogorov(edges / 2))
+        return weights / weights.sum(), np.sqrt(edges[1:] * edges[:-1])
+
+
+class Probit(Link):
+    def probability(self, z: np.ndarray) -> np.ndarray:
+        return special.ndtr(z)
+
+    def log_probability(self, z: np.ndarray) -> np.ndarray:
+        return special.log_ndtr(z)
+
+    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slope = np.exp(-0.5 * (z**2 + LOG_2PI) - special.log_ndtr(z))
+        return slope, np.clip(slope * (slope + z), 0.0, 1.0)
+
+    def symbolic_log_probability(self, z: Any) -> Any:
+        import pymc as pm
+
+        return pm.logcdf(pm.Normal.dist(), z)
+
+    def symbolic_log_odds(self, z: Any) -> Any:
+        return self.symbolic_log_probability(z) - self.symbolic_log_probability(-z)
+
+    def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.ones(1), np.ones(1)
+
+
+LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit()}

@@ -1,0 +1,279 @@
+"""Regression for two classes, or for counts of successes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgauge_models.arguments import finite_array, one_of, read_only
+from bayesgauge_models.base import Declaration
+from bayesgauge_models.coin import log_binomial_coefficient
+from bayesgauge_models.frame import Affine, Frame, build_frame
+from bayesgauge_models.links import LINKS, Link
+from bayesgauge_models.margins import MarginLikelihood, find_mode, is_separable
+from bayesgauge_models.prior import resolve_prior
+from bayesgauge_models.regression import Regression
+from bayesgauge_models.tables import columns as cells
+from bayesgauge_models.tables.labels import Classes
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionBoundary:
+    """The set where ``normal @ x + offset`` is zero. ``normal`` points to the positive class.
+
+    With two features it is the line x₂ = slope x₁ + intercept. A vertical line has an infinite
+    slope and a NaN intercept. With any other number of features, both are None.
+    """
+
+    normal: np.ndarray
+    offset: float
+    slope: float | None = None
+    intercept: float | None = None
+
+
+class LogisticRegression(Regression):
+    """w ~ N(prior_mean, prior_var); P(y = 1) = sigmoid(wᵀx).
+
+    Parameters
+    ----------
+    X : array, DataFrame or DataArray of shape (rows, features)
+    y : shape (rows,)
+        Two classes (0/1, ±1, booleans or two labels), or counts of successes with ``trials``.
+    prior_var : number, (weights,) or (weights, weights)
+        The prior covariance of the raw weights, exactly as written, intercept first.
+    prior_mean : number or (weights,)
+    prior_scale : float
+        Without ``prior_var``, the prior sd of each standardised feature's weight: 2.5 by default.
+    intercept : bool
+    link : "logit" or "probit"
+    trials : number or (rows,)
+    positive
+        The class that counts as 1: by default the larger number, or the later in the alphabet.
+
+    Examples
+    --------
+    >>> model = bg.LogisticRegression([1, 2, 3, 4], ["no", "Yes", "No", "yes"], prior_var=4)
+    >>> model.names, model.positive
+    (['w[intercept]', 'w[x1]'], 'Yes')
+    """
+
+    link: str
+    trials: np.ndarray
+    _classes: Classes | None
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        prior_var: Any = None,
+        prior_mean: Any = None,
+        prior_scale: float | None = None,
+        intercept: bool = True,
+        link: str = "logit",
+        trials: Any = None,
+        positive: Any = None,
+    ) -> None:
+        if trials is not None and positive is not None:
+            raise ValueError("positive= chooses between two classes, but with trials y is a count.")
+        column = self._take_data(X, y, intercept)
+        self._assign(_classes=Classes.learn(column, positive) if trials is None else None)
+        outcomes = self._read_outcomes(column)
+        self._assign(
+            y=outcomes,
+            trials=_read_trials(1 if trials is None else trials, outcomes),
+            link=one_of("link", link, LINKS),
+            prior=resolve_prior(
+                *self._column_basis(),
+                prior_var=prior_var,
+                prior_mean=prior_mean,
+                prior_scale=prior_scale,
+            ),
+        )
+
+    def __str__(self) -> str:
+        kind = "Logistic regression" if self.link == "logit" else "Probit regression"
+        if self.positive is None:
+            return f"{self._describe(kind)}, counting successes in {self.trials.sum():,.0f} trials"
+        return f"{self._describe(kind)}; the positive class is {self.positive!r}"
+
+    @property
+    def positive(self) -> str | None:
+        """The class whose probability is modelled, or None for counts."""
+        return None if self._classes is None else self._classes.positive
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        if not self.y.any() or np.all(self.y == self.trials):
+            cause = "The data hold only one class"
+        elif is_separable(self._signed(self.prior.basis.standardised(self._features))):
+            cause = "The classes are separable, or touch only on a boundary"
+        else:
+            return super().notes
+        effect = "only the prior keeps the weights finite and the posterior is skewed"
+        return (*super().notes, f"{cause}, so {effect}.")
+
+    def probability(self, w: Any, X: Any = None) -> np.ndarray:
+        """Return P(y = 1) given weights (..., weights), as (..., rows): by default the fitted rows.
+
+        >>> bg.LogisticRegression([1, 2], [0, 1]).probability([-3, 2]).round(3)
+        array([0.269, 0.731])
+        """
+        return self._link.probability(self._as_points(w) @ self.design(X).T)
+
+    def decision_boundary(self, w: Any) -> DecisionBoundary:
+        """Return where P(y = 1) is one half, for weights of shape (weights,).
+
+        >>> model = bg.LogisticRegression([[0, 1], [1, 0]], [0, 1])
+        >>> line = model.decision_boundary([1.0, 4.0, 2.0])
+        >>> line.slope, line.intercept
+        (-2.0, -0.5)
+        """
+        weights = self._as_points(finite_array("w", w)).reshape(self._layout.size)
+        has_intercept = self._coding.intercept
+        normal, offset = weights[has_intercept:], float(weights[0]) if has_intercept else 0.0
+        if not normal.any():
+            raise ValueError("Every feature's weight is zero, so there is no boundary.")
+        if len(normal) != 2:
+            return DecisionBoundary(normal, offset)
+        first, second = normal.tolist()
+        if second == 0:
+            return DecisionBoundary(normal, offset, np.inf, np.nan)
+        return DecisionBoundary(normal, offset, -first / second + 0.0, -offset / second + 0.0)
+
+    def add_data(self, X: Any, y: Any, trials: Any = None) -> Self:
+        if (trials is None) == (self._classes is None):
+            raise ValueError("Give trials for the new rows if, and only if, the model has counts.")
+        model = super().add_data(X, y)
+        added = _read_trials(1 if trials is None else trials, model.y[len(self.y) :])
+        return model._evolve(trials=read_only(np.concatenate([self.trials, added])))
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model(coords={"coef": self.prior.labels}) as model:
+            X = pm.Data("X", self.design())
+            log_odds = self._link.symbolic_log_odds(X @ self.prior.declare())
+            observed, rows = self.y.astype(int), X.shape[0]
+            if self._classes is None:
+                trials = pm.Data("trials", self.trials.astype(int))
+                pm.Binomial("y", n=trials, logit_p=log_odds, observed=observed, shape=rows)
+            else:
+                pm.Bernoulli("y", logit_p=log_odds, observed=observed, shape=rows)
+        return model
+
+    def _declaration(self) -> Declaration:
+        likelihood, frame = self._frame_likelihood, self._frame
+        data = {
+            "margin_matrix": likelihood.margins.matrix,
+            "margin_offset": likelihood.margins.offset,
+            "counts": likelihood.counts,
+            "prior_matrix": frame.prior.matrix,
+            "prior_offset": frame.prior.offset,
+            "constant": np.array(likelihood.constant + frame.log_prior_constant),
+        }
+        return Declaration(
+            family=(LogisticRegression, self.link, self._layout.size),
+            declare=partial(_declare, self._link),
+            data=data,
+            to_textbook=frame.weights,
+            faster_in_batches=self.link == "logit",
+        )
+
+    @property
+    def _link(self) -> Link:
+        return LINKS[self.link]
+
+    def _read_outcomes(self, column: pd.Series) -> np.ndarray:
+        return cells.numbers(column) if self._classes is None else self._classes.encode(column)
+
+    def _signed(self, rows: np.ndarray) -> np.ndarray:
+        """Each row that has successes, then minus each row that has failures."""
+        return np.concatenate([rows[self.y > 0], -rows[self.y < self.trials]])
+
+    def _likelihood(self, z: Affine) -> MarginLikelihood:
+        failures = self.trials - self.y
+        return MarginLikelihood(
+            margins=Affine(self._signed(z.offset), self._signed(z.matrix)),
+            counts=np.concatenate([self.y[self.y > 0], failures[failures > 0]]),
+            constant=float(log_binomial_coefficient(self.trials, self.y).sum()),
+            link=self._link,
+        )
+
+    @cached_property
+    def _frame(self) -> Frame:
+        # At z = 0 a trial carries the information of a Gaussian observation with sd 2.
+        rows = self._triangle[:-1, :-1] * np.sqrt(self.trials.mean()) / 2
+        return build_frame(self.prior, rows, np.zeros(len(rows)))
+
+    @cached_property
+    def _frame_likelihood(self) -> MarginLikelihood:
+        return self._likelihood(self._predictor())
+
+    @cached_property
+    def _peak(self) -> tuple[np.ndarray, np.ndarray]:
+        return find_mode(self._frame_likelihood, self._frame)
+
+    def _log_prior(self, theta: np.ndarray) -> np.ndarray:
+        return self.prior.logpdf(theta)
+
+    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray:
+        return self._likelihood(Affine(np.zeros(len(self.y)), self.design()))(theta)
+
+    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        normal = rng.standard_normal((count, self._layout.size))
+        return self.prior.mean + normal @ self.prior.user_root.T
+
+    def _prior_center(self) -> np.ndarray:
+        return self.prior.mean
+
+    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
+        successes = rng.binomial(self.trials.astype(int), self.probability(theta))
+        return self._evolve(y=read_only(successes.astype(float)))
+
+    def _observations(self) -> np.ndarray:
+        return np.column_stack([self.y, self.trials])
+
+    def _with_default_prior(self) -> Self:
+        return self._evolve(prior=resolve_prior(self.prior.labels, self.prior.basis))
+
+    def _fitted_log_likelihood(self) -> float:
+        return float(self._frame_likelihood(self._peak[0][None])[0])
+
+
+
+def _read_trials(trials: Any, successes: np.ndarray) -> np.ndarray:
+    counts = cells.numbers(cells.as_column("trials", trials))
+    if len(counts) not in (1, len(successes)):
+        raise ValueError(f"trials has {len(counts):,} values but y has {len(successes):,}.")
+    counts = np.broadcast_to(counts, successes.shape)
+    bad = (counts < 1) | (successes < 0) | (successes > counts) | (counts % 1 + successes % 1 > 0)
+    if bad.any():
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"Observation {row + 1} has {successes[row]:g} successes in {counts[row]:g} trials. "
+            "Both must be whole numbers, with at least one trial and 0 <= successes <= trials."
+        )
+    return counts
+
+
+def _declare(link: Link, data: Mapping[str, np.ndarray]) -> pm.Model:
+    """The textbook model in the frame's coordinates, with the labels folded into the rows."""
+    import pymc as pm
+
+    with pm.Model() as model:
+        given = {name: pm.Data(name, values) for name, values in data.items()}
+        v = pm.Flat("v", shape=len(data["prior_offset"]))
+        whitened = given["prior_matrix"] @ v + given["prior_offset"]
+        margins = given["margin_matrix"] @ v + given["margin_offset"]
+        pm.Potential("prior", given["constant"] - 0.5 * (whitened**2).sum())
+        pm.Potential("likelihood", (given["counts"] * link.symbolic_log_probability(margins)).sum())
+    return model

@@ -1,0 +1,1 @@
+"""From people's tables to numbers: columns, categories, formulas and class labels."""

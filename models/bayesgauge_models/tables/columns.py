@@ -1,0 +1,167 @@
+"""Reading a table's columns as numbers or categories, with messages that name the row."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgauge_models.arguments import listed, one_of, read_only
+from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
+
+_COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:[eE][-+]?\d+)?"
+_ROWS_TO_TELL_AN_IDENTIFIER = 10
+
+
+def as_frame(name: str, table: Any) -> pd.DataFrame:
+    """Return a DataFrame with text column names. Unnamed columns become x1, x2, ..."""
+    if hasattr(table, "data_vars"):
+        table = table.to_dataframe()[list(table.data_vars)]
+    elif hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if isinstance(table, Mapping):
+        table = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
+    if isinstance(table, pd.Series):
+        table = table.to_frame()
+    if not isinstance(table, pd.DataFrame):
+        array = np.atleast_1d(table)
+        if array.ndim > 2:
+            raise ValueError(f"{name} must have one or two axes; got shape {array.shape}.")
+        require_design_fits(len(array), array.shape[1] if array.ndim == 2 else 1)
+        table = pd.DataFrame(array)
+    unnamed = list(table.columns) == list(range(table.shape[1]))
+    columns = [f"x{label + 1}" if unnamed else str(label) for label in table.columns]
+    if repeated := sorted(set(pd.Index(columns)[pd.Index(columns).duplicated()])):
+        raise ValueError(f"{name} has more than one column named {listed(repeated)}. Rename one.")
+    return table.set_axis(columns, axis="columns")
+
+
+def as_column(name: str, values: Any) -> pd.Series:
+    """Return shape (n,) or (n, 1) as a Series, which is called ``name`` if it had no name."""
+    frame = as_frame(name, values)
+    if frame.shape[1] != 1:
+        raise ValueError(f"{name} must be one column; got shape {frame.shape}.")
+    column = frame.iloc[:, 0]
+    has_name = isinstance(getattr(values, "name", None), str) or column.name != "x1"
+    return column if has_name else column.rename(name)
+
+
+def select(table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    return table[[one_of("column", str(column), table.columns) for column in columns]]
+
+
+def complete_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop rows with a missing value, and say how many."""
+    missing = table.apply(_is_missing)
+    dropped = missing.any(axis="columns")
+    where = listed(table.columns[missing.any()])
+    if len(table) and dropped.all():
+        raise ValueError(f"Every row has a missing value, in {where}. Leave those columns out.")
+    if dropped.any():
+        warnings.warn(
+            f"Dropped {dropped.sum():,} of {len(table):,} rows with missing values in {where}.",
+            stacklevel=3,
+        )
+    return table[~dropped]
+
+
+def require_complete(column: pd.Series) -> None:
+    _refuse_first(column, _is_missing(column), "is a missing value (NaN). Drop or fill that row.")
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """Return the column as finite floats."""
+    require_complete(column)
+    if column.dtype.kind in "mMc":
+        raise ValueError(
+            f"Column {column.name!r} holds {column.dtype} values. "
+            "Convert it to plain numbers, such as days since a start, or leave it out."
+        )
+    parsed = _parse(column)
+    if parsed.isna().any():
+        _refuse_comma_numbers(column)
+    _refuse_first(column, parsed.isna(), "is not a number. Correct that cell or empty it.")
+    _refuse_first(column, np.isinf(parsed), "is not finite. Correct or drop that row.")
+    return read_only(parsed.to_numpy(dtype=float, copy=True))
+
+
+def is_category(column: pd.Series) -> bool:
+    """Tell words from numbers. Numbers with some stray words among them are still numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if column.dtype.kind != "O":
+        return False
+    numeric = _parse(column).notna() | text(column).str.fullmatch(_COMMA_NUMBER)
+    if numeric.mean() >= 0.5:
+        return False
+    return bool(column[numeric].nunique() <= column[~numeric].nunique())
+
+
+def text(column: pd.Series) -> pd.Series:
+    return column.astype(str).str.strip()
+
+
+def levels_of(column: pd.Series) -> tuple[str, ...]:
+    """Return a category's levels: in its declared order, or else alphabetically."""
+    require_complete(column)
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if declared:
+        levels = list(text(column.cat.remove_unused_categories().cat.categories.to_series()))
+    else:
+        levels = sorted(text(column).unique(), key=str.casefold)
+    mostly_unique = len(column) >= _ROWS_TO_TELL_AN_IDENTIFIER and len(levels) > len(column) / 2
+    if not declared and (len(levels) > MAX_LEVELS or mostly_unique):
+        raise ValueError(
+            f"Column {column.name!r} has {len(levels):,} different texts in {len(column):,} rows "
+            f"({listed(levels, 3)}), so it looks like an identifier, a date or free text. "
+            "Leave it out by naming the features, or convert it to numbers."
+        )
+    for first, second in zip(levels, levels[1:], strict=False):
+        if not declared and first.casefold() == second.casefold():
+            raise ValueError(
+                f"Column {column.name!r} has both {first!r} and {second!r}, which differ only in "
+                "letter case. Spell them alike or, if they are two levels, make the column "
+                "a pandas Categorical."
+            )
+    return tuple(levels)
+
+
+def categories(column: pd.Series, levels: tuple[str, ...]) -> pd.Categorical:
+    require_complete(column)
+    spelt = text(column)
+    _refuse_first(
+        column,
+        ~spelt.isin(levels),
+        f"is a level the model has not seen; it knows {listed(levels)}.",
+    )
+    return pd.Categorical(spelt, categories=levels)
+
+
+def _parse(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    plain = column.astype(object).map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
+def _is_missing(column: pd.Series) -> pd.Series:
+    return column.isna() | (text(column) == "") if column.dtype.kind == "O" else column.isna()
+
+
+def _refuse_comma_numbers(column: pd.Series) -> None:
+    _refuse_first(
+        column,
+        text(column).str.fullmatch(_COMMA_NUMBER),
+        "has a comma in a number. Read the file with --decimal , for decimal commas or "
+        "--thousands , for grouped digits (in pandas: decimal= or thousands=).",
+    )
+
+
+def _refuse_first(column: pd.Series, bad: Any, complaint: str) -> None:
+    if bad.any():
+        position = int(np.argmax(bad))
+        [cell] = column.iloc[[position]].tolist()
+        raise ValueError(
+            f"Column {column.name!r}, row {column.index[position]}: {cell!r} {complaint}"
+        )
