@@ -1,0 +1,37 @@
+from . import plots as plots
+from ._models import BetaBinomial as BetaBinomial
+from ._models import InverseGamma as InverseGamma
+from ._models import LinearRegression as LinearRegression
+from ._models import LogisticRegression as LogisticRegression
+from ._models import PolynomialRegression as PolynomialRegression
+from ._models import example_data as example_data
+from .benchmarks.result import Benchmark as Benchmark
+from .benchmarks.problems import benchmark_problems as benchmark_problems
+from .benchmarks.runner import benchmark as benchmark
+from .checks.calibration import Calibration as Calibration
+from .checks.calibration import sbc as sbc
+from .checks.result import Check as Check
+from .checks.check import check as check
+from .checks.invariance import KernelCheck as KernelCheck
+from .checks.invariance import check_kernel as check_kernel
+from .checks.validation import Validation as Validation
+from .checks.validation import validate as validate
+from .comparison.compare import Comparison as Comparison
+from .comparison.compare import compare as compare
+from .comparison.compare import select_degree as select_degree
+from .comparison.empirical_bayes import maximize_evidence as maximize_evidence
+from .errors import ConvergenceError as ConvergenceError
+from .errors import PriorWarning as PriorWarning
+from .errors import UnreliableReferenceError as UnreliableReferenceError
+from .methods.laplace import laplace as laplace
+from .methods.laplace import map_estimate as map_estimate
+from .methods.metropolis import metropolis as metropolis
+from .methods.nuts import nuts as nuts
+from .methods.step import MetropolisHastings as MetropolisHastings
+from .methods.target import Target as Target
+from .predictions import predict as predict
+from .references.compute import reference as reference
+from .references.reference import Reference as Reference
+from .storage.files import load as load
+
+__version__: str

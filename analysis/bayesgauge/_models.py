@@ -1,0 +1,17 @@
+"""The public names of ``bayesgauge_models``."""
+
+from bayesgauge_models.coin import BetaBinomial
+from bayesgauge_models.examples import example_data
+from bayesgauge_models.linear import LinearRegression
+from bayesgauge_models.logistic import LogisticRegression
+from bayesgauge_models.noise import InverseGamma
+from bayesgauge_models.polynomial import PolynomialRegression
+
+__all__ = [
+    "BetaBinomial",
+    "InverseGamma",
+    "LinearRegression",
+    "LogisticRegression",
+    "PolynomialRegression",
+    "example_data",
+]

@@ -1,0 +1,1 @@
+"""Judging draws, kernels and whole procedures against the truth."""

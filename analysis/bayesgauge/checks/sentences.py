@@ -1,0 +1,47 @@
+"""One plain sentence on what a table of errors shows."""
+
+import numpy as np
+import pandas as pd
+
+# When several errors are proven, the one a reader can picture is named first.
+_PLAINEST_FIRST = (
+    *("mean", "spread", "tail", "prediction", "interval end"),
+    *("whitened", "product", "log density"),
+)
+
+
+def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd") -> str:
+    largest = table["error"].abs().idxmax()
+    allowed = f"{tolerance:g} {unit}".strip()
+    if verdict == "pass":
+        return f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
+    if verdict == "inconclusive":
+        widest = np.maximum(-table["lower"], table["upper"]).idxmax()
+        low, high = table.loc[widest, ["lower", "upper"]]
+        return (
+            f"The error in the {widest} could be anywhere from {low:.2g} to {high:.2g}, "
+            f"against a tolerance of {allowed}."
+        )
+    proven = table[table["status"] == "outside"]
+    kind = min(proven["kind"], key=_PLAINEST_FIRST.index)
+    plainest = proven["error"][proven["kind"] == kind].abs().idxmax()
+    sentence = _error(table, plainest, unit)
+    worst = proven["error"].abs().idxmax()
+    if abs(proven["error"][worst]) > 1.5 * abs(proven["error"][plainest]):
+        sentence += f"; worse still, {_error(table, worst, unit)}"
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _error(table: pd.DataFrame, label: str, unit: str) -> str:
+    row = table.loc[label]
+    size, direction = abs(row["error"]), "high" if row["error"] > 0 else "low"
+    amount = f"{size:.2f}" if 0.095 <= size < 100 else f"{size:.2g}"
+    off = f"{amount} {unit}".strip()
+    if row["kind"] == "spread":
+        ratio = np.sqrt(row["estimate"])
+        return f"the {label} is {ratio:.3g} times the true one (an error of {off})"
+    if row["kind"] == "tail":
+        return f"the {label} is {row['estimate']:.1%}, not {row['truth']:.1%} (an error of {off})"
+    if not unit:
+        return f"the {label} is {row['estimate']:.3g}, not {row['truth']:.3g}"
+    return f"the {label} is {off} too {direction}"

@@ -1,0 +1,1 @@
+"""Inference methods. They see a model only through its PyMC log density."""

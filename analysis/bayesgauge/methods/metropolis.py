@@ -1,0 +1,193 @@
+"""The fast driver of our Metropolis-Hastings kernel: compiled, threaded and batched."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numba
+import numpy as np
+import xarray as xr
+from numba import types
+
+from bayesgauge.methods.density import Density
+from bayesgauge.methods.kernel import Moves, draw_moves, walk
+from bayesgauge.methods.native import LOG_DENSITY
+from bayesgauge.methods.peak import rough_gaussian
+from bayesgauge.methods.runs import Run
+from bayesgauge.methods.tuning import Tuning, Window, window_lengths
+from bayesgauge.threads import map_on_threads, single_threaded_blas
+from bayesgauge_models.arguments import Seed, whole_number
+
+# Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
+_MAX_STEPS_AT_ONCE = 5_000
+_DATA_CELLS_AT_ONCE = 5e8
+
+
+def metropolis(
+    model: Any,
+    *,
+    draws: int = 10_000,
+    tune: int = 1000,
+    chains: int = 4,
+    cores: int | None = None,
+    proposal: str = "auto",
+    scale: Any = None,
+    thin: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Sample a built-in model or a continuous ``pm.Model`` with Metropolis-Hastings.
+
+    Returns ``draws`` draws in each chain, after ``tune`` of warm-up. ``sample_stats`` records
+    ``accepted`` for the step that ended in each draw.
+
+    Parameters
+    ----------
+    proposal : "auto", "random_walk" or "independence"
+        "auto" mixes the two, and leans on the random walk when few others are accepted.
+    scale : number or (parameters,)
+        Run the textbook random walk instead: add N(0, scale²) to each unconstrained parameter,
+        and learn nothing.
+    thin : int
+        Steps for each kept draw. By default warm-up chooses it, and it is 1 unless the chain
+        is slow or ``scale`` is given.
+
+    Examples
+    --------
+    >>> tree = bg.metropolis(bg.BetaBinomial(6, 9), random_seed=1, progressbar=False)
+    >>> round(float(tree.posterior["p"].mean()), 1)
+    0.6
+    """
+    density = Density.of(model)
+    run = Run.of(density, draws, chains, random_seed, cores, progressbar)
+    return run_metropolis(density, run, tune, proposal, scale, thin)
+
+
+def run_metropolis(
+    density: Density,
+    run: Run,
+    tune: int = 1000,
+    proposal: str = "auto",
+    scale: Any = None,
+    thin: int | None = None,
+) -> xr.DataTree:
+    tune = run.warm_up_length(tune, density.size)
+    thin = None if thin is None else whole_number("thin", thin)
+    with single_threaded_blas(), run.progress("Metropolis", run.chains * (tune + run.draws)) as bar:
+        gaussian, _ = rough_gaussian(density.derivatives, density.value, density.start)
+        if scale is None:
+            tuning = Tuning.starting_at(gaussian, proposal)
+        else:
+            tuning = Tuning.textbook(scale, proposal, gaussian.offset, density.to_textbook.matrix)
+        rngs = np.random.default_rng(run.seed).spawn(run.chains)
+        chains = Chains(density, [_start(density, gaussian, rng) for rng in rngs], rngs, run.cores)
+
+        # Warm-up pools the chains, which gives each a better fit than it could make alone.
+        started = time.perf_counter()
+        for length in window_lengths(tune):
+            tuning = tuning.after(chains.advance(replace(tuning, thin=thin or tuning.thin), length, bar).window)
+        tuning = replace(tuning, thin=thin or tuning.thin)
+        tuned, warm_up_steps = time.perf_counter(), chains.steps
+        kept = chains.advance(tuning, run.draws, bar)
+
+    window = kept.window
+    return run.tree(
+        density,
+        tuning.whitening(window.x),
+        {"accepted": kept.accepted, "independence": kept.independent},
+        tuning_steps=tune,
+        thin=tuning.thin,
+        acceptance_rate=window.accepted.sum() / window.proposed.sum(),
+        independence_share=tuning.independence,
+        warmup_seconds=tuned - started,
+        sampling_seconds=time.perf_counter() - tuned,
+        density_calls=chains.steps,
+        gradient_calls=0,
+        warmup_calls=warm_up_steps,
+    )
+
+
+def _start(density: Density, gaussian: Any, rng: np.random.Generator) -> np.ndarray:
+    """A draw from the Laplace fit, pulled towards its centre until it is in the support."""
+    for width in 0.7 ** np.arange(50):
+        position = gaussian(width * rng.standard_normal(density.size))
+        if np.isfinite(density.value(position)):
+            return position
+    raise ValueError(
+        "The log density is not finite near the starting point. Give the model's variables an "
+        "initval where it is."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    window: Window
+    accepted: np.ndarray  # (chain, draw), like ``independent``
+    independent: np.ndarray
+
+
+class Chains:
+    """Chains in progress. Each has its own generator, so threads do not affect the draws."""
+
+    def __init__(
+        self, density: Density, starts: list[np.ndarray], rngs: list[Any], cores: int
+    ) -> None:
+        self._density, self._rngs, self._cores = density, rngs, cores
+        self._log_density, self._walk = density.program.native.log_density, _compiled_walk()
+        self._positions = np.array(starts)
+        self._log_g = density.values(self._positions)
+        cells = sum(array.size for array in density.data) + 1
+        self._steps_at_once = int(np.clip(_DATA_CELLS_AT_ONCE / cells, 1, _MAX_STEPS_AT_ONCE))
+        self.steps = 0
+
+    def advance(self, tuning: Tuning, draws: int, progress: Any = None) -> Stretch:
+        chains, size = self._positions.shape
+        kept = Stretch(
+            Window(np.empty((chains, draws, size)), np.empty((chains, draws)), *np.zeros((2, 2))),
+            *np.empty((2, chains, draws), dtype=bool),
+        )
+        x = np.array(tuning.whiten(self._positions), order="C")
+        advance = partial(self._advance_one, tuning, self._density.context(tuning.whitening), x, kept)
+        at_once = max(1, self._steps_at_once // tuning.thin)
+        for first in range(0, draws, at_once):
+            span = slice(first, min(first + at_once, draws))
+            for proposed, accepted in map_on_threads(partial(advance, span), range(chains), self._cores):
+                kept.window.proposed[:] += proposed
+                kept.window.accepted[:] += accepted
+            if progress is not None:
+                progress.update(chains * (span.stop - span.start))
+        self._positions = tuning.whitening(x)
+        self.steps += chains * draws * tuning.thin
+        return kept
+
+    def _advance_one(
+        self, tuning: Tuning, context: np.ndarray, x: np.ndarray, kept: Stretch, span: slice, chain: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        steps, size = (span.stop - span.start) * tuning.thin, x.shape[1]
+        moves = draw_moves(steps, size, tuning.step_size, tuning.independence, self._rngs[chain])
+        if self._density.is_faster_in_batches:
+            candidates = tuning.whitening(moves.vectors[moves.independent])
+            moves.known_log_g[moves.independent] = self._density.values(candidates)
+        path, log_g, accepted = np.empty((steps, size)), np.empty(steps), np.empty(steps, bool)
+        self._walk(self._log_density, context, x[chain], self._log_g[chain], moves, path, log_g, accepted)
+        x[chain], self._log_g[chain] = path[-1], log_g[-1]
+
+        last = slice(tuning.thin - 1, None, tuning.thin)
+        kept.window.x[chain, span], kept.window.log_g[chain, span] = path[last], log_g[last]
+        kept.accepted[chain, span] = accepted[last]
+        kept.independent[chain, span] = moves.independent[last]
+        kinds = moves.independent.astype(int)
+        return np.bincount(kinds, minlength=2), np.bincount(kinds, accepted, minlength=2)
+
+
+@cache
+def _compiled_walk() -> Any:
+    vector, matrix, flags = types.float64[::1], types.float64[:, ::1], types.boolean[::1]
+    moves = types.NamedTuple((flags, matrix, vector, vector, types.float64), Moves)
+    signature = types.void(
+        types.FunctionType(LOG_DENSITY), vector, vector, types.float64, moves, matrix, vector, flags
+    )
+    return numba.njit(signature, cache=True, nogil=True)(walk)

@@ -1,0 +1,118 @@
+"""The No-U-Turn Sampler, by nutpie, in coordinates whitened by the Laplace fit."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesgauge.methods.density import Density
+from bayesgauge.methods.peak import rough_gaussian
+from bayesgauge.methods.runs import Run
+from bayesgauge.threads import single_threaded_blas
+from bayesgauge_models.arguments import Seed, fraction
+
+# Once the posterior is whitened, little but the step size is left to learn.
+_TUNE_WHITENED, _TUNE_UNWHITENED = 250, 1000
+# nutpie's names, and the ones that PyMC and ArviZ use.
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+
+def nuts(
+    model: Any,
+    *,
+    draws: int = 2500,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    target_accept: float = 0.8,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Sample a built-in model or a continuous ``pm.Model`` with NUTS.
+
+    Returns ``draws`` draws in each chain, after ``tune`` of warm-up: by default 250, or 1,000
+    if the density has no peak to whiten by. ``sample_stats`` records divergences.
+
+    >>> tree = bg.nuts(bg.BetaBinomial(6, 9), draws=500, random_seed=1, progressbar=False)
+    >>> tree.posterior["p"].shape
+    (4, 500)
+    """
+    density = Density.of(model)
+    run = Run.of(density, draws, chains, random_seed, cores, progressbar)
+    return run_nuts(density, run, tune, fraction("target_accept", target_accept))
+
+
+def run_nuts(
+    density: Density, run: Run, tune: int | None = None, target_accept: float = 0.8
+) -> xr.DataTree:
+    with single_threaded_blas():
+        whitening, has_peak = rough_gaussian(density.derivatives, density.value, density.start)
+        default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
+        tune = run.warm_up_length(default if tune is None else tune, density.size)
+        compiled = density.program.native.for_nutpie(
+            density.context(whitening),
+            start=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
+        )
+        started = time.perf_counter()
+        trace = sample_with_nutpie(compiled, run, tune=max(tune, 1), target_accept=target_accept)
+    stats = {ours: trace["sample_stats"][theirs].values for theirs, ours in _STATS.items()}
+    return run.tree(
+        density,
+        whitening(trace["posterior"]["x"].values),
+        stats,
+        tuning_steps=tune,
+        **split_cost(trace, time.perf_counter() - started),
+    )
+
+
+def sample_with_nutpie(compiled: Any, run: Run, **settings: Any) -> xr.DataTree:
+    """Unlike nutpie itself, let an interrupt through, so a cut-off run never looks whole."""
+    import nutpie
+
+    with run.progress("NUTS", run.chains * (run.draws + settings.get("tune", 0))) as progress:
+
+        def advance(chains: list[Any]) -> None:
+            progress.update(sum(chain.finished_draws for chain in chains) - progress.n)
+
+        sampler = nutpie.sample(
+            compiled,
+            draws=run.draws,
+            chains=run.chains,
+            cores=run.cores,
+            seed=run.seed % 2**64,
+            save_warmup=True,
+            blocking=False,
+            progress_bar=False,
+            progress_callback=advance if run.progressbar else None,
+            **settings,
+        )
+        try:
+            return sampler.wait()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+
+
+def split_cost(trace: xr.DataTree, seconds: float) -> dict[str, float]:
+    """Share a run's time between warm-up and sampling by their numbers of gradients."""
+    warm_up, sampling = (
+        int(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats")
+    )
+    return {
+        "warmup_seconds": seconds * warm_up / (warm_up + sampling),
+        "sampling_seconds": seconds * sampling / (warm_up + sampling),
+        "density_calls": 0,
+        "gradient_calls": warm_up + sampling,
+        "warmup_calls": warm_up,
+    }

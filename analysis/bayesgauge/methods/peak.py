@@ -1,0 +1,109 @@
+"""Newton's method for the peak of a log density, and the Gaussian that fits there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from bayesgauge.errors import ConvergenceError
+from bayesgauge_models.frame import EPSILON, Affine
+from bayesgauge_models.prior import LOG_2PI
+
+type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+
+MAX_STEPS = 200
+# Step lengths are in posterior sds, so they mean the same for parameters of any size.
+_CONVERGED = 1e-10
+_AS_CLOSE_AS_ROUNDING_ALLOWS = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    gaussian: Affine  # mode + root z, where root rootᵀ inverts minus the Hessian
+    height: float
+
+    @property
+    def log_evidence(self) -> float:
+        """Laplace's estimate: log g(mode) + (D/2) log 2π - ½ log |-H|."""
+        size = len(self.gaussian.offset)
+        return self.height + size * LOG_2PI / 2 + self.gaussian.log_determinant
+
+
+def find_peak(
+    derivatives: Derivatives, value: Callable[[np.ndarray], float], start: np.ndarray
+) -> Peak:
+    """Return a proper peak, or raise ``ConvergenceError``."""
+    mode, height, hessian = climb(derivatives, start)
+    try:
+        lower = linalg.cholesky(-hessian, lower=True)
+    except linalg.LinAlgError:
+        raise ConvergenceError(
+            "The Hessian where the optimiser stopped is not negative definite: the point is a "
+            "saddle, or the density is flat in some direction. Check that every parameter is "
+            "identified and has a proper prior, and that the features are on similar scales."
+        ) from None
+    root = linalg.solve_triangular(lower, np.eye(len(mode)), lower=True).T
+    # On a density that only levels off, the gradient vanishes too. A true peak falls away.
+    uphill = root @ np.linalg.svd(root / np.linalg.norm(root, axis=1)[:, None])[2][0]
+    widest = root[:, np.argmax(np.linalg.norm(root, axis=0))]
+    for step in (uphill, -uphill, widest, -widest):
+        if abs(value(mode + step) - height) < 1e-7:
+            raise ConvergenceError(
+                "The density levels off where the optimiser stopped, so it has no peak and the "
+                "posterior may be improper. Give every parameter a proper prior."
+            )
+    return Peak(Affine(mode, root), height)
+
+
+def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """Go uphill until the gradient vanishes. Return the point, its height and its Hessian."""
+    position, (height, gradient, hessian) = start, derivatives(start)
+    if not _all_finite(height, gradient, hessian):
+        raise ConvergenceError(
+            "The log density or its derivatives are not finite at the starting point. "
+            "Give the model's variables an initval where they are."
+        )
+    previous = length = np.inf
+    for _ in range(MAX_STEPS):
+        step = _uphill_step(gradient, hessian)
+        previous, length = length, np.sqrt(max(gradient @ step, 0.0))
+        if length < _CONVERGED or 0.9 * previous < length < _AS_CLOSE_AS_ROUNDING_ALLOWS:
+            return position, float(height), hessian
+        for _ in range(60):
+            trial = derivatives(position + step)
+            if _all_finite(*trial) and trial[0] >= height - 1e3 * EPSILON * (1 + abs(height)):
+                break
+            step = step / 2
+        else:
+            break
+        position, (height, gradient, hessian) = position + step, trial
+    raise ConvergenceError(
+        f"The optimiser stopped early, about {length:.2g} posterior sds short of a peak. The "
+        "density may rise without limit (a funnel, or an improper posterior) or have a corner."
+    )
+
+
+def _uphill_step(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """Newton's step, with curvature taken in absolute value so that it always leads uphill."""
+    scale = np.sqrt(np.abs(np.diag(hessian)))
+    scale = np.where(scale > 1e-150, scale, 1.0)
+    curvatures, axes = np.linalg.eigh(-hessian / np.outer(scale, scale))
+    along = axes.T @ (gradient / scale)
+    return axes @ (along / np.maximum(np.abs(curvatures), 1e-14)) / scale
+
+
+def _all_finite(*arrays: float | np.ndarray) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def rough_gaussian(
+    derivatives: Derivatives, value: Callable[[np.ndarray], float], start: np.ndarray
+) -> tuple[Affine, bool]:
+    """The Laplace fit and True or, where there is no peak, unit scales at the start and False."""
+    try:
+        return find_peak(derivatives, value, start).gaussian, True
+    except (ConvergenceError, NotImplementedError):
+        return Affine(start, np.eye(len(start))), False

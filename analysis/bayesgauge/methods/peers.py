@@ -1,0 +1,199 @@
+"""Other libraries' samplers, called on the plain model as their users would call them.
+
+Each is an ordinary method: (target, *, draws, chains, random_seed) -> draws.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import multiprocessing
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesgauge.extras import require_extra
+from bayesgauge.methods.nuts import sample_with_nutpie, split_cost
+from bayesgauge.methods.runs import Run
+from bayesgauge.methods.target import Target
+from bayesgauge.threads import available_cores
+
+_EMCEE_BURN_IN = 1000
+
+
+def _quietly(method: Callable[..., xr.DataTree]) -> Callable[..., xr.DataTree]:
+    """The check reports what is wrong with a run, so the sampler's own remarks are muted."""
+
+    @functools.wraps(method)
+    def muted(*arguments: Any, **options: Any) -> xr.DataTree:
+        logger = logging.getLogger("pymc")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return method(*arguments, **options)
+        finally:
+            logger.setLevel(level)
+
+    return muted
+
+
+def _cores(chains: int) -> int:
+    # A daemon, such as a Dask worker, may not start processes.
+    return 1 if multiprocessing.current_process().daemon else min(chains, available_cores())
+
+
+def _pm_sample(target: Target, calls_per_step: int | None = None, **options: Any) -> xr.DataTree:
+    """``calls_per_step`` counts density calls. Gradient samplers count their own."""
+    tree = pm.sample(
+        model=target.model,
+        cores=_cores(options["chains"]),
+        quiet=True,
+        compute_convergence_checks=False,
+        discard_tuned_samples=False,
+        **options,
+    )
+    posterior = tree["posterior"]
+    seconds = posterior.attrs["sampling_time"]
+    if calls_per_step is not None:
+        tune, chains = posterior.attrs["tuning_steps"], options["chains"]
+        steps = tune + options["draws"]
+        posterior.attrs.update(
+            warmup_seconds=seconds * tune / steps,
+            sampling_seconds=seconds * options["draws"] / steps,
+            density_calls=calls_per_step * chains * steps,
+            gradient_calls=0,
+            warmup_calls=calls_per_step * chains * tune,
+        )
+    elif "warmup_sample_stats" in tree.children:
+        posterior.attrs.update(split_cost(tree, seconds))
+    else:
+        posterior.attrs.update(sampling_seconds=seconds)
+    return _essentials(tree)
+
+
+def _essentials(tree: xr.DataTree) -> xr.DataTree:
+    groups = {"posterior": tree["posterior"].to_dataset()}
+    if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:
+        groups["sample_stats"] = tree["sample_stats"].to_dataset()[["diverging"]]
+    return xr.DataTree.from_dict(groups)
+
+
+@_quietly
+def pymc_sample(target: Target, **run: int) -> xr.DataTree:
+    """``pm.sample`` with its defaults, which compiles nutpie's model on every call."""
+    return _pm_sample(target, **run)
+
+
+@_quietly
+def pymc_nuts(target: Target, **run: Any) -> xr.DataTree:
+    return _pm_sample(target, nuts_sampler="pymc", **run)
+
+
+@_quietly
+def pymc_metropolis(target: Target, **run: Any) -> xr.DataTree:
+    # It moves one element at a time, and evaluates the density at both points for each.
+    return _pm_sample(target, 2 * target.ndim, step=pm.Metropolis(model=target.model), **run)
+
+
+@_quietly
+def pymc_demetropolisz(target: Target, **run: Any) -> xr.DataTree:
+    return _pm_sample(target, 2, step=pm.DEMetropolisZ(model=target.model), **run)
+
+
+@_quietly
+def pymc_smc(target: Target, **run: int) -> xr.DataTree:
+    tree = pm.sample_smc(
+        model=target.model,
+        cores=_cores(run["chains"]),
+        progressbar=False,
+        compute_convergence_checks=False,
+        **run,
+    )
+    # Each chain's estimate is the last that is not NaN among its stages.
+    stages = [np.hstack(chain.tolist()).astype(float) for chain in tree["sample_stats"]["log_marginal_likelihood"].values.reshape(run["chains"], -1)]
+    estimates = [chain[np.isfinite(chain)][-1] for chain in stages]
+    result = _essentials(tree)
+    result["fit"] = xr.Dataset({"log_evidence": ("chain", estimates)})
+    return result
+
+
+@_quietly
+def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    started = time.perf_counter()
+    fit = pm.fit(model=target.model, random_seed=random_seed, progressbar=False)
+    fitted = time.perf_counter()
+    layout = target._density.layout
+    drawn = fit.sample(chains * draws, random_seed=random_seed + 1)["posterior"].to_dataset()
+    tree = layout.to_tree(layout.flatten(drawn).reshape(chains, draws, -1))
+    tree["posterior"].attrs.update(
+        warmup_seconds=fitted - started,
+        sampling_seconds=time.perf_counter() - fitted,
+        density_calls=0,
+        gradient_calls=len(fit.hist),
+        warmup_calls=len(fit.hist),
+    )
+    return tree
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled_by_nutpie(model: pm.Model, data: tuple[bytes, ...]) -> Any:
+    """``data`` is part of the key because nutpie copies it, and ``pm.set_data`` may change it."""
+    import nutpie
+
+    return nutpie.compile_pymc_model(model)
+
+
+def _nutpie(target: Target, adaptation: str, draws: int, chains: int, seed: int) -> xr.DataTree:
+    data = tuple(np.asarray(array).tobytes() for array in target._density.data)
+    compiled = _compiled_by_nutpie(target.model, data)
+    run = Run(draws, chains, seed, min(chains, available_cores()), progressbar=False)
+    started = time.perf_counter()
+    tree = sample_with_nutpie(compiled, run, adaptation=adaptation)
+    tree["posterior"].attrs.update(split_cost(tree, time.perf_counter() - started))
+    return _essentials(tree)
+
+
+@_quietly
+def nutpie_diagonal(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    return _nutpie(target, "diag", draws, chains, random_seed)
+
+
+@_quietly
+def nutpie_low_rank(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    return _nutpie(target, "low_rank", draws, chains, random_seed)
+
+
+@_quietly
+def numpyro_nuts(target: Target, **run: Any) -> xr.DataTree:
+    require_extra("numpyro", "numpyro")
+    return _pm_sample(target, nuts_sampler="numpyro", **run)
+
+
+@_quietly
+def emcee_ensemble(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    """One ensemble of ``draws`` steps. Its walkers take the place of chains."""
+    emcee = require_extra("emcee", "emcee")
+    walkers = max(32, 2 * target.ndim + 2)
+    sampler = emcee.EnsembleSampler(walkers, target.ndim, target.log_density, vectorize=True)
+    start = emcee.State(
+        target.starting_points(walkers, random_seed),
+        random_state=np.random.RandomState(np.random.MT19937(random_seed)).get_state(),
+    )
+    started = time.perf_counter()
+    sampler.run_mcmc(start, _EMCEE_BURN_IN + draws)
+    seconds, burnt = time.perf_counter() - started, _EMCEE_BURN_IN / (_EMCEE_BURN_IN + draws)
+    chain = sampler.get_chain(discard=_EMCEE_BURN_IN)
+    tree = target.to_draws(xr.DataArray(chain, dims=("draw", "walker", "parameter")))
+    tree["posterior"].attrs.update(
+        warmup_seconds=seconds * burnt,
+        sampling_seconds=seconds * (1 - burnt),
+        warmup_calls=walkers * _EMCEE_BURN_IN,
+    )
+    return tree

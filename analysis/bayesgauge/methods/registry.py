@@ -1,0 +1,117 @@
+"""Methods by name, and users' functions, behind one way of running them."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from bayesgauge.draws import read_draws
+from bayesgauge.methods import peers
+from bayesgauge.methods.laplace import run_laplace
+from bayesgauge.methods.metropolis import run_metropolis
+from bayesgauge.methods.nuts import run_nuts
+from bayesgauge.methods.runs import Run
+from bayesgauge.methods.target import Target
+from bayesgauge_models.arguments import listed, one_of
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    sample: Callable[[Target, Run], xr.DataTree]
+    draws: int = 2500  # for each chain, in a run of ordinary length
+
+    def __call__(self, target: Target, run: Run) -> xr.DataTree:
+        with _interrupts_surface():
+            return self.sample(target, run)
+
+
+def _ours(function: Callable[..., xr.DataTree], target: Target, run: Run) -> xr.DataTree:
+    return function(target._density, run)
+
+
+def _plain(function: Callable[..., Any], target: Target, run: Run) -> xr.DataTree:
+    target.density_calls = target.gradient_calls = 0
+    drawn = function(target, draws=run.draws, chains=run.chains, random_seed=run.seed)
+    tree = read_draws(drawn, target._density.layout).tree.copy()
+    if "posterior" in tree.children and target.density_calls + target.gradient_calls:
+        counts = {"density_calls": target.density_calls, "gradient_calls": target.gradient_calls}
+        tree["posterior"].attrs.update(counts)
+    return tree
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method("nuts", partial(_ours, run_nuts)),
+        Method("metropolis", partial(_ours, run_metropolis), draws=10_000),
+        Method("laplace", partial(_ours, run_laplace), draws=10_000),
+        Method("pymc_sample", partial(_plain, peers.pymc_sample)),
+        Method("pymc_nuts", partial(_plain, peers.pymc_nuts)),
+        Method("pymc_metropolis", partial(_plain, peers.pymc_metropolis)),
+        Method("pymc_demetropolisz", partial(_plain, peers.pymc_demetropolisz)),
+        Method("pymc_smc", partial(_plain, peers.pymc_smc)),
+        Method("pymc_advi", partial(_plain, peers.pymc_advi)),
+        Method("nutpie", partial(_plain, peers.nutpie_diagonal)),
+        Method("nutpie_low_rank", partial(_plain, peers.nutpie_low_rank)),
+        Method("emcee", partial(_plain, peers.emcee_ensemble)),
+        Method("numpyro", partial(_plain, peers.numpyro_nuts)),
+    )
+}
+
+# pm.find_MAP compiles on every call, so many small fits go straight to Newton's method.
+LAPLACE_BY_NEWTON = Method("laplace", partial(_ours, partial(run_laplace, use_find_map=False)))
+
+
+def resolve_methods(methods: Any) -> dict[str, Method]:
+    """Accept a name or a function, a sequence of them, or a mapping from labels to them."""
+    if isinstance(methods, Mapping):
+        resolved = {str(label): _resolve(method) for label, method in methods.items()}
+    else:
+        alone = isinstance(methods, str) or callable(methods)
+        found = [_resolve(method) for method in ([methods] if alone else methods)]
+        resolved = {method.name: method for method in found}
+        if len(resolved) < len(found):
+            raise ValueError(
+                f"Two methods share a name in {listed(method.name for method in found)}. "
+                "Pass a dict that gives each its own."
+            )
+    if not resolved:
+        raise ValueError("methods is empty. Name at least one.")
+    return resolved
+
+
+def _resolve(method: Any) -> Method:
+    if callable(method):
+        named = method.func if isinstance(method, partial) else method
+        return Method(getattr(named, "__name__", type(named).__name__), partial(_plain, method))
+    return METHODS[one_of("method", method, METHODS)]
+
+
+@contextmanager
+def _interrupts_surface() -> Iterator[None]:
+    """Raise Ctrl-C again if the method swallowed it, as PyMC does to return a cut-off run."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    interrupts = []
+
+    def note(number: int, frame: Any) -> None:
+        interrupts.append(number)
+        previous(number, frame)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if interrupts:
+            raise KeyboardInterrupt

@@ -1,0 +1,72 @@
+"""What the methods share: their settings, progress bar and result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from tqdm import tqdm
+
+from bayesgauge import __version__
+from bayesgauge.methods.density import Density
+from bayesgauge.threads import available_cores
+from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
+from bayesgauge_models.limits import require_draws_fit
+
+
+@dataclass(frozen=True)
+class Run:
+    draws: int
+    chains: int
+    seed: int
+    cores: int
+    progressbar: bool
+
+    @classmethod
+    def of(
+        cls,
+        density: Density,
+        draws: int,
+        chains: int,
+        random_seed: Seed,
+        cores: int | None = None,
+        progressbar: bool = False,
+    ) -> Run:
+        draws, chains = whole_number("draws", draws), whole_number("chains", chains)
+        require_draws_fit(draws, chains, density.layout.size)
+        density.require_drawable()
+        cores = available_cores() if cores is None else whole_number("cores", cores)
+        return cls(draws, chains, resolve_seed(random_seed), min(cores, chains), progressbar)
+
+    def warm_up_length(self, tune: int, size: int) -> int:
+        tune = whole_number("tune", tune, minimum=0)
+        require_draws_fit(tune, self.chains, size)
+        return tune
+
+    def progress(self, name: str, total: int) -> tqdm:
+        return tqdm(total=total, desc=name, unit=" draws", leave=False, disable=not self.progressbar)
+
+    def tree(
+        self,
+        density: Density,
+        positions: np.ndarray,
+        stats: dict[str, np.ndarray] | None = None,
+        **attrs: Any,
+    ) -> xr.DataTree:
+        """Label positions (chain, draw, size), and record how they were made."""
+        posterior = density.layout.to_dataset(density.to_parameters(positions))
+        posterior.attrs = {
+            "inference_library": "bayesgauge",
+            "inference_library_version": __version__,
+            "random_seed": self.seed if self.seed < 2**63 else str(self.seed),
+            **attrs,
+        }
+        groups = {"posterior": posterior}
+        if stats:
+            groups["sample_stats"] = xr.Dataset(
+                {name: (("chain", "draw"), values) for name, values in stats.items()},
+                coords={dim: posterior[dim] for dim in ("chain", "draw")},
+            )
+        return xr.DataTree.from_dict(groups)

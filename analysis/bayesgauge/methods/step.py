@@ -1,0 +1,127 @@
+"""Our Metropolis-Hastings kernel as a PyMC step method."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from pymc.blocking import RaveledVars
+from pymc.pytensorf import join_nonshared_inputs, make_shared_replacements
+from pymc.step_methods.arraystep import ArrayStepShared
+from pymc.step_methods.compound import Competence
+from pymc.util import get_value_vars_from_user_vars
+from pymc.vartypes import continuous_types
+
+from bayesgauge.methods.graph import Graph
+from bayesgauge.methods.kernel import draw_moves, walk
+from bayesgauge.methods.peak import rough_gaussian
+from bayesgauge.methods.tuning import Tuning, Window, window_lengths
+
+
+class MetropolisHastings(ArrayStepShared):
+    """A step for ``pm.sample`` that moves all of ``vars`` at once: by default, every variable.
+
+    It starts from the Laplace fit, if there is one, and refits its proposal during warm-up
+    only. ``proposal`` and ``scale`` are as in ``bg.metropolis``, which runs the same kernel
+    far faster. Each draw records ``accepted`` and ``independence``.
+
+    >>> import pymc as pm
+    >>> with bg.BetaBinomial(6, 9).to_pymc():
+    ...     tree = pm.sample(200, step=bg.MetropolisHastings(), cores=1, chains=2, quiet=True)
+    >>> tree.sample_stats["accepted"].shape
+    (2, 200)
+    """
+
+    name = "metropolis_hastings"
+    default_blocked = True
+    default_tune_steps = 2000
+    stats_dtypes_shapes: ClassVar = {"accepted": (bool, []), "independence": (bool, [])}
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        proposal: str = "auto",
+        scale: Any = None,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: dict[str, np.ndarray] | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        chosen = model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
+        variables = [variable for variable in model.value_vars if variable in chosen]
+        graph = Graph(model, variables)
+        if scale is None:
+            data = graph.current_data()
+            gaussian, _ = rough_gaussian(
+                lambda at: graph.derivatives(at, *data),
+                lambda at: float(graph.value(at, *data)),
+                graph.start,
+            )
+            self._first_tuning = Tuning.starting_at(gaussian, proposal)
+        else:
+            self._first_tuning = Tuning.textbook(scale, proposal, graph.start, np.eye(graph.size))
+
+        point = initial_point or graph.point
+        shared = make_shared_replacements(point, variables, model)
+        [log_density], position = join_nonshared_inputs(point, [model.logp()], variables, shared)
+        with model:
+            self._log_density = pm.compile([position], log_density, **(compile_kwargs or {}))
+        self._log_density.trust_input = True
+        super().__init__(variables, shared, blocked, rng)
+        self._reset(self.default_tune_steps)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """PyMC calls this before each chain. Nothing learnt in one chain reaches the next."""
+        super().setup_chain(rng, tune, draws)
+        self._reset(tune)
+
+    def step(self, point: dict[str, np.ndarray]) -> Any:
+        """Take one step from ``point``, and return the new point and the step's statistics."""
+        others = {name: value for name, value in point.items() if name not in self.var_names}
+        return super().step({name: point[name] for name in self.var_names} | others)
+
+    def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
+        """The same, on the flat vector of unconstrained values."""
+        tuning, position = self._tuning, q0.data
+        # The last log density still holds unless another step, or the caller, moved something.
+        if self.shared or not np.array_equal(position, self._position):
+            self._x, self._log_g = tuning.whiten(position), float(self._log_density(position))
+        moves = draw_moves(1, len(position), tuning.step_size, tuning.independence, self.rng)
+        path, log_g, accepted = np.empty((1, len(position))), np.empty(1), np.empty(1, bool)
+        with np.errstate(invalid="ignore"):
+            walk(self._at, position.dtype, self._x, self._log_g, moves, path, log_g, accepted)
+
+        if accepted[0]:
+            position = tuning.whitening(path[0]).astype(position.dtype)
+        self._position, self._x, self._log_g = position.copy(), path[0], log_g[0]
+        stats = {"accepted": accepted[0], "independence": moves.independent[0]}
+        if self.tune and self._windows:
+            self._learn(stats)
+        return RaveledVars(position, q0.point_map_info), [stats]
+
+    @staticmethod
+    def competence(var: Any, has_grad: bool) -> Competence:
+        """Any continuous variable will do."""
+        return Competence.COMPATIBLE if var.dtype in continuous_types else Competence.INCOMPATIBLE
+
+    def _at(self, x: np.ndarray, dtype: np.dtype) -> float:
+        return float(self._log_density(self._tuning.whitening(x).astype(dtype)))
+
+    def _reset(self, tune: int) -> None:
+        self.tune, self._tuning, self._windows = True, self._first_tuning, window_lengths(tune)
+        self._position = np.empty(0)
+        self._history: list[tuple[np.ndarray, float, bool, bool]] = []
+
+    def _learn(self, stats: dict[str, Any]) -> None:
+        self._history.append((self._x, self._log_g, stats["independence"], stats["accepted"]))
+        if len(self._history) < self._windows[0]:
+            return
+        x, log_g, independent, accepted = map(np.array, zip(*self._history, strict=True))
+        kinds = independent.astype(int)
+        counts = np.bincount(kinds, minlength=2), np.bincount(kinds, accepted, minlength=2)
+        self._tuning = self._tuning.after(Window(x[None], log_g[None], *counts))
+        self._windows, self._history, self._position = self._windows[1:], [], np.empty(0)

@@ -1,0 +1,1 @@
+"""True posteriors, each with a bound on its own error."""

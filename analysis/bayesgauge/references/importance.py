@@ -1,0 +1,177 @@
+"""Importance sampling at scrambled Sobol points, with an error measured from replicates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from bayesgauge.references.integrand import Estimate, Integrand, Moments, normalise
+from bayesgauge.references.sobol import REPLICATES, sobol_streams
+from bayesgauge.threads import map_on_threads
+from bayesgauge_models.prior import LOG_2PI
+
+MIN_EFFECTIVE_SIZE = 1_000
+MIN_EFFICIENCY = 0.01
+# The chance allowed, were replicates normal, that any mean or sd is outside the stated bound.
+_MISS_RATE = 5e-4
+_PILOT_BUDGET = 6e7
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """An equal mixture of center + root x, where x = sinh(flare z) / flare and z is normal.
+
+    A flare of 0.17 has the shoulders of a Student-t with 50 degrees of freedom. Unlike a t, it
+    treats each coordinate alone and needs no extra dimension, which suits Sobol points.
+    """
+
+    centers: np.ndarray  # (components, size)
+    roots: np.ndarray  # (components, size, size)
+    flare: float
+
+    @classmethod
+    def standard(cls, size: int, flare: float, width: float = 1.0) -> Proposal:
+        return cls(np.zeros((1, size)), width * np.eye(size)[None], flare)
+
+    def place(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Put each normal point into every component. Return the points and their log density."""
+        flared = np.sinh(self.flare * z) / self.flare
+        points = np.stack([flared @ root.T for root in self.roots], axis=1) + self.centers
+        points = points.reshape(-1, z.shape[1])
+        if len(self.centers) > 1:
+            return points, self.log_density(points)
+        return points, self._log_standard(z, flared) - np.linalg.slogdet(self.roots[0])[1]
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        components, size = self.centers.shape
+        points, log_density = self.place(rng.standard_normal((count, size)))
+        chosen = components * np.arange(count) + rng.integers(components, size=count)
+        return points[chosen], log_density[chosen]
+
+    def log_components(self, points: np.ndarray) -> np.ndarray:
+        """Each component's log density, as (components, points)."""
+        logs = []
+        for center, root in zip(self.centers, self.roots, strict=True):
+            flared = (points - center) @ np.linalg.inv(root).T
+            z = np.arcsinh(self.flare * flared) / self.flare
+            logs.append(self._log_standard(z, flared) - np.linalg.slogdet(root)[1])
+        return np.array(logs)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        return np.logaddexp.reduce(self.log_components(points)) - np.log(len(self.centers))
+
+    def _log_standard(self, z: np.ndarray, flared: np.ndarray) -> np.ndarray:
+        terms = z**2 + np.log1p((self.flare * flared) ** 2)
+        return -0.5 * (terms.sum(axis=1) + z.shape[1] * LOG_2PI)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The first points of a run, one replicate after another."""
+
+    x: np.ndarray
+    scaled: np.ndarray
+    log_g: np.ndarray
+    log_weights: np.ndarray
+    replicates: int
+
+    @property
+    def weights(self) -> np.ndarray:
+        return normalise(self.log_weights)[1]
+
+
+class ImportanceRun:
+    """A run that can be lengthened. The points of its first stretch are kept."""
+
+    def __init__(self, integrand: Integrand, proposal: Proposal, points: float, seed: int) -> None:
+        self.integrand, self.proposal = integrand, proposal
+        # Sobol points gain most from long replicates in few dimensions. In many, more
+        # replicates make the estimate of the error steadier.
+        replicates = REPLICATES if integrand.size <= 10 else 2 * REPLICATES
+        self._streams = sobol_streams(integrand.size, replicates, seed)
+        self._per_draw = replicates * len(proposal.centers)
+        self._length = 2 ** int(np.log2(max(points / self._per_draw, 32)))
+        first = map_on_threads(lambda stream: self._weigh(stream(self._length)), self._streams)
+        x, scaled, log_g, log_weights = map(np.concatenate, zip(*first, strict=True))
+        self.points = Points(x, scaled, log_g, log_weights, replicates)
+        self._sums = [Moments.of(scaled, log_weights) for _, scaled, _, log_weights in first]
+
+    @property
+    def count(self) -> int:
+        return self._length * self._per_draw
+
+    @property
+    def effective_size(self) -> float:
+        concentration = Moments.merge(self._sums).concentration
+        return 1 / concentration if concentration > 0 else 0.0
+
+    @property
+    def efficiency(self) -> float:
+        return self.effective_size / self.count
+
+    @property
+    def is_trustworthy(self) -> bool:
+        """With weights on too few points, replicates can agree and all be wrong."""
+        enough = self.effective_size >= MIN_EFFECTIVE_SIZE
+        return enough and self.efficiency * len(self.proposal.centers) >= MIN_EFFICIENCY
+
+    def estimate(self) -> Estimate:
+        replicates = len(self._sums)
+        pooled = Moments.merge(self._sums).per(replicates)
+        to_parameters = self.integrand.to_parameters
+        deviations = np.array([one.deviation(pooled, to_parameters) for one in self._sums])
+        with np.errstate(invalid="ignore"):
+            standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
+        multiple = -special.stdtrit(replicates - 1, _MISS_RATE / (2 * len(standard_errors)))
+        bounds = np.nan_to_num(multiple * standard_errors, nan=np.inf, posinf=np.inf) + 1e-9
+        return Estimate(
+            pooled.per(self.count // replicates),
+            float(bounds[1:].max()),
+            float(bounds[0]),
+            f"importance sampling at {self.count:,} Sobol points",
+        )
+
+    def lengthen(self, accuracy: float, budget: float) -> None:
+        """Double the run until it is accurate enough, or would overrun the budget."""
+        point_cost = self.integrand.cost + 45 * self.integrand.size * len(self.proposal.centers)
+        while 2 * self.count * point_cost <= budget:
+            if self.is_trustworthy and self.estimate().worst_error <= accuracy:
+                return
+            if not self.is_trustworthy and self.effective_size > 10 * MIN_EFFECTIVE_SIZE:
+                return
+            if self.efficiency < MIN_EFFICIENCY / 10 / len(self.proposal.centers):
+                return
+            self._double()
+
+    def _double(self) -> None:
+        at_once = min(self._length, self.integrand.points_at_once)
+
+        def extend(index: int) -> Moments:
+            parts = [self._sums[index]]
+            for _ in range(blocks):
+                _, scaled, _, log_weights = self._weigh(self._streams[index](at_once))
+                parts.append(Moments.of(scaled, log_weights))
+            return Moments.merge(parts)
+
+        blocks = min(self._length // at_once, 8)
+        for _ in range(self._length // (at_once * blocks)):
+            self._sums = map_on_threads(extend, range(len(self._streams)))
+        self._length *= 2
+
+    def _weigh(self, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        x, log_proposal = self.proposal.place(special.ndtri(cube))
+        log_g, scaled = self.integrand.evaluate(x)
+        return x, scaled, log_g, log_g - log_proposal
+
+
+def choose_tails(integrand: Integrand, proposal: Proposal, flares: tuple[float, ...]) -> Proposal:
+    """Return the proposal with whichever flare makes a short pilot run most accurate."""
+    points = np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**15)
+    candidates = [replace(proposal, flare=flare) for flare in flares]
+    errors = [
+        ImportanceRun(integrand, candidate, points, seed=1).estimate().worst_error
+        for candidate in candidates
+    ]
+    return candidates[int(np.argmin(errors))]

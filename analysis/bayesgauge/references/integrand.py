@@ -1,0 +1,114 @@
+"""The integral that every numerical rule estimates: of g, and of its first two moments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesgauge.threads import map_on_threads
+from bayesgauge_models.frame import Affine
+
+_NANOSECONDS_AT_ONCE = 5e7
+_MAX_POINTS_AT_ONCE = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """g in coordinates x where the posterior is roughly standard normal.
+
+    ``evaluate`` takes (points, size) and returns log g and ``scaled``, a well-scaled affine
+    image of the parameters. Moments are summed in those, and mapped by ``to_parameters``.
+    """
+
+    size: int
+    evaluate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    to_parameters: Affine
+    cost: float  # nominal nanoseconds a point; budgets count these, so results are repeatable
+
+    @property
+    def points_at_once(self) -> int:
+        """A power of two, few enough that an interrupt is noticed promptly."""
+        fitting = np.clip(_NANOSECONDS_AT_ONCE / self.cost, 64, _MAX_POINTS_AT_ONCE)
+        return int(2 ** np.floor(np.log2(fitting)))
+
+    def integrate(self, nodes: np.ndarray, log_weights: np.ndarray) -> Moments:
+        """Apply the rule Σ weight x g(node)."""
+
+        def part(start: int) -> Moments:
+            block = slice(start, start + self.points_at_once)
+            log_g, scaled = self.evaluate(nodes[block])
+            return Moments.of(scaled, log_g + log_weights[block])
+
+        return Moments.merge(map_on_threads(part, range(0, len(nodes), self.points_at_once)))
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    log_total: float
+    mean: np.ndarray
+    second: np.ndarray  # about zero, which is safe for well-scaled values
+    concentration: float  # the sum of the squared normalised weights
+
+    @classmethod
+    def of(cls, scaled: np.ndarray, log_weights: np.ndarray) -> Moments:
+        log_total, weights = normalise(log_weights)
+        # A point of no weight may have overflowed.
+        scaled = np.where(weights[:, None] > 0, scaled, 0.0) if not weights.all() else scaled
+        second = (scaled.T * weights) @ scaled
+        return cls(log_total, weights @ scaled, second, float(weights @ weights))
+
+    @classmethod
+    def merge(cls, parts: list[Moments]) -> Moments:
+        log_total, shares = normalise(np.array([part.log_total for part in parts]))
+        return cls(
+            log_total,
+            shares @ np.array([part.mean for part in parts]),
+            np.tensordot(shares, np.array([part.second for part in parts]), axes=1),
+            float(shares**2 @ np.array([part.concentration for part in parts])),
+        )
+
+    def per(self, points: int) -> Moments:
+        return replace(self, log_total=self.log_total - np.log(points))
+
+    @property
+    def cov(self) -> np.ndarray:
+        return self.second - np.outer(self.mean, self.mean)
+
+    def deviation(self, base: Moments, to_parameters: Affine) -> np.ndarray:
+        """The differences from ``base`` in log Z, then in each mean and sd in posterior sds."""
+        matrix = to_parameters.matrix[to_parameters.matrix.any(axis=1)]
+        with np.errstate(all="ignore"):
+            sd, base_sd = (np.sqrt(((matrix @ m.cov) * matrix).sum(axis=1)) for m in (self, base))
+            shift = matrix @ (self.mean - base.mean) / base_sd
+            return np.concatenate([[self.log_total - base.log_total], shift, sd / base_sd - 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    moments: Moments
+    error: float
+    log_evidence_error: float
+    method: str
+
+    @property
+    def worst_error(self) -> float:
+        return max(self.error, self.log_evidence_error)
+
+    def agrees_with(self, other: Estimate, to_parameters: Affine) -> bool:
+        gap = np.abs(self.moments.deviation(other.moments, to_parameters))
+        return bool(
+            gap[0] <= self.log_evidence_error + other.log_evidence_error
+            and gap[1:].max() <= self.error + other.error
+        )
+
+
+def normalise(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the log of the sum, and weights that sum to one (all zero if the sum is)."""
+    peak = log_weights.max()
+    if peak == -np.inf:
+        return -np.inf, np.zeros(len(log_weights))
+    weights = np.exp(log_weights - peak)
+    total = weights.sum()
+    return float(peak + np.log(total)), weights / total

@@ -1,0 +1,85 @@
+"""A posterior held as weighted points, and the marginal distributions read from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSample:
+    """``replicates`` independent blocks of equal length, one after another.
+
+    The spread between the blocks measures the error, whatever the dependence within each.
+    """
+
+    theta: np.ndarray  # (points, parameters)
+    weights: np.ndarray  # (points,), summing to one
+    replicates: int
+    log_density: np.ndarray | None = None
+
+    @property
+    def effective_size(self) -> float:
+        return float(1 / np.square(self.weights).sum())
+
+    def mean_and_error(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of each column of (points, functions), and its standard error."""
+        mean = self.weights @ values
+        terms = self.weights[:, None] * (values - mean)
+        shares = terms.reshape(self.replicates, -1, values.shape[1]).sum(axis=1)
+        return mean, np.sqrt(self.replicates * shares.var(axis=0, ddof=1))
+
+    def sd(self, values: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.weights @ np.square(values - self.weights @ values))
+
+    def first(self, points: int) -> np.ndarray:
+        """Indices of about ``points`` points, taken from the start of every replicate."""
+        blocks = np.arange(len(self.weights)).reshape(self.replicates, -1)
+        return blocks[:, : max(1, points // self.replicates)].ravel()
+
+    def marginal(self, index: int) -> SmoothMarginal:
+        order = np.argsort(self.theta[:, index])
+        weights = self.weights[order]
+        # Finer knots follow the density more closely, but pass more of the noise on to it.
+        step = 0.1 if self.effective_size > 1e5 else 0.25
+        reach = -special.ndtri(min(1 / self.effective_size, 0.01))
+        scores = step * np.arange(-(reach // step), reach // step + 1)
+        cumulative = np.cumsum(weights) - weights / 2
+        knots = np.interp(special.ndtr(scores), cumulative, self.theta[order, index])
+        return SmoothMarginal(knots, scores)
+
+
+class SmoothMarginal:
+    """A distribution given by its quantiles ``knots`` at the probabilities Φ(``scores``).
+
+    The quantile is interpolated against the normal score, in which it is nearly a straight
+    line. What little probability lies outside the knots is put at the outermost of them.
+    """
+
+    def __init__(self, knots: np.ndarray, scores: np.ndarray) -> None:
+        self.knots, self.scores = knots, scores
+
+    def ppf(self, q: Any) -> np.ndarray:
+        return self._quantile(np.clip(special.ndtri(q), self.scores[0], self.scores[-1]))[()]
+
+    def cdf(self, x: Any) -> np.ndarray:
+        return special.ndtr(self._score(x))
+
+    def pdf(self, x: Any) -> np.ndarray:
+        score = self._score(x)
+        slope = self._quantile(np.where(np.isinf(score), 0.0, score), nu=1)
+        return np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi) / np.maximum(slope, 1e-300)
+
+    def _score(self, x: Any) -> np.ndarray:
+        scores = np.linspace(self.scores[0], self.scores[-1], 8193)
+        return np.interp(x, self._quantile(scores), scores, left=-np.inf, right=np.inf)
+
+    @cached_property
+    def _quantile(self) -> Any:
+        from scipy.interpolate import PchipInterpolator
+
+        return PchipInterpolator(self.scores, self.knots)

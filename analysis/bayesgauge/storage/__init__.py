@@ -1,0 +1,1 @@
+"""Results on disk: netCDF, with a format version and no pickle."""
