@@ -5,15 +5,15 @@ from ._models import LinearRegression as LinearRegression
 from ._models import LogisticRegression as LogisticRegression
 from ._models import PolynomialRegression as PolynomialRegression
 from ._models import example_data as example_data
-from .benchmarks.result import Benchmark as Benchmark
 from .benchmarks.problems import benchmark_problems as benchmark_problems
+from .benchmarks.result import Benchmark as Benchmark
 from .benchmarks.runner import benchmark as benchmark
 from .checks.calibration import Calibration as Calibration
 from .checks.calibration import sbc as sbc
-from .checks.result import Check as Check
 from .checks.check import check as check
 from .checks.invariance import KernelCheck as KernelCheck
 from .checks.invariance import check_kernel as check_kernel
+from .checks.result import Check as Check
 from .checks.validation import Validation as Validation
 from .checks.validation import validate as validate
 from .comparison.compare import Comparison as Comparison

@@ -202,9 +202,7 @@ class LinearRegression(Regression):
         prior: Prior = self.prior.widened(np.sqrt(unit)) if relative else self.prior
         triangle = self._triangle / np.sqrt(unit)
         frame = build_frame(prior, triangle[:-1, :-1], triangle[:-1, -1])
-        return Reduced(
-            frame, triangle[-1, -1] ** 2, len(self.y), unit, self._noise_prior, relative
-        )
+        return Reduced(frame, triangle[-1, -1] ** 2, len(self.y), unit, self._noise_prior, relative)
 
     def _least_squares_variance(self) -> float:
         """A rough noise variance, good enough to choose units by."""

@@ -249,7 +249,6 @@ class LogisticRegression(Regression):
         return float(self._frame_likelihood(self._peak[0][None])[0])
 
 
-
 def _read_trials(trials: Any, successes: np.ndarray) -> np.ndarray:
     counts = cells.numbers(cells.as_column("trials", trials))
     if len(counts) not in (1, len(successes)):

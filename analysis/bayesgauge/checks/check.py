@@ -53,7 +53,9 @@ def check(
     'pass'
     """
     positive("tolerance", tolerance)
-    return Gauge(as_reference(model_or_reference), tolerance, at, probability_tolerance).check(draws)
+    return Gauge(as_reference(model_or_reference), tolerance, at, probability_tolerance).check(
+        draws
+    )
 
 
 class Gauge:
@@ -101,7 +103,9 @@ class Gauge:
 
     def failure(self, error: Exception) -> Check:
         """The result for a method that could not be run."""
-        result = Check(verdict="error", message="", reference=self.reference, tolerance=self.tolerance)
+        result = Check(
+            verdict="error", message="", reference=self.reference, tolerance=self.tolerance
+        )
         return self._unjudged(result, f"It could not be run. {type(error).__name__}: {error}")
 
     def _unjudged(self, result: Check, message: str) -> Check:
@@ -123,7 +127,11 @@ class Gauge:
         def conclude(finding: Finding, tolerance: float, unit: str) -> tuple[str, str, float]:
             needed = _round_up(draws.count * max(finding.growth, least_growth))
             if finding.verdict == "fail" or (finding.verdict == "pass" and not obstacle):
-                return finding.verdict, explain(finding.table, finding.verdict, tolerance, unit), needed
+                return (
+                    finding.verdict,
+                    explain(finding.table, finding.verdict, tolerance, unit),
+                    needed,
+                )
             reason = obstacle or explain(finding.table, "inconclusive", tolerance, unit)
             if np.isinf(needed):
                 advice = "The reference is not accurate enough to settle it; ask for more accuracy."
@@ -145,7 +153,9 @@ class Gauge:
             return result
         tolerance = self._probability_tolerance or self.tolerance
         finding = judge(self._predictions.measure(points, draws), tolerance, slowest)
-        verdict, message, more = conclude(finding, tolerance, "" if self._probability_tolerance else "sd")
+        verdict, message, more = conclude(
+            finding, tolerance, "" if self._probability_tolerance else "sd"
+        )
         return replace(
             result,
             prediction_verdict=verdict,

@@ -67,7 +67,7 @@ def omissions(reference: Reference) -> list[str]:
     for order, what in ((2, "mean"), (4, "spread")):
         heavy = np.array(reference.names)[reference._tail_index <= order].tolist()
         if heavy:
-            notes.append(f"The {what} of {listed(heavy)} is not checked: its variance is infinite.")
+            notes.append(f"The {what} of {listed(heavy)} is not checked: its tails are too heavy.")
     size = len(reference.names)
     if size * (size - 1) // 2 > MAX_PRODUCTS:
         notes.append(f"A fixed sample of {MAX_PRODUCTS:,} cross-products is checked, not all.")
@@ -172,7 +172,11 @@ class _Builder:
         )
 
     def _second_moments(
-        self, kind: str, labels: list[str], evaluate: Callable[[Points], np.ndarray], mean: np.ndarray
+        self,
+        kind: str,
+        labels: list[str],
+        evaluate: Callable[[Points], np.ndarray],
+        mean: np.ndarray,
     ) -> Functions:
         # Moments alone do not give the sd of a square, so a Gaussian's stands in for it.
         sd = np.sqrt(1 + mean)

@@ -62,7 +62,9 @@ def diagnose(draws: Draws, names: list[str]) -> pd.DataFrame:
     else:
         tails = [values < limit for limit in np.quantile(values, [0.05, 0.95], axis=0)]
         table.loc[moves, "ess_bulk"] = ess
-        table.loc[moves, "ess_tail"] = np.min([effective_sizes(1.0 * t, draws)[0] for t in tails], 0)
+        table.loc[moves, "ess_tail"] = np.min(
+            [effective_sizes(1.0 * t, draws)[0] for t in tails], 0
+        )
     return table
 
 

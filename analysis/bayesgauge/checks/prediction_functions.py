@@ -150,7 +150,9 @@ class _End:
             sample = tests._sample
             _, error = sample.mean_and_error(1.0 * (true_values < self._truth))
             levels = [self._level - _TAIL / 5, self._level + _TAIL / 5]
-            near = np.quantile(true_values, levels, 0, weights=sample.weights, method="inverted_cdf")
+            near = np.quantile(
+                true_values, levels, 0, weights=sample.weights, method="inverted_cdf"
+            )
             self._reference_error = error * (near[1] - near[0]) / (2 * _TAIL / 5)
 
     def __call__(self, points: Points, draws: Draws) -> Measurement:
@@ -165,7 +167,12 @@ class _End:
 
         def reach(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             low, high = (
-                np.array([np.interp(*(q, grid, row, 0, 1)) for q, row in zip(levels, quantiles, strict=True)])
+                np.array(
+                    [
+                        np.interp(*(q, grid, row, 0, 1))
+                        for q, row in zip(levels, quantiles, strict=True)
+                    ]
+                )
                 for levels in wilson_interval(np.full(len(ess), self._level), ess, z)
             )
             return estimate - low, high - estimate

@@ -14,7 +14,9 @@ def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd
     largest = table["error"].abs().idxmax()
     allowed = f"{tolerance:g} {unit}".strip()
     if verdict == "pass":
-        return f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
+        return (
+            f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
+        )
     if verdict == "inconclusive":
         widest = np.maximum(-table["lower"], table["upper"]).idxmax()
         low, high = table.loc[widest, ["lower", "upper"]]

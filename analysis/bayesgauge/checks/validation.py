@@ -99,7 +99,9 @@ def validate(
     for name, method in chosen.items():
         started = time.perf_counter()
         try:
-            checks[name] = _run_and_judge(method, target, gauge, replace(limit, seed=derive_seed(seed, name)))
+            checks[name] = _run_and_judge(
+                method, target, gauge, replace(limit, seed=derive_seed(seed, name))
+            )
         except Exception as error:
             checks[name] = gauge.failure(error)
         seconds[name] = time.perf_counter() - started

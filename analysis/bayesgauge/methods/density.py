@@ -56,7 +56,11 @@ class Density:
     @classmethod
     def of(cls, model: Any) -> Density:
         if isinstance(model, pm.Model):
-            shapes = [np.shape(data.get_value(borrow=True)) for data in model.data_vars if hasattr(data, "get_value")]
+            shapes = [
+                np.shape(data.get_value(borrow=True))
+                for data in model.data_vars
+                if hasattr(data, "get_value")
+            ]
             with _building:
                 program = _program_of(model, (*model.named_vars.values(), *shapes))
             return cls(model, program, program.graph.current_data())
@@ -107,7 +111,9 @@ class Density:
 
     def observing(self, observed: dict[str, np.ndarray]) -> Density:
         """The same compiled code on other observations, which the model must hold as shared."""
-        values = {self.model.rvs_to_values[self.model[name]].name: observed[name] for name in observed}
+        values = {
+            self.model.rvs_to_values[self.model[name]].name: observed[name] for name in observed
+        }
         pairs = zip(self.program.graph.shared, self.data, strict=True)
         data = [values.get(shared.name, old) for shared, old in pairs]
         return replace(self, data=data, observed=observed)
@@ -122,6 +128,9 @@ class Density:
     def value(self, position: np.ndarray) -> float:
         return float(self.program.graph.value(position, *self.data))
 
+    def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.program.native.value_and_gradient(np.array(position), self._plain_context)
+
     def context(self, whitening: Affine) -> np.ndarray:
         """What native code needs to evaluate log g at ``whitening(x)``."""
         return pack([whitening.offset, whitening.matrix, *self.data])
@@ -134,7 +143,9 @@ class Density:
         """log g at (points, size). Where it is undefined, the result is minus infinity."""
         values = np.empty(len(positions))
         if self.is_faster_in_batches:
-            at_once = max(8, _CELLS_IN_A_BATCH // max(array.shape[0] for array in self.data if array.ndim))
+            at_once = max(
+                8, _CELLS_IN_A_BATCH // max(array.shape[0] for array in self.data if array.ndim)
+            )
             for start in range(0, len(positions), at_once):
                 block = slice(start, start + at_once)
                 values[block] = self.program.graph.batch(positions[block], *self.data)

@@ -129,7 +129,9 @@ class Graph:
     @cached_property
     def derivatives_without_jacobian(self) -> NumPyFunction:
         """The same for g on the variables' own scales, whose peak is the MAP."""
-        return self._derivatives(rewrite_pregrad(self._of_position(self.model.logp(jacobian=False))))
+        return self._derivatives(
+            rewrite_pregrad(self._of_position(self.model.logp(jacobian=False)))
+        )
 
     @cached_property
     def batch(self) -> NumPyFunction:
@@ -167,7 +169,9 @@ class Graph:
         for value, own in zip(self.variables, self.layout.variables, strict=True):
             shape = self.point[value.name].shape
             same = Variable(value.name, own.dims, own.labels)
-            names += (same if shape == own.shape else Variable.unlabelled(value.name, shape)).element_names
+            names += (
+                same if shape == own.shape else Variable.unlabelled(value.name, shape)
+            ).element_names
         return names
 
     @cached_property

@@ -88,7 +88,9 @@ def run_metropolis(
         # Warm-up pools the chains, which gives each a better fit than it could make alone.
         started = time.perf_counter()
         for length in window_lengths(tune):
-            tuning = tuning.after(chains.advance(replace(tuning, thin=thin or tuning.thin), length, bar).window)
+            tuning = tuning.after(
+                chains.advance(replace(tuning, thin=thin or tuning.thin), length, bar).window
+            )
         tuning = replace(tuning, thin=thin or tuning.thin)
         tuned, warm_up_steps = time.perf_counter(), chains.steps
         kept = chains.advance(tuning, run.draws, bar)
@@ -150,11 +152,15 @@ class Chains:
             *np.empty((2, chains, draws), dtype=bool),
         )
         x = np.array(tuning.whiten(self._positions), order="C")
-        advance = partial(self._advance_one, tuning, self._density.context(tuning.whitening), x, kept)
+        advance = partial(
+            self._advance_one, tuning, self._density.context(tuning.whitening), x, kept
+        )
         at_once = max(1, self._steps_at_once // tuning.thin)
         for first in range(0, draws, at_once):
             span = slice(first, min(first + at_once, draws))
-            for proposed, accepted in map_on_threads(partial(advance, span), range(chains), self._cores):
+            for proposed, accepted in map_on_threads(
+                partial(advance, span), range(chains), self._cores
+            ):
                 kept.window.proposed[:] += proposed
                 kept.window.accepted[:] += accepted
             if progress is not None:
@@ -164,7 +170,13 @@ class Chains:
         return kept
 
     def _advance_one(
-        self, tuning: Tuning, context: np.ndarray, x: np.ndarray, kept: Stretch, span: slice, chain: int
+        self,
+        tuning: Tuning,
+        context: np.ndarray,
+        x: np.ndarray,
+        kept: Stretch,
+        span: slice,
+        chain: int,
     ) -> tuple[np.ndarray, np.ndarray]:
         steps, size = (span.stop - span.start) * tuning.thin, x.shape[1]
         moves = draw_moves(steps, size, tuning.step_size, tuning.independence, self._rngs[chain])
@@ -172,7 +184,9 @@ class Chains:
             candidates = tuning.whitening(moves.vectors[moves.independent])
             moves.known_log_g[moves.independent] = self._density.values(candidates)
         path, log_g, accepted = np.empty((steps, size)), np.empty(steps), np.empty(steps, bool)
-        self._walk(self._log_density, context, x[chain], self._log_g[chain], moves, path, log_g, accepted)
+        self._walk(
+            self._log_density, context, x[chain], self._log_g[chain], moves, path, log_g, accepted
+        )
         x[chain], self._log_g[chain] = path[-1], log_g[-1]
 
         last = slice(tuning.thin - 1, None, tuning.thin)

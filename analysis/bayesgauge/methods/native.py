@@ -149,7 +149,11 @@ def _c_copy() -> Any:
     return numba.cfunc(signature, cache=True)(_copy)
 
 
-@numba.njit(types.void(types.FunctionType(LOG_DENSITY), _VECTOR, types.float64[:, ::1], _VECTOR), cache=True, nogil=True)
+@numba.njit(
+    types.void(types.FunctionType(LOG_DENSITY), _VECTOR, types.float64[:, ::1], _VECTOR),
+    cache=True,
+    nogil=True,
+)
 def evaluate_each(log_density: Any, context: Any, points: Any, out: Any) -> None:
     for index in range(len(points)):
         out[index] = log_density(points[index], context)

@@ -117,7 +117,12 @@ def pymc_smc(target: Target, **run: int) -> xr.DataTree:
         **run,
     )
     # Each chain's estimate is the last that is not NaN among its stages.
-    stages = [np.hstack(chain.tolist()).astype(float) for chain in tree["sample_stats"]["log_marginal_likelihood"].values.reshape(run["chains"], -1)]
+    stages = [
+        np.hstack(chain.tolist()).astype(float)
+        for chain in tree["sample_stats"]["log_marginal_likelihood"].values.reshape(
+            run["chains"], -1
+        )
+    ]
     estimates = [chain[np.isfinite(chain)][-1] for chain in stages]
     result = _essentials(tree)
     result["fit"] = xr.Dataset({"log_evidence": ("chain", estimates)})

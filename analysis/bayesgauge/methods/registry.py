@@ -27,6 +27,7 @@ class Method:
     name: str
     sample: Callable[[Target, Run], xr.DataTree]
     draws: int = 2500  # for each chain, in a run of ordinary length
+    is_built_in: bool = True
 
     def __call__(self, target: Target, run: Run) -> xr.DataTree:
         with _interrupts_surface():
@@ -91,7 +92,8 @@ def resolve_methods(methods: Any) -> dict[str, Method]:
 def _resolve(method: Any) -> Method:
     if callable(method):
         named = method.func if isinstance(method, partial) else method
-        return Method(getattr(named, "__name__", type(named).__name__), partial(_plain, method))
+        name = getattr(named, "__name__", type(named).__name__)
+        return Method(name, partial(_plain, method), is_built_in=False)
     return METHODS[one_of("method", method, METHODS)]
 
 

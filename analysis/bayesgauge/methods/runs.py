@@ -46,7 +46,9 @@ class Run:
         return tune
 
     def progress(self, name: str, total: int) -> tqdm:
-        return tqdm(total=total, desc=name, unit=" draws", leave=False, disable=not self.progressbar)
+        return tqdm(
+            total=total, desc=name, unit=" draws", leave=False, disable=not self.progressbar
+        )
 
     def tree(
         self,

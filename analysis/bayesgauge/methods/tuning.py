@@ -53,7 +53,9 @@ class Tuning:
     def textbook(cls, scale: Any, proposal: str, center: np.ndarray, to_user: np.ndarray) -> Tuning:
         """A random walk that adds N(0, scale²) to each of ``to_user @ position``, for ever."""
         if one_of("proposal", proposal, _SHARES) == "independence":
-            raise ValueError("scale sets a fixed random walk, so proposal cannot be 'independence'.")
+            raise ValueError(
+                "scale sets a fixed random walk, so proposal cannot be 'independence'."
+            )
         sds = finite_array("scale", scale)
         if sds.shape not in ((), center.shape) or np.any(sds <= 0):
             raise ValueError(f"scale must be 1 or {len(center)} positive numbers; got {scale!r}.")
@@ -132,5 +134,7 @@ def _refit(x: np.ndarray, effective_size: float) -> tuple[np.ndarray, np.ndarray
     covariance = np.atleast_2d(np.cov(x, rowvar=False))
     variances, axes = np.linalg.eigh(covariance + 1e-6 * np.diag(np.diag(covariance)))
     logs = np.log(np.maximum(variances, 1e-300))
-    logs = shrunk(logs.mean(keepdims=True), 2 / size) + shrunk(logs - logs.mean(), size * (size + 1) - 2)
+    logs = shrunk(logs.mean(keepdims=True), 2 / size) + shrunk(
+        logs - logs.mean(), size * (size + 1) - 2
+    )
     return shrunk(x.mean(axis=0), variances.sum()), (axes * np.exp(logs / 2)) @ axes.T

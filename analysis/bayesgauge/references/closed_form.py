@@ -22,7 +22,9 @@ class ClosedFormReference(Reference):
 
     @classmethod
     def of(cls, model: Model, form: ClosedForm) -> ClosedFormReference:
-        heavy = [name for name, index in zip(model.names, form.tail_index, strict=True) if index <= 2]
+        heavy = [
+            name for name, index in zip(model.names, form.tail_index, strict=True) if index <= 2
+        ]
         notes = (f"The posterior variance of {', '.join(heavy)} is infinite.",) if heavy else ()
         return cls(
             mean=form.mean,

@@ -49,7 +49,9 @@ def integrate_logistic(model: LogisticRegression, accuracy: float | None) -> Log
     estimate = best_estimate(run, exact, effort)
 
     fields = IntegratedReference.fields(estimate, run)
-    fields["error"] += EPSILON * float(np.max(np.abs(fields["mean"]) / np.diag(fields["cov"]) ** 0.5))
+    fields["error"] += EPSILON * float(
+        np.max(np.abs(fields["mean"]) / np.diag(fields["cov"]) ** 0.5)
+    )
     return LogisticReference(
         **fields,
         notes=model.notes,
@@ -88,7 +90,9 @@ def _quadrature(integrand: Integrand, margins: Affine, effort: Effort) -> Estima
     apex = integrand.to_parameters.inverse(np.zeros(integrand.size))
     if np.linalg.norm(apex) > 50:
         return hermite
-    polar = apply(polar_rules(apex, margins.matrix), "polar quadrature", budget=effort.quadrature_budget)
+    polar = apply(
+        polar_rules(apex, margins.matrix), "polar quadrature", budget=effort.quadrature_budget
+    )
     return min(filter(None, (hermite, polar)), key=lambda found: found.error, default=None)
 
 

@@ -229,4 +229,9 @@ class Reference(Displayed, ABC):
 
     def _sections(self) -> list[Section]:
         notes = [f"Note: {note}" for note in self.notes]
-        return [*self._model_lines(), self._accuracy_sentence(), posterior_table(self.table), *notes]
+        return [
+            *self._model_lines(),
+            self._accuracy_sentence(),
+            posterior_table(self.table),
+            *notes,
+        ]

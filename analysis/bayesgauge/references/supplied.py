@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import STANDARD_ERRORS_IN_A_BOUND, Reference
 from bayesgauge.references.sample import SmoothMarginal, WeightedSample
+from bayesgauge.references.sobol import REPLICATES, sobol_streams
 from bayesgauge_models.arguments import finite_array, non_negative
 from bayesgauge_models.layout import Layout, Variable
 
@@ -76,6 +78,26 @@ def from_draws(draws: Any, names: Any, error: float) -> Reference:
         method=f"{len(theta):,} supplied draws",
         _draws=sample,
         **_without_a_model(layout),
+    )
+
+
+def from_transform(
+    transform: Callable[[np.ndarray], np.ndarray],
+    mean: dict[str, Any],
+    variance: np.ndarray,
+    tail_index: np.ndarray,
+) -> Reference:
+    """A posterior that is a known map of standard normals, with uncorrelated parameters."""
+    moments = from_moments(mean, None, np.diag(variance), None, 0.0)
+    cube = np.vstack([stream(2**14) for stream in sobol_streams(len(variance), REPLICATES, 0)])
+    theta = transform(special.ndtri(cube))
+    return DrawReference(
+        mean=moments.mean,
+        cov=moments.cov,
+        error=0.0,
+        method="a transform of normal variables",
+        _draws=WeightedSample(theta, np.full(len(theta), 1 / len(theta)), REPLICATES),
+        **_without_a_model(moments._layout) | {"_tail_index": tail_index, "notes": ()},
     )
 
 

@@ -77,4 +77,8 @@ def _cell(column: str, value: Any) -> str:
         return str(value)
     if column in ("r_hat", "log_evidence", "laplace_log_evidence", "loo"):
         return f"{value:.3f}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+    return number(value)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"

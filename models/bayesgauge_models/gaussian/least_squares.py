@@ -21,10 +21,16 @@ def solve_least_squares(
     size = basis.size
     # The penalty is a Gaussian prior; without one, a prior too wide to show stands in.
     sd = penalty**-0.5 if penalty else 1e100
-    ridge = Prior((), basis, "stated" if penalty else "default", np.zeros(size), sd * np.eye(size), None)
+    ridge = Prior(
+        (), basis, "stated" if penalty else "default", np.zeros(size), sd * np.eye(size), None
+    )
     frame = build_frame(ridge, triangle[:-1, :-1], triangle[:-1, -1])
     gradient = frame.data.offset @ frame.data.matrix + frame.prior.offset @ frame.prior.matrix
-    if size > MAX_EXTENDED_WEIGHTS or len(y) * size > _MAX_REFINED_CELLS or frame.draw_rounding > 1e3:
+    if (
+        size > MAX_EXTENDED_WEIGHTS
+        or len(y) * size > _MAX_REFINED_CELLS
+        or frame.draw_rounding > 1e3
+    ):
         return frame.weights(-gradient)
 
     with extended_precision():

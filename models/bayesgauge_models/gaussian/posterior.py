@@ -19,7 +19,7 @@ from bayesgauge_models.frame import EPSILON, Affine
 from bayesgauge_models.gaussian.mixture import Mixture, t_logpdf, t_variance
 from bayesgauge_models.gaussian.noise_grid import NoiseGrid
 from bayesgauge_models.gaussian.reduced import Reduced
-from bayesgauge_models.noise import InverseGamma
+from bayesgauge_models.noise import InverseGamma, shape_and_scale
 from bayesgauge_models.prior import LOG_2PI
 
 # Rounding bounds are first-order estimates. The tests hold this multiple against exact answers.
@@ -96,6 +96,39 @@ class GaussianPosterior:
         normaliser = self._reduced.rows * (LOG_2PI + np.log(ratio * self._reduced.unit))
         return float(-0.5 * (squares / ratio + normaliser))
 
+    def penalised_squares(self) -> float:
+        """The least sum of the data's and the prior's squares, at a noise variance of ``unit``."""
+        return float(sum(self._squares(self._given(np.ones(1))[0][0])))
+
+    def laplace_log_evidence(self) -> float:
+        """Laplace's estimate, over the weights and the log of the noise variance."""
+        reduced = self._reduced
+        if reduced.noise is None:
+            return self.log_evidence
+        shape, scale = shape_and_scale(reduced.noise)
+        log_ratio = np.log(self._ratios[[np.argmax(self._weights)]])
+        # Newton's method on the ridge, along which the weights are at their best.
+        for _ in range(100):
+            ratio = np.exp(log_ratio)
+            [a], [variance] = self._given(ratio)
+            data, prior = self._squares(a)
+            squares = (data + reduced.relative * prior) / (2 * ratio)
+            if isinstance(reduced.noise, InverseGamma):
+                pull = scale / (reduced.unit * ratio)
+                prior_slope, prior_bend = pull - shape, pull
+            else:
+                pull = np.sqrt(reduced.unit * ratio / scale)
+                prior_slope, prior_bend = (1 - pull) / 2, pull / 4
+            slope = squares - (reduced.rows + reduced.relative * reduced.size) / 2 + prior_slope
+            coupling = self._singular * (self._singular * a - self._projection) / ratio
+            bend = squares + prior_bend - (not reduced.relative) * (variance @ coupling**2)
+            if abs(slope) < 1e-9 * np.sqrt(abs(bend)):
+                break
+            log_ratio = log_ratio + np.clip(slope / abs(bend), -1, 1)
+        height = reduced.log_g(self._rotation @ a, ratio) + log_ratio
+        volume = (reduced.size + 1) * LOG_2PI + np.log(variance).sum() - np.log(bend)
+        return float((height + volume / 2)[0])
+
     def leave_one_out(self, fitted: Affine, y: np.ndarray) -> np.ndarray:
         """Return log p(y_i | the other rows) for the rows of ``fitted``, with no refitting."""
         curve = self.projection(fitted)
@@ -139,7 +172,7 @@ class GaussianPosterior:
     def _integrate_conjugate_noise(self) -> None:
         reduced, prior = self._reduced, self._reduced.noise
         assert isinstance(prior, InverseGamma)
-        squares = float(sum(self._squares(self._given(np.ones(1))[0][0])))
+        squares = self.penalised_squares()
         shape, scale = self._noise_index, prior.scale / reduced.unit + squares / 2
         self._noise = InverseGamma(shape, scale * reduced.unit)
         self._ratios, self._df = np.array([scale / shape]), 2 * shape

@@ -1,0 +1,1 @@
+"""Ranking methods by what it costs them to reach the right answer."""

@@ -1,0 +1,135 @@
+"""Running problems x methods x repeats."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from contextlib import ExitStack, closing
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from bayesgauge.benchmarks.isolation import TimeLimited
+from bayesgauge.benchmarks.journal import Journal
+from bayesgauge.benchmarks.problems import resolve_problems
+from bayesgauge.benchmarks.result import Benchmark
+from bayesgauge.benchmarks.scoring import Scored, score
+from bayesgauge.benchmarks.timing import Job, Timed, Timer
+from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.validation import DEFAULT_METHODS
+from bayesgauge.methods.registry import resolve_methods
+from bayesgauge.provenance import versions
+from bayesgauge.references.compute import as_reference
+from bayesgauge.remote import run_tasks
+from bayesgauge_models.arguments import Seed, positive, resolve_seed, whole_number
+from bayesgauge_models.layout import INDEPENDENT_CHAINS
+from bayesgauge_models.limits import require_at_most, require_draws_fit
+
+MAX_RUNS = 10_000
+
+
+def benchmark(
+    problems: Any = None,
+    methods: Any = DEFAULT_METHODS,
+    *,
+    repeats: int = 3,
+    draws: int | None = None,
+    tolerance: float = 0.1,
+    timeout: float | None = None,
+    executor: Executor | None = None,
+    out: str | PathLike[str] | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Benchmark:
+    """Run every method on every problem, and measure what it costs to get the right answer.
+
+    A method that raises, hangs or returns NaN is one marked row, and the rest go on.
+
+    Parameters
+    ----------
+    problems
+        Names from ``benchmark_problems`` (all, by default), or models, or a dict from labels to
+        those or to pairs (model, reference).
+    methods
+        As in ``validate``.
+    draws : int
+        For each of four chains: by default 2,500, or 10,000 for "metropolis" and "laplace".
+    timeout : float
+        Seconds allowed for one run. Runs then take place in a child process.
+    executor : concurrent.futures.Executor
+        Where to run, such as a Dask ``Client.get_executor()``. The draws do not depend on it.
+    out : folder
+        Each finished run is written there at once, and the same call later resumes.
+
+    Examples
+    --------
+    >>> result = bg.benchmark("bounded", repeats=1, random_seed=1, progressbar=False)
+    >>> result.table["verdict"]["bounded"].to_dict()["laplace"]
+    'fail'
+    """
+    chosen, posed = resolve_methods(methods), resolve_problems(problems)
+    repeats = whole_number("repeats", repeats)
+    require_at_most("runs", len(posed) * len(chosen) * repeats, MAX_RUNS, "Ask for fewer repeats.")
+    lengths = {
+        name: whole_number("draws", m.draws if draws is None else draws)
+        for name, m in chosen.items()
+    }
+    require_draws_fit(max(lengths.values()), INDEPENDENT_CHAINS, 1)
+    timeout = None if timeout is None else positive("timeout", timeout)
+    journal = None if out is None else Journal(out)
+    seed = resolve_seed(journal.earlier_seed() if journal and random_seed is None else random_seed)
+    models = {name: problem.model for name, problem in posed.items()}
+    gauges = {
+        name: Gauge(as_reference(problem.reference or problem.model), tolerance)
+        for name, problem in posed.items()
+    }
+
+    def settings(job: Job) -> dict[str, Any]:
+        truth = gauges[job.problem].reference
+        posterior = [*truth.sd.tolist(), *(abs(truth.mean) + truth.sd).tolist()]
+        return {
+            "random_seed": seed,
+            "draws": lengths[job.method],
+            "tolerance": tolerance,
+            "posterior": posterior,
+        }
+
+    # Methods take turns within a repeat, so that a slow spell of the machine falls on them all.
+    jobs = [Job(p, m, repeat) for p in posed for repeat in range(repeats) for m in chosen]
+    done = {job: run for job in jobs if journal and (run := journal.read(job, settings(job)))}
+    waiting = [job for job in jobs if job not in done]
+
+    with ExitStack() as stack:
+        work: Any = Timer(models, chosen, lengths, INDEPENDENT_CHAINS, seed)
+        if timeout is not None:
+            work = stack.enter_context(closing(TimeLimited(work, timeout)))
+        finished = stack.enter_context(closing(run_tasks(work, waiting, executor)))
+        for index, timed in tqdm(
+            finished, "Benchmark", len(waiting), leave=False, disable=not progressbar
+        ):
+            job = waiting[index]
+            if isinstance(timed, Timed):
+                done[job] = score(timed, gauges[job.problem])
+                if journal:
+                    journal.write(job, settings(job), done[job])
+            else:  # The executor failed, not the method, so a resumed benchmark tries again.
+                lost = Timed(failure=f"The executor lost the run. {type(timed).__name__}: {timed}")
+                done[job] = score(lost, gauges[job.problem])
+    return _collect({job: done[job] for job in jobs}, models, tolerance, seed)
+
+
+def _collect(
+    done: dict[Job, Scored], models: dict[str, Any], tolerance: float, seed: int
+) -> Benchmark:
+    index = pd.MultiIndex.from_tuples(done, names=Job._fields)
+    curves = {job: pd.DataFrame(run.curve, dtype=float) for job, run in done.items()}
+    return Benchmark(
+        runs=pd.DataFrame([run.row for run in done.values()], index=index),
+        curves=pd.concat(curves, names=[*Job._fields, "checkpoint"]),
+        draws={tuple(job): run.draws for job, run in done.items() if run.draws is not None},
+        models=models,
+        tolerance=tolerance,
+        random_seed=seed,
+        versions=versions(),
+    )

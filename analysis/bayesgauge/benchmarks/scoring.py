@@ -1,0 +1,88 @@
+"""One run's verdict, and what it cost to get within the tolerance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesgauge.benchmarks.timing import Timed
+from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.functions import Points
+from bayesgauge.draws import read_draws
+
+_CHECKPOINTS = 40
+_MEASURES = (
+    *("worst_error", "seconds_to_tolerance", "evaluations_to_tolerance", "ess_per_second", "ess"),
+    *("r_hat", "divergences", "draws", "seconds", "compile_seconds", "setup_seconds"),
+    *("warmup_seconds", "sampling_seconds", "density_calls", "gradient_calls"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    row: dict[str, Any]
+    curve: dict[str, list[float]]  # seconds, evaluations and worst_error at each checkpoint
+    draws: xr.DataTree | None
+
+
+def score(timed: Timed, gauge: Gauge) -> Scored:
+    row: dict[str, Any] = {"verdict": "timeout" if timed.timed_out else "error"}
+    row |= dict.fromkeys(_MEASURES, np.nan) | {"message": timed.failure}
+    no_curve: dict[str, list[float]] = {"seconds": [], "evaluations": [], "worst_error": []}
+    if timed.draws is None:
+        return Scored(row, no_curve, None)
+    check = gauge.check(timed.draws)
+    attrs = next(iter(timed.draws.children.values()), timed.draws).attrs
+    row |= {name: float(attrs[name]) for name in _MEASURES[-4:] if name in attrs}
+    row |= {"message": check.message, "seconds": timed.seconds, "draws": float(check.draw_count)}
+    if check.diagnostics["mean"].isna().any():
+        return Scored(row, no_curve, timed.draws)
+
+    row |= {
+        "verdict": check.verdict,
+        "worst_error": check.worst_error,
+        "ess_per_second": check.ess / timed.seconds,
+        "ess": check.ess,
+        "r_hat": check.r_hat,
+        "divergences": np.nan if check.divergences is None else float(check.divergences),
+        "compile_seconds": timed.compile_seconds,
+        "setup_seconds": timed.seconds - np.nansum(row["warmup_seconds"]) - row["sampling_seconds"],
+    }
+    shares, errors = _errors_so_far(timed.draws, gauge)
+    # Each draw costs the same. What a method does not report as sampling is paid up front.
+    sampling = attrs.get("sampling_seconds", timed.seconds)
+    calls, warm_up_calls = (
+        row["density_calls"] + row["gradient_calls"],
+        attrs.get("warmup_calls", 0),
+    )
+    seconds = timed.seconds - sampling * (1 - shares)
+    evaluations = warm_up_calls + (calls - warm_up_calls) * shares
+    stays_under = np.logical_and.accumulate(errors[::-1] < gauge.tolerance)[::-1]
+    if stays_under.any():
+        row["seconds_to_tolerance"] = seconds[stays_under][0]
+        row["evaluations_to_tolerance"] = evaluations[stays_under][0]
+    curve = {"seconds": seconds, "evaluations": evaluations, "worst_error": errors}
+    return Scored(row, {name: values.tolist() for name, values in curve.items()}, timed.draws)
+
+
+def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndarray]:
+    """The worst standardised error had the chains been stopped early, at shares of their length."""
+    draws = read_draws(tree, gauge.reference._layout)
+    chains, length, _ = draws.theta.shape
+    steps = np.geomspace(1, length // draws.walkers, _CHECKPOINTS).round().astype(int)
+    stops = np.unique(steps) * draws.walkers
+    points, worst = (
+        Points(draws.theta.reshape(draws.count, -1), gauge.reference),
+        np.zeros(len(stops)),
+    )
+    for functions in gauge.functions:
+        with np.errstate(all="ignore"):
+            totals = (
+                functions.evaluate(points).reshape(chains, length, -1).mean(axis=0).cumsum(axis=0)
+            )
+            errors = np.abs(totals[stops - 1] / stops[:, None] - functions.mean) / functions.sd
+        worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
+    return stops / length, worst

@@ -1,0 +1,196 @@
+"""One function for each command. Each returns the exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from contextlib import ExitStack, redirect_stdout
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import bayesgauge as bg
+from bayesgauge.cli import as_json
+from bayesgauge.cli.models import Source, build_model, from_script, is_script
+from bayesgauge.cli.tables import match_column, read_table
+from bayesgauge.extras import require_extra
+from bayesgauge.storage.atomic import require_writable
+from bayesgauge_models.regression import Regression
+
+NOT_ALL_PASSED = 1
+
+
+def validate(options: Namespace) -> int:
+    _check_outputs(options)
+    # Standard output is for the result, so whatever a user's script prints goes beside it.
+    with redirect_stdout(sys.stderr):
+        model = build_model(options)
+        result = bg.validate(
+            model,
+            _methods(options.methods),
+            max_draws=options.max_draws,
+            random_seed=options.seed,
+            progressbar=sys.stderr.isatty(),
+            **_judging(options, model),
+        )
+    methods = {name: as_json.of_check(check) for name, check in result.items()}
+    facts = {"methods": methods, "seed": result.random_seed, "versions": result.versions}
+    _output(result, as_json.of_reference(result.reference) | facts, options)
+    return _status(options, all(check._passed() for check in result.values()))
+
+
+def reference(options: Namespace) -> int:
+    with redirect_stdout(sys.stderr):
+        result = bg.reference(build_model(options), accuracy=options.accuracy)
+    _output(result, as_json.of_reference(result), options)
+    return 0
+
+
+def check(options: Namespace) -> int:
+    from bayesgauge.cli.saved_draws import read_saved_draws
+
+    with redirect_stdout(sys.stderr):
+        model = build_model(options)
+        truth = bg.reference(model)
+    draws = read_saved_draws(options.draws, truth._layout, options.variables, options.noise_sd)
+    result = bg.check(draws, truth, **_judging(options, model))
+    _output(result, as_json.of_reference(truth) | as_json.of_check(result), options)
+    return _status(options, result._passed())
+
+
+def compare(options: Namespace) -> int:
+    _check_outputs(options)
+    source = Source(options, options.formula or [], options.features or [None])
+    if len(source.feature_sets) > 1 and options.degrees is None:
+        result = bg.compare(source.models())
+    elif (
+        options.formula
+        or options.model in ("logistic", "linear")
+        or (options.degrees is None and source.kind() == "logistic")
+    ):
+        raise ValueError(
+            "There is only one model. Give --features or --formula once for each model, or "
+            "--degrees to compare polynomials."
+        )
+    else:
+        settings = source.settings("polynomial")
+        degrees = _degrees(options.degrees or f"0-{settings.pop('degree', 8)}")
+        if "degree" in settings or len(source.feature_sets) > 1:
+            raise ValueError("--degrees takes one set of --features, and no --degree.")
+        result = bg.select_degree(
+            source.only_feature(), source.table[source.target], degrees, **settings
+        )
+    facts = {
+        "best": result.best,
+        "near_ties": result.near_ties,
+        "models": result.table,
+        "notes": result.notes,
+    }
+    sensitivity = result.sensitivity() if options.sensitivity else None
+    if sensitivity is not None:
+        facts |= {"sensitivity": sensitivity.table, "flips": sensitivity.flips.to_dict("records")}
+    _output(result, facts, options)
+    if sensitivity is not None and not options.json:
+        print(f"\n{sensitivity!r}")
+    return 0
+
+
+def benchmark(options: Namespace) -> int:
+    if options.list:
+        print("\n".join(f"{name:18}{text}" for name, text in bg.benchmark_problems().items()))
+        return 0
+    _check_outputs(options)
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))
+        problems = {name: name for name in options.problems or ()}
+        if options.file is not None:
+            problems[Path(options.file).name] = build_model(options)
+        executor = None
+        if options.scheduler is not None:
+            client = require_extra("distributed", "dask").Client(options.scheduler, timeout=10)
+            executor = stack.enter_context(client).get_executor(pure=False)
+        result = bg.benchmark(
+            problems or None,
+            _methods(options.methods),
+            repeats=options.repeats,
+            draws=options.draws,
+            tolerance=options.tolerance,
+            timeout=options.timeout,
+            executor=executor,
+            out=options.out,
+            random_seed=options.seed,
+            progressbar=sys.stderr.isatty(),
+        )
+    facts = {
+        "table": result.table,
+        "runs": result.runs,
+        "seed": result.random_seed,
+        "versions": result.versions,
+    }
+    _output(result, facts, options)
+    return _status(options, (result.runs["verdict"] == "pass").all())
+
+
+def report(options: Namespace) -> int:
+    _output(bg.load(options.file), {}, options)
+    return 0
+
+
+def explore(options: Namespace) -> int:
+    require_extra("marimo", "explore")
+    page = resources.files("bayesgauge.explorer") / "page.py"
+    command = [sys.executable, "-P", "-m", "marimo", "run", str(page), "--no-sandbox"]
+    command += ["--port", str(options.port)] if options.port else []
+    command += ["--headless"] if options.headless else []
+    os.execve(sys.executable, command, os.environ | {"MARIMO_SKIP_UPDATE_CHECK": "1"})
+
+
+def _methods(names: list[str]) -> dict[str, Any]:
+    return {
+        name.rpartition(":")[2]: from_script(name) if is_script(name) else name for name in names
+    }
+
+
+def _judging(options: Namespace, model: Any) -> dict[str, Any]:
+    at = None
+    if options.at is not None:
+        if options.standardize or not isinstance(model, Regression):
+            raise ValueError("--at needs a built-in regression in the file's own units.")
+        columns = model._coding.columns
+        at = read_table(options.at, next(iter(columns), None), options)
+        at = at.rename(columns=lambda name: match_column(name, columns))
+    return {
+        "tolerance": options.tolerance,
+        "at": at,
+        "probability_tolerance": options.probability_tolerance,
+    }
+
+
+def _degrees(text: str) -> list[int]:
+    degrees: list[int] = []
+    for part in text.split(","):
+        first, _, last = part.partition("-")
+        if not (first.strip().isdigit() and (last or first).strip().isdigit()):
+            raise ValueError(f"--degrees must look like 0-8 or 1,2,5; got {text!r}.")
+        degrees += range(int(first), int(last or first) + 1)[:100]
+    return degrees
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Before the work, so that a mistyped path does not cost a run."""
+    for path in filter(None, (options.html, options.save)):
+        if require_writable(path).resolve() == Path(options.file or "").resolve():
+            raise ValueError(f"{path} is the input file. Write the result somewhere else.")
+
+
+def _output(result: Any, facts: dict[str, Any], options: Namespace) -> None:
+    print(as_json.dumps(facts) if getattr(options, "json", False) else repr(result), flush=True)
+    if getattr(options, "save", None):
+        result.save(options.save)
+    if getattr(options, "html", None):
+        result.to_html(options.html)
+
+
+def _status(options: Namespace, all_passed: bool) -> int:
+    return NOT_ALL_PASSED if options.strict and not all_passed else 0

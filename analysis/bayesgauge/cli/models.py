@@ -1,0 +1,162 @@
+"""From the command line's arguments to models."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
+from bayesgauge.cli.tables import match_column, read_table
+from bayesgauge_models.arguments import listed, one_of
+from bayesgauge_models.limits import require_design_fits
+from bayesgauge_models.tables import columns as cells
+
+# A target with this few whole values is more likely to be classes than a measurement.
+_MOST_CLASSES_MISTAKEN = 5
+_ONLY_FOR = {
+    "logistic": ("link", "positive", "trials"),
+    "linear": ("noise_var",),
+    "polynomial": ("noise_var", "degree"),
+}
+
+
+def build_model(options: Namespace) -> Any:
+    if is_script(options.file):
+        return from_script(options.file)
+    source = Source(options, [options.formula] if options.formula else [], [options.features])
+    [model] = source.models().values()
+    return model
+
+
+def is_script(text: str) -> bool:
+    return text.rpartition(":")[0].endswith(".py")
+
+
+def from_script(text: str) -> Any:
+    """Run the user's script, as Python would, and return one thing that it defines."""
+    path, _, name = text.rpartition(":")
+    if not Path(path).is_file():
+        raise ValueError(f"There is no file {path}.")
+    sys.path.append(str(Path(path).resolve().parent))
+    defined = runpy.run_path(path)
+    return defined[one_of(f"name in {path}", name, [key for key in defined if key[0] != "_"])]
+
+
+class Source:
+    """The complete rows of a file, on which one model or several are built."""
+
+    def __init__(self, options: Namespace, formulas: list[str], feature_sets: list[Any]) -> None:
+        self._options, self._formulas = options, formulas
+        target = options.target
+        if formulas:
+            from bayesgauge_models.tables.formulas import parse
+
+            if target or any(feature_sets) or options.no_intercept:
+                raise ValueError(
+                    "--formula takes the place of --target, --features and --no-intercept."
+                )
+            parsed = [parse(formula) for formula in formulas]
+            target, feature_sets = parsed[0].target, [each.features for each in parsed]
+        if target is None:
+            raise ValueError("Name the column to predict with --target, or give --formula.")
+        table = cells.as_frame(options.file, read_table(options.file, target, options))
+        columns = list(table.columns)
+        self.target = one_of("column", match_column(target, columns), columns)
+        self._trials = options.trials and match_column(options.trials, columns)
+        outcomes = [self.target, *filter(None, [self._trials])]
+        others = [column for column in columns if column not in outcomes]
+        self.feature_sets = [
+            others if names is None else [match_column(name, columns) for name in names]
+            for names in feature_sets
+        ]
+        features = list(dict.fromkeys(name for names in self.feature_sets for name in names))
+        require_design_fits(len(table), len(features))
+        self.table = cells.complete_rows(cells.select(table, dict.fromkeys(outcomes + features)))
+        if None in feature_sets:
+            _warn_of_row_numbers(table[others])
+        if options.standardize:
+            self.table = self.table.assign(
+                **{name: _standardised(self.table[name]) for name in features}
+            )
+
+    def models(self) -> dict[str, Any]:
+        kind = self.kind()
+        family = {"logistic": LogisticRegression, "linear": LinearRegression}.get(
+            kind, PolynomialRegression
+        )
+        settings = self.settings(kind)
+        if self._formulas:
+            return {
+                text: family.from_formula(text, self.table, **settings) for text in self._formulas
+            }
+        if kind == "polynomial":
+            if "degree" not in settings:
+                raise ValueError("A polynomial needs --degree.")
+            self.only_feature()
+        return {
+            ",".join(names) or "intercept only": family.from_frame(
+                self.table, self.target, names, **settings
+            )
+            for names in self.feature_sets
+        }
+
+    def only_feature(self) -> pd.Series:
+        for names in self.feature_sets:
+            if len(names) != 1:
+                raise ValueError(
+                    f"A polynomial has one feature. Choose among {listed(names)} with --features."
+                )
+        return self.table[self.feature_sets[0][0]]
+
+    def kind(self) -> str:
+        options, target = self._options, self.table[self.target]
+        if options.model:
+            return str(options.model)
+        if options.degree is not None:
+            return "polynomial"
+        if options.noise_var is not None:
+            return "linear"
+        if any(getattr(options, name) for name in _ONLY_FOR["logistic"]) or cells.is_category(
+            target
+        ):
+            return "logistic"
+        values = np.unique(cells.numbers(target))
+        few_and_whole = len(values) <= _MOST_CLASSES_MISTAKEN and not np.any(values % 1)
+        return "logistic" if len(values) <= 2 or few_and_whole else "linear"
+
+    def settings(self, kind: str) -> dict[str, Any]:
+        given = vars(self._options) | {"trials": self._trials}
+        for name in dict.fromkeys(name for names in _ONLY_FOR.values() for name in names):
+            if given[name] is not None and name not in _ONLY_FOR[kind]:
+                raise ValueError(f"--{name.replace('_', '-')} does not apply to a {kind} model.")
+        names = ("prior_var", "prior_scale", *_ONLY_FOR[kind])
+        settings = {name: given[name] for name in names if given[name] is not None}
+        if given["no_intercept"]:
+            if kind == "polynomial":
+                raise ValueError("--no-intercept does not apply to a polynomial model.")
+            settings["intercept"] = False
+        return settings
+
+
+def _standardised(column: pd.Series) -> Any:
+    if cells.is_category(column):
+        return column
+    values = cells.numbers(column)
+    return (values - values.mean()) / values.std() if np.ptp(values) else values
+
+
+def _warn_of_row_numbers(table: pd.DataFrame) -> None:
+    for name, column in table.items():
+        if len(column) >= 10 and column.dtype.kind in "iuf" and (column.diff()[1:] == 1).all():
+            warnings.warn(
+                f"Column {name!r} counts up by one, like an identifier, and is being used as a "
+                "feature. To leave it out, name the others with --features.",
+                stacklevel=1,
+            )

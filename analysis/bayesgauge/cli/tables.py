@@ -1,0 +1,156 @@
+"""Reading a table from a file as people save it. Rows are labelled as an editor numbers them."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import warnings
+import zipfile
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesgauge_models.examples import example_data
+from bayesgauge_models.limits import MAX_FILE_BYTES, MAX_ROWS, require_at_most
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED_FOR_HEADER = 50
+# pandas would also take "None" for missing, but that is a common level of a category.
+_MISSING = [
+    "",
+    *(
+        f(word)
+        for word in ("NA", "N/A", "#N/A", "NaN", "NULL")
+        for f in (str, str.lower, str.upper)
+    ),
+]
+
+
+def read_table(source: str, known_column: str | None, options: Namespace) -> pd.DataFrame:
+    """The header is the first row that has ``known_column``, so titles above it are passed over."""
+    if source.startswith("example:"):
+        table = example_data(source.removeprefix("example:"))
+        return table.set_axis(table.index + 2)
+    path = Path(source)
+    if not path.is_file():
+        raise ValueError(f"There is no file {source}.")
+    require_at_most("bytes", path.stat().st_size, MAX_FILE_BYTES, "Use a sample of the rows.")
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        table = _read_parquet(path)
+    elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        table = _read_excel(path, known_column, options.sheet)
+    else:
+        table = _read_text(path, known_column, options)
+    table = table.rename(columns=_name).dropna(how="all")
+    unnamed = table.columns == ""
+    if table.loc[:, unnamed].notna().any(axis=None):
+        warnings.warn("A column with no name in the header was left out.", stacklevel=1)
+    if table.empty:
+        raise ValueError(f"{source} has no rows of data.")
+    return table.loc[:, ~unnamed]
+
+
+def match_column(name: str, columns: Sequence[str]) -> str:
+    """Return the column of that name, in whatever letter case, if there is just one."""
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.DataFrame:
+    try:
+        with path.open(encoding=options.encoding, newline="") as stream:
+            lines = list(itertools.islice(stream, _LINES_SEARCHED_FOR_HEADER))
+        splits = {
+            mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
+            for mark in _SEPARATORS
+        }
+        separator, row = _find_header(splits, known_column, path)
+        header = splits[separator][row]
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            table = pd.read_csv(
+                path,
+                sep=separator,
+                encoding=options.encoding,
+                decimal=options.decimal,
+                thousands=options.thousands,
+                skiprows=row + 1,
+                nrows=MAX_ROWS + 1,
+                names=range(len(header)),
+                index_col=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=_MISSING,
+                float_precision="round_trip",
+                low_memory=False,
+            )
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {options.encoding.removesuffix('-sig')} text. Name its encoding with "
+            "--encoding: cp1252 and utf-16 are usual for files from Windows."
+        ) from None
+    except LookupError as error:
+        raise ValueError(f"--encoding: {error}") from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+        raise ValueError(
+            f"{path} has rows that do not match its header. Look for "
+            f"a stray separator or quote, or decimal commas without quotes. ({str(error).strip()})"
+        ) from None
+    return table.set_axis(header, axis="columns").set_axis(table.index + row + 2)
+
+
+def _read_excel(path: Path, known_column: str | None, sheet: Any) -> pd.DataFrame:
+    try:
+        cells = pd.read_excel(path, sheet, header=None, keep_default_na=False, na_values=_MISSING)
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise ValueError(f"{path} cannot be read as an Excel file: {error}") from None
+    top = cells[:_LINES_SEARCHED_FOR_HEADER].to_numpy().tolist()
+    _, row = _find_header({"": top}, known_column, path)
+    table = cells[row + 1 :].infer_objects()
+    return table.set_axis(top[row], axis="columns").set_axis(table.index + 1)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        rows = parquet.read_metadata(path).num_rows
+    except ArrowException as error:
+        raise ValueError(f"{path} cannot be read as a Parquet file: {error}") from None
+    require_at_most("rows", rows, MAX_ROWS, "Use a sample of the rows.")
+    return pd.read_parquet(path).set_axis(pd.RangeIndex(1, rows + 1))
+
+
+def _find_header(
+    splits: dict[str, list[list[Any]]], known: str | None, path: Path
+) -> tuple[str, int]:
+    """Return the separator and the row. ``splits`` holds the top rows as each separator cuts them."""
+    candidates = []
+    for separator, rows in splits.items():
+        for row, cells in enumerate(rows):
+            if names := [name.casefold() for name in map(_name, cells) if name]:
+                is_known = known is not None and known.casefold() in names
+                # Failing the known column, the first row with several cells names the others.
+                candidates.append(
+                    (
+                        is_known and len(names) > 1,
+                        is_known,
+                        len(names) > 1,
+                        -row,
+                        len(names),
+                        separator,
+                    )
+                )
+    if not candidates:
+        raise ValueError(f"{path} is empty.")
+    *_, minus_row, _, separator = max(candidates)
+    return separator, -minus_row
+
+
+def _name(cell: Any) -> str:
+    return "" if pd.isna(cell) else str(cell).strip()

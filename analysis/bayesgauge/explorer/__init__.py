@@ -1,0 +1,1 @@
+"""An interactive page on logistic regression with two weights."""

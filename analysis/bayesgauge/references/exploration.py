@@ -1,0 +1,146 @@
+"""Searching an unknown density for its peaks, and for tails that fall too slowly."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+import pymc as pm
+from scipy import optimize, special
+
+from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
+from bayesgauge.methods.density import Density
+from bayesgauge.methods.graph import NUMPY_MODE
+from bayesgauge.methods.laplace import has_proper_prior
+from bayesgauge.methods.peak import Peak, find_peak
+
+_STARTS = 128
+_MAX_PEAKS = 24
+# A peak counts if its mass times its squared distance could move a variance by this much.
+_NEGLIGIBLE = 1e-10
+_ADVICE = (
+    "Give every parameter a proper prior and use the non-centred form of hierarchical models, "
+    "or supply a reference with Reference.from_draws."
+)
+
+
+def find_peaks(density: Density) -> list[Peak]:
+    """Return the peaks that matter, heaviest first, from climbs that start far apart."""
+    rng = np.random.default_rng(0)
+    peaks: list[Peak] = []
+    failures: list[tuple[float, str]] = []
+
+    def climb_from(starts: np.ndarray) -> None:
+        for start in starts[np.isfinite(density.values(starts))]:
+            top = _rough_climb(density, start)
+            if any(_is_at(peak, top) for peak in peaks):
+                continue
+            height = density.value(top)
+            if len(failures) >= 10 and height < max(failures)[0]:
+                continue
+            try:
+                found = find_peak(density.derivatives, density.value, top)
+            except ConvergenceError as error:
+                failures.append((height, str(error)))
+                continue
+            if not any(_is_at(peak, found.gaussian.offset) for peak in peaks):
+                peaks.append(found)
+
+    widths = np.geomspace(0.3, 100, _STARTS // 2)[:, None]
+    scattered = density.start + widths * rng.standard_normal((len(widths), density.size))
+    climb_from(np.vstack([density.start, _prior_positions(density), scattered]))
+    if not peaks:
+        cause = max(failures)[1] if failures else "The log density is nowhere finite."
+        raise UnreliableReferenceError(f"The posterior has no proper peak. {cause} {_ADVICE}")
+    best = max(peaks, key=lambda peak: peak.log_evidence)
+    # Look again at the scale of the peak itself, and at its mirror images.
+    nearby = best.gaussian(10 * widths * rng.standard_normal((len(widths), density.size)))
+    mirrors = np.vstack([-np.ones(density.size), 1 - 2 * np.eye(density.size)])
+    climb_from(np.vstack([nearby, best.gaussian.offset * mirrors]))
+
+    best = max(peaks, key=lambda peak: peak.log_evidence)
+    if failures and max(failures)[0] > best.height - 20:
+        raise UnreliableReferenceError(
+            f"The density is high in a region with no proper peak. {max(failures)[1]} {_ADVICE}"
+        )
+    peaks = sorted((p for p in peaks if _matters(p, best)), key=lambda peak: -peak.log_evidence)
+    if len(peaks) > _MAX_PEAKS:
+        raise UnreliableReferenceError(
+            f"The posterior has {len(peaks)} peaks or more, too many to be sure of finding all. "
+            "Remove its symmetries, for example by ordering a mixture's components."
+        )
+    return peaks
+
+
+def tail_indices(density: Density, peak: Peak) -> np.ndarray:
+    """Follow rays out from a peak, and return the power at which each parameter's tail falls.
+
+    Raises if the mass along some ray does not fall at all.
+    """
+    mode, root = peak.gaussian.offset, peak.gaussian.matrix
+    covariance = root @ root.T
+    sds = np.sqrt(np.diag(covariance))
+    directions = np.vstack([np.diag(sds), (covariance / sds).T, root.T])
+    distances = 2.0 ** np.arange(1, 40, 0.5)
+    center = density.to_parameters(mode)
+    indices = np.full(density.layout.size, np.inf)
+    for direction in np.vstack([directions, -directions]):
+        positions = mode + distances[:, None] * direction
+        with np.errstate(all="ignore"):
+            # The mass in each doubling of the distance, and the size of each parameter there.
+            log_mass = density.values(positions) + np.log(distances)
+            log_size = np.log(np.abs(density.to_parameters(positions) - center))
+        # Far out, exp overflows or underflows, and what the density says there means nothing.
+        usable = np.isfinite(log_mass) & (np.nan_to_num(log_size, nan=np.inf) < 100).all(axis=1)
+        if not usable[:6].all():
+            continue
+        last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
+        fall = log_mass[last - 2] - log_mass[last]
+        if fall < 0.01:
+            moving = density.textbook_names[int(np.argmax(np.abs(direction) / sds))]
+            raise UnreliableReferenceError(
+                f"The density does not fall off along {moving}, so the posterior is improper. "
+                f"{_ADVICE}"
+            )
+        with np.errstate(invalid="ignore"):
+            growth = log_size[last] - log_size[last - 2]
+        grows = (growth > 0.1) & np.isfinite(growth)
+        indices[grows] = np.minimum(indices[grows], fall / growth[grows])
+    return indices
+
+
+def _prior_positions(density: Density) -> np.ndarray:
+    if not has_proper_prior(density):
+        return np.empty((0, density.size))
+    try:
+        drawn = pm.draw(density.model.free_RVs, _STARTS, random_seed=0, mode=NUMPY_MODE)
+    except NotImplementedError:  # a custom distribution with a density but no generator
+        return np.empty((0, density.size))
+    positions = density.unconstrain(np.hstack([np.reshape(each, (_STARTS, -1)) for each in drawn]))
+    return positions[np.isfinite(positions).all(axis=1)]
+
+
+def _rough_climb(density: Density, start: np.ndarray) -> np.ndarray:
+    """BFGS on the compiled gradient is far cheaper than Newton's method, far from a peak."""
+
+    def descent(position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density.value_and_gradient(position)
+        if not np.isfinite(value + gradient.sum()):
+            return np.inf, np.zeros(density.size)
+        return -value, -gradient
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return optimize.minimize(
+            descent, start, jac=True, method="BFGS", options={"maxiter": 300}
+        ).x
+
+
+def _is_at(peak: Peak, position: np.ndarray) -> bool:
+    return bool(np.linalg.norm(peak.gaussian.inverse(position)) < 0.3)
+
+
+def _matters(peak: Peak, best: Peak) -> bool:
+    distance = np.linalg.norm(best.gaussian.inverse(peak.gaussian.offset))
+    share = special.expit(peak.log_evidence - best.log_evidence)
+    return bool(share * (1 + distance**2) > _NEGLIGIBLE)

@@ -1,0 +1,111 @@
+"""What the plots share: their inputs, colours and treatment of users' text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.text import Text
+
+from bayesgauge.checks.result import Check
+from bayesgauge.checks.validation import Validation
+from bayesgauge.draws import read_draws
+from bayesgauge.references.compute import as_reference
+from bayesgauge.references.reference import Reference
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999")
+_LONGEST_LABEL = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A reference, and each method's draws as (draws, parameters)."""
+
+    reference: Reference
+    draws: dict[str, np.ndarray]
+    fits: dict[str, Any]  # the group "fit" of the methods that have a Gaussian there
+
+    @classmethod
+    def of(cls, source: Any, draws: Any = None) -> Subject:
+        """``source`` is a model, reference, check or validation; ``draws`` may be a dict."""
+        if isinstance(source, Validation | Check):
+            reference = source.reference
+            trees = {name: check.draws for name, check in checks_of(source).items()}
+        else:
+            reference, trees = as_reference(source), {}
+        if draws is not None:
+            trees = draws if type(draws) is dict else {"draws": draws}
+        flat, fits = {}, {}
+        for name, tree in trees.items():
+            if tree is not None:
+                read = read_draws(tree, reference._layout)
+                theta = read.theta.reshape(read.count, -1)
+                if np.isfinite(theta).all():
+                    flat[name] = theta
+                if "covariance" in read.tree.children.get("fit", ()):
+                    fits[name] = read.tree["fit"]
+        return cls(reference, flat, fits)
+
+
+def checks_of(result: Validation | Check) -> Mapping[str, Check]:
+    return {"draws": result} if isinstance(result, Check) else result
+
+
+def colours(names: Any) -> dict[str, str]:
+    """Our three methods keep their colours in every plot."""
+    ours = ["nuts", "metropolis", "laplace"]
+    order = (
+        ours + [name for name in names if name not in ours]
+        if set(ours) & set(names)
+        else list(names)
+    )
+    return {name: _COLOURS[order.index(name) % len(_COLOURS)] for name in names}
+
+
+def spaced(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)]
+
+
+def axes(ax: Any, size: tuple[float, float] = (6.4, 4.4)) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+    return ax
+
+
+def plain(text: Any) -> str:
+    """Keep matplotlib from reading dollar signs as mathematics, or a leading _ as "hide"."""
+    text = str(text)
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def finish(ax: Any, legend: bool = True, **labels: str) -> Any:
+    ax.set(**labels)
+    ax.spines[["top", "right"]].set_visible(False)
+    if legend and ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", framealpha=0.85)
+    for text in ax.findobj(Text):
+        if others := {_font_with(char) for char in text.get_text() if not char.isascii()} - {None}:
+            text.set_fontfamily([*rcParams["font.family"], *sorted(map(str, others))])
+    return ax
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    """An installed font for a character that the default font lacks."""
+
+    def has_it(path: str) -> bool:
+        return bool(font_manager.get_font(path).get_char_index(ord(character)))
+
+    if has_it(font_manager.findfont(font_manager.FontProperties())):
+        return None
+    fonts = (font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name)
+    return next((font.name for font in fonts if font.weight == 400 and has_it(font.fname)), None)

@@ -1,0 +1,181 @@
+"""The true posterior, with each method's answer drawn over it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from bayesgauge.references.reference import Reference
+from bayesgauge.reports.canvas import Subject, axes, colours, finish, plain, spaced
+from bayesgauge_models.arguments import one_of, whole_number
+from bayesgauge_models.base import Model
+from bayesgauge_models.limits import MAX_GRID_SIDE, require_at_most
+
+MAX_MARGINALS = 12
+_CONTOUR_MASSES = (0.99, 0.9, 0.5)
+_LOG_DENSITY_SHOWN = 12.0
+
+
+def posterior(
+    source: Any, draws: Any = None, *, names: Any = None, grid: int = 200, ax: Any = None
+) -> Any:
+    """Draw log g as a heat map, with true contours, the mode, the mean and any draws.
+
+    ``source`` is a model, reference, check or validation. Laplace draws bring their 90% ellipse.
+    With more than two parameters, the map is the marginal of the two in ``names``. The ``grid``
+    x ``grid`` points follow the posterior, however wide it is.
+
+    >>> model = bg.LogisticRegression([1, 2, 3, 4], [0, 1, 0, 1])
+    >>> ax = bg.plots.posterior(model, bg.laplace(model, random_seed=1))
+    """
+    require_at_most(
+        "grid points a side", whole_number("grid", grid, 10), MAX_GRID_SIDE, "Use fewer."
+    )
+    subject = Subject.of(source, draws)
+    reference = subject.reference
+    chosen = reference.names[:2] if names is None else list(names)
+    if len(set(chosen)) != 2:
+        raise ValueError(f"A heat map needs two parameters; got {chosen}. Use plots.marginals.")
+    pair = [reference.names.index(one_of("parameter", name, reference.names)) for name in chosen]
+    x, y, log_density, is_joint = _surface(reference, pair, grid)
+
+    ax, peak = axes(ax), log_density.max()
+    floor = peak - _LOG_DENSITY_SHOWN
+    shown = np.maximum(log_density, floor)
+    mesh = ax.pcolormesh(
+        x, y, shown, cmap="Greys", vmin=floor, vmax=peak + 7, shading="gouraud", rasterized=True
+    )
+    bar = ax.figure.colorbar(
+        mesh, ax=ax, label="log g" if is_joint else "log marginal density + constant"
+    )
+    bar.ax.set_ylim(floor, peak)
+    ordered = np.sort(log_density.ravel())[::-1]
+    mass = np.cumsum(np.exp(ordered - peak))
+    levels = np.unique(ordered[np.searchsorted(mass / mass[-1], _CONTOUR_MASSES)])
+    ax.contour(x, y, shown, levels, colors="black", linewidths=0.8, linestyles="solid")
+    ax.plot([], [], color="black", linewidth=0.8, label="true 50, 90, 99%")
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+
+    for name, colour in colours(subject.draws).items():
+        points = spaced(subject.draws[name], 250)[:, pair]
+        ax.scatter(*points.T, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
+        fit = subject.fits.get(name)
+        if fit is not None and set(chosen) <= set(fit["parameter"].values):
+            ax.plot(*_ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
+    marker = {"linestyle": "", "markeredgecolor": "black", "markersize": 9}
+    if is_joint:
+        mode = _mode(reference, x, y, log_density, pair)
+        ax.plot(*mode, marker="^", color="white", label="mode", **marker)
+    ax.plot(*reference.mean[pair], marker="o", color="gold", label="mean", **marker)
+    ax.set(**limits)
+    return finish(ax, xlabel=plain(chosen[0]), ylabel=plain(chosen[1]))
+
+
+def _surface(reference: Reference, pair: list[int], grid: int) -> tuple[Any, Any, np.ndarray, bool]:
+    sample = reference._sample
+    if sample is None:
+        raise ValueError("A reference made of moments has no density to draw.")
+    x, y = sample.theta[:, pair].T
+    # A thin diagonal ridge would fall between the nodes of a square grid, so the grid leans.
+    cov = np.cov(x, y, aweights=sample.weights)
+    slope = cov[0, 1] / cov[0, 0] if cov[0, 1] ** 2 > 0.95 * cov[0, 0] * cov[1, 1] else 0.0
+    edges = []
+    for values in (x, y - slope * x):
+        low, high = np.quantile(
+            values, [5e-4, 1 - 5e-4], weights=sample.weights, method="inverted_cdf"
+        )
+        edges.append((low - 0.15 * (high - low), high + 0.1 * (high - low)))
+    is_joint = len(reference.names) == 2 and isinstance(reference.model, Model)
+    if is_joint:
+        across, up = np.meshgrid(*(np.linspace(*ends, grid) for ends in edges), indexing="ij")
+        points = np.stack([across, up + slope * across], axis=-1)
+        log_density = reference.model.log_joint(points[..., np.argsort(pair)])
+    else:
+        counts, *bins = np.histogram2d(
+            x, y - slope * x, min(grid, 100), edges, weights=sample.weights
+        )
+        across, up = np.meshgrid(*((side[1:] + side[:-1]) / 2 for side in bins), indexing="ij")
+        log_density = np.log(ndimage.gaussian_filter(counts, 1.5) + 1e-300)
+    return across, up + slope * across, log_density, is_joint
+
+
+def _mode(reference: Reference, x: Any, y: Any, log_density: np.ndarray, pair: list[int]) -> Any:
+    model = reference.model
+    if hasattr(model, "_peak"):
+        return model._frame.weights(model._peak[0])[pair]
+    if "noise_var" not in reference.names:
+        return reference.mean[pair]
+    return x.flat[log_density.argmax()], y.flat[log_density.argmax()]
+
+
+def _ellipse(fit: Any, names: list[str]) -> np.ndarray:
+    covariance = fit["covariance"].sel(parameter=names, parameter_bis=names).values
+    sd = np.sqrt(np.diag(covariance))
+    phase = np.arccos(np.clip(covariance[0, 1] / sd.prod(), -1, 1))
+    turn = np.linspace(0, 2 * np.pi, 200)
+    outline = np.sqrt(-2 * np.log(0.1)) * sd[:, None] * np.cos([turn, turn + phase])
+    return fit["mode"].sel(parameter=names).values[:, None] + outline
+
+
+def marginals(source: Any, draws: Any = None, *, names: Any = None, ax: Any = None) -> Any:
+    """Draw each true marginal density over a histogram of each method's draws.
+
+    By default it shows up to 12 parameters, those whose means are furthest off. ``ax`` is one
+    axes for each of them; the result is an array of axes.
+
+    >>> coin = bg.BetaBinomial(1, 12)
+    >>> [ax] = bg.plots.marginals(coin, bg.laplace(coin, random_seed=1))
+    """
+    subject = Subject.of(source, draws)
+    reference = subject.reference
+    if names is None:
+        names = furthest_off(subject, MAX_MARGINALS if ax is None else np.size(ax))
+    names = [
+        one_of("parameter", n, reference.names)
+        for n in ([names] if isinstance(names, str) else names)
+    ]
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = panels(pyplot.figure(layout="constrained"), len(names))
+    each = np.ravel(ax)
+    if len(each) < len(names):
+        raise ValueError(f"ax holds {len(each)} axes, but {len(names)} parameters are to be drawn.")
+    for name, panel in zip(names, each, strict=False):
+        index, marginal = reference.names.index(name), reference.marginal(name)
+        ends = [marginal.ppf(np.array([0.001, 0.998]))]
+        ends += [np.quantile(theta[:, index], [0.005, 0.995]) for theta in subject.draws.values()]
+        width = np.ptp(ends[0])
+        low, high = np.clip([np.min(ends), np.max(ends)], ends[0][0] - width, ends[0][1] + width)
+        for method, colour in colours(subject.draws).items():
+            values = subject.draws[method][:, index]
+            counts, edges = np.histogram(values, 45, (low, high))
+            density = counts / len(values) / np.diff(edges)
+            panel.stairs(density, edges, color=colour, linewidth=1.3, label=plain(method))
+        x = np.linspace(low, high, 300)
+        panel.plot(x, marginal.pdf(x), color="black", linewidth=1.3, label="truth")
+        panel.set_yticks([])
+        panel.locator_params(axis="x", nbins=4)
+        finish(panel, legend=panel is each[0], xlabel=plain(name))
+    return each
+
+
+def furthest_off(subject: Subject, most: int) -> list[str]:
+    reference = subject.reference
+    with np.errstate(all="ignore"):
+        errors = [
+            np.abs(t.mean(axis=0) - reference.mean) / reference.sd for t in subject.draws.values()
+        ]
+    worst = np.nan_to_num(np.max([np.zeros(len(reference.mean)), *errors], axis=0))
+    order = [i for i in np.argsort(-worst, kind="stable") if reference.sd[i] > 0]
+    return [reference.names[index] for index in sorted(order[:most])]
+
+
+def panels(figure: Any, count: int) -> np.ndarray:
+    """Size a figure for ``count`` small axes, and return them."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    figure.set_size_inches(max(3.2 * columns, 5), 2.5 * rows + 0.3)
+    return np.array([figure.add_subplot(rows, columns, index + 1) for index in range(count)])

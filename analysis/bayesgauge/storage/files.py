@@ -1,0 +1,160 @@
+"""Saving and loading validations, comparisons and benchmarks. docs/files.md has the format."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from bayesgauge.benchmarks.result import Benchmark
+from bayesgauge.checks.result import Check
+from bayesgauge.checks.validation import Validation
+from bayesgauge.comparison.compare import Comparison
+from bayesgauge.references.reference import Reference
+from bayesgauge.storage import netcdf
+from bayesgauge.storage.models import restore_model, store_model
+from bayesgauge.storage.netcdf import Groups, from_table, from_tree, group_name, to_table
+from bayesgauge.storage.references import restore_reference, store_reference
+
+_CHECK_FACTS = (
+    *("verdict", "message", "tolerance", "bias_detected", "divergences", "draw_count"),
+    *("draws_needed", "prediction_verdict", "prediction_message", "log_evidence"),
+    "evidence_verdict",
+)
+_CHECK_TABLES = ("table", "diagnostics", "prediction_table")
+
+
+def save(result: Any, path: str | PathLike[str]) -> None:
+    if isinstance(result, Validation):
+        netcdf.write(path, "validation", *_store_validation(result))
+    elif isinstance(result, Comparison):
+        netcdf.write(path, "comparison", *_store_comparison(result))
+    else:
+        netcdf.write(path, "benchmark", *_store_benchmark(result))
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a ``Validation``, ``Comparison`` or ``Benchmark`` that ``save`` wrote.
+
+    Nothing is sampled, and nothing in the file is run.
+
+    >>> bg.validate(bg.BetaBinomial(6, 9), "laplace", progressbar=False).save("coin.nc")
+    >>> bg.load("coin.nc")["laplace"].draws.posterior["p"].dims
+    ('chain', 'draw')
+    """
+    kind, facts, tree = netcdf.read(path)
+    readers = {"validation": _validation, "comparison": _comparison, "benchmark": _benchmark}
+    try:
+        return readers[kind](facts, tree)
+    except KeyError as missing:
+        raise ValueError(
+            f"{path} is damaged, or is not a whole result: it lacks {missing}."
+        ) from None
+
+
+def _store_validation(result: Validation) -> tuple[dict[str, Any], Groups]:
+    model, groups = store_model(result.model, "")
+    reference, groups["reference"] = store_reference(result.reference)
+    groups["verdicts"] = from_table(result.table.astype({"divergences": float}))
+    methods = {}
+    for name, check in result.items():
+        prefix = f"methods/{group_name(name)}"
+        methods[name] = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, "notes")}
+        for table in _CHECK_TABLES:
+            if (values := getattr(check, table)) is not None and len(values):
+                groups[f"checks/{group_name(name)}/{table}"] = from_table(values)
+        if check.draws is not None:
+            groups |= from_tree(prefix, check.draws)
+    facts = {
+        "model": model,
+        "reference": reference,
+        "methods": methods,
+        "seconds": result._seconds,
+        "reference_seconds": result._reference_seconds,
+        "random_seed": result.random_seed,
+        "versions": result.versions,
+    }
+    return facts, groups
+
+
+def _validation(facts: dict[str, Any], tree: Any) -> Validation:
+    model = restore_model(facts["model"], tree)
+    reference = restore_reference(facts["reference"], tree["reference"], model)
+    checks = {name: _check(name, own, tree, reference) for name, own in facts["methods"].items()}
+    return Validation(
+        model,
+        reference,
+        checks,
+        facts["seconds"],
+        facts["reference_seconds"],
+        facts["random_seed"],
+        facts["versions"],
+    )
+
+
+def _check(name: str, facts: dict[str, Any], tree: Any, reference: Reference) -> Check:
+    found = {fact: facts[fact] for fact in _CHECK_FACTS}
+    if facts["verdict"] != "error":
+        found["draws"] = netcdf.detached(tree[f"methods/{group_name(name)}"])
+        stored = tree[f"checks/{group_name(name)}"].children
+        found |= {table: to_table(stored[table]) for table in _CHECK_TABLES if table in stored}
+    return Check(reference=reference, notes=tuple(facts["notes"]), **found)
+
+
+def _store_comparison(result: Comparison) -> tuple[dict[str, Any], Groups]:
+    models, groups = [], {"table": from_table(result.table.rename(index=str))}
+    for position, (name, model) in enumerate(result.models.items()):
+        facts, own = store_model(model, f"models/{position}")
+        models.append([name, facts])
+        groups |= own
+    return {"models": models, "notes": result.notes, "versions": result.versions}, groups
+
+
+def _comparison(facts: dict[str, Any], tree: Any) -> Comparison:
+    models = {
+        tuple(name) if isinstance(name, list) else name: restore_model(
+            own, tree[f"models/{position}"]
+        )
+        for position, (name, own) in enumerate(facts["models"])
+    }
+    table = to_table(tree["table"])
+    table.index = pd.Index(list(models), name=table.index.name, tupleize_cols=False)
+    return Comparison(table, models, tuple(facts["notes"]), facts["versions"])
+
+
+def _store_benchmark(result: Benchmark) -> tuple[dict[str, Any], Groups]:
+    groups = {"runs": from_table(result.runs), "curves": from_table(result.curves)}
+    models = {}
+    for name, model in result.models.items():
+        models[name], own = store_model(model, f"problems/{group_name(name)}")
+        groups |= own
+    for key, draws in result.draws.items():
+        groups |= from_tree(_draws_path(key), draws)
+    facts = {
+        "models": models,
+        "draws": list(result.draws),
+        "tolerance": result.tolerance,
+        "random_seed": result.random_seed,
+        "versions": result.versions,
+    }
+    return facts, groups
+
+
+def _benchmark(facts: dict[str, Any], tree: Any) -> Benchmark:
+    return Benchmark(
+        runs=to_table(tree["runs"]),
+        curves=to_table(tree["curves"]),
+        draws={tuple(key): netcdf.detached(tree[_draws_path(key)]) for key in facts["draws"]},
+        models={
+            name: restore_model(own, tree[f"problems/{group_name(name)}"])
+            for name, own in facts["models"].items()
+        },
+        tolerance=facts["tolerance"],
+        random_seed=facts["random_seed"],
+        versions=facts["versions"],
+    )
+
+
+def _draws_path(key: Any) -> str:
+    return "/".join(["draws", *map(group_name, key)])
