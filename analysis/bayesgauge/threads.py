@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _MAX_THREADS = 8
@@ -21,7 +22,16 @@ def available_cores() -> int:
 def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which must be found)
 
+    _reuse_freed_memory()
     return ThreadpoolController()
+
+
+def _reuse_freed_memory() -> None:
+    """Freeing one large block makes glibc keep smaller ones, instead of mapping each afresh.
+
+    Page faults otherwise take three quarters of the time of a batch of densities.
+    """
+    np.empty(30 * 2**20, dtype=np.uint8)
 
 
 @contextmanager

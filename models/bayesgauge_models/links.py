@@ -16,6 +16,10 @@ class Link(ABC):
     @abstractmethod
     def log_probability(self, z: np.ndarray) -> np.ndarray: ...
 
+    def log_product(self, z: np.ndarray) -> np.ndarray:
+        """The sum of log F down each column, for up to 1,000 rows. It may overwrite z."""
+        return self.log_probability(z).sum(axis=0)
+
     @abstractmethod
     def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first derivative of log F, and minus its second."""
@@ -36,10 +40,16 @@ class Logit(Link):
         return special.expit(z)
 
     def log_probability(self, z: np.ndarray) -> np.ndarray:
-        # min(z, 0) - log(1 + exp(-|z|)), in place: several times faster than log_expit.
-        tail = np.copysign(z, -1.0)
-        np.log1p(np.exp(tail, out=tail), out=tail)
-        return np.subtract(np.minimum(z, 0.0), tail, out=tail)
+        return special.log_expit(z)
+
+    def log_product(self, z: np.ndarray) -> np.ndarray:
+        # log F is min(z, 0) - log(1 + exp(-|z|)). Each factor 1 + exp(-|z|) is between 1 and 2,
+        # so they can be multiplied without overflow, and one logarithm serves a whole column.
+        factors = np.abs(z)
+        z -= factors  # twice min(z, 0)
+        np.exp(np.negative(factors, out=factors), out=factors)
+        factors += 1.0
+        return z.sum(axis=0) / 2 - np.log(factors.prod(axis=0))
 
     def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope = special.expit(-z)

@@ -14,7 +14,8 @@ from scipy import linalg
 from bayesgauge_models.frame import Affine, Frame
 from bayesgauge_models.links import Link
 
-_CELLS_IN_CACHE = 32_768
+# Blocks any smaller leave threads waiting on the interpreter lock.
+_CELLS_AT_ONCE = 2**18
 _ROWS_AT_ONCE = 512
 _ROWS_TO_TRY_FIRST = 2_000
 
@@ -27,18 +28,22 @@ class MarginLikelihood:
     link: Link
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """The log likelihood of (points, weights), in blocks small enough to stay in cache."""
+        """The log likelihood of (points, weights), in blocks, so that memory stays bounded."""
         total = np.full(len(points), self.constant)
-        at_once = _CELLS_IN_CACHE // min(len(self.counts), _ROWS_AT_ONCE)
+        at_once = _CELLS_AT_ONCE // min(len(self.counts), _ROWS_AT_ONCE)
         # The offset rides along as one more column, which saves a pass over each block.
         padded = np.column_stack([points, np.ones(len(points))])
         for first_row in range(0, len(self.counts), _ROWS_AT_ONCE):
             rows = slice(first_row, first_row + _ROWS_AT_ONCE)
             matrix = np.column_stack([self.margins.matrix[rows], self.margins.offset[rows]])
+            has_counts = np.any(self.counts[rows] != 1)
             for start in range(0, len(points), at_once):
                 block = slice(start, start + at_once)
-                logs = self.link.log_probability(matrix @ padded[block].T)
-                total[block] += self.counts[rows] @ logs
+                z = matrix @ padded[block].T
+                if has_counts:
+                    total[block] += self.counts[rows] @ self.link.log_probability(z)
+                else:
+                    total[block] += self.link.log_product(z)
         return total
 
 

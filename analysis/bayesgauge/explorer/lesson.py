@@ -77,8 +77,8 @@ class Lesson:
         ax.imshow(
             shade,
             "PuOr_r",
-            vmin=-0.5,
-            vmax=1.5,
+            vmin=-1.0,
+            vmax=2.0,
             origin="lower",
             extent=(-3, 3, -3, 3),
             interpolation="bilinear",

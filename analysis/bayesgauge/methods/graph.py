@@ -22,7 +22,6 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 
 from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.links import LINKS
 
 
 class _Softplus(Op):
@@ -35,8 +34,9 @@ class _Softplus(Op):
 
     def perform(self, node: Any, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
         [x] = inputs
-        logs = LINKS["logit"].log_probability(np.negative(np.atleast_1d(x)))
-        outputs[0][0] = np.negative(logs, out=logs).reshape(x.shape)
+        result = np.abs(x, out=np.empty_like(x))
+        np.log1p(np.exp(np.negative(result, out=result), out=result), out=result)
+        outputs[0][0] = np.add(result, np.maximum(x, 0.0), out=result)
 
 
 @node_rewriter([pt.softplus])

@@ -72,7 +72,7 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
         previous, length = length, np.sqrt(max(gradient @ step, 0.0))
         if length < _CONVERGED or 0.9 * previous < length < _AS_CLOSE_AS_ROUNDING_ALLOWS:
             return position, float(height), hessian
-        for _ in range(60):
+        for _ in range(80):
             trial = derivatives(position + step)
             if _all_finite(*trial) and trial[0] >= height - 1e3 * EPSILON * (1 + abs(height)):
                 break

@@ -13,9 +13,14 @@ from bayesgauge.methods.density import Density
 from bayesgauge.methods.graph import NUMPY_MODE
 from bayesgauge.methods.laplace import has_proper_prior
 from bayesgauge.methods.peak import Peak, find_peak
+from bayesgauge_models.frame import Affine
 
 _STARTS = 128
 _MAX_PEAKS = 24
+_WITNESSES = 7
+# Climbs that find no peak are passed over only this far below the best, in log density.
+_FAR_BELOW = 20.0
+_MAX_FAILURES = 3
 # A peak counts if its mass times its squared distance could move a variance by this much.
 _NEGLIGIBLE = 1e-10
 _ADVICE = (
@@ -27,42 +32,18 @@ _ADVICE = (
 def find_peaks(density: Density) -> list[Peak]:
     """Return the peaks that matter, heaviest first, from climbs that start far apart."""
     rng = np.random.default_rng(0)
-    peaks: list[Peak] = []
-    failures: list[tuple[float, str]] = []
-
-    def climb_from(starts: np.ndarray) -> None:
-        for start in starts[np.isfinite(density.values(starts))]:
-            top = _rough_climb(density, start)
-            if any(_is_at(peak, top) for peak in peaks):
-                continue
-            height = density.value(top)
-            if len(failures) >= 10 and height < max(failures)[0]:
-                continue
-            try:
-                found = find_peak(density.derivatives, density.value, top)
-            except ConvergenceError as error:
-                failures.append((height, str(error)))
-                continue
-            if not any(_is_at(peak, found.gaussian.offset) for peak in peaks):
-                peaks.append(found)
-
     widths = np.geomspace(0.3, 100, _STARTS // 2)[:, None]
     scattered = density.start + widths * rng.standard_normal((len(widths), density.size))
-    climb_from(np.vstack([density.start, _prior_positions(density), scattered]))
-    if not peaks:
-        cause = max(failures)[1] if failures else "The log density is nowhere finite."
-        raise UnreliableReferenceError(f"The posterior has no proper peak. {cause} {_ADVICE}")
+    starts = np.vstack([density.start, _prior_positions(density), scattered])
+    peaks = _add_peaks(density, starts, [])
+
+    # Look again at the scale of the best peak, and at its mirror images.
     best = max(peaks, key=lambda peak: peak.log_evidence)
-    # Look again at the scale of the peak itself, and at its mirror images.
     nearby = best.gaussian(10 * widths * rng.standard_normal((len(widths), density.size)))
     mirrors = np.vstack([-np.ones(density.size), 1 - 2 * np.eye(density.size)])
-    climb_from(np.vstack([nearby, best.gaussian.offset * mirrors]))
+    peaks = _add_peaks(density, np.vstack([nearby, best.gaussian.offset * mirrors]), peaks)
 
     best = max(peaks, key=lambda peak: peak.log_evidence)
-    if failures and max(failures)[0] > best.height - 20:
-        raise UnreliableReferenceError(
-            f"The density is high in a region with no proper peak. {max(failures)[1]} {_ADVICE}"
-        )
     peaks = sorted((p for p in peaks if _matters(p, best)), key=lambda peak: -peak.log_evidence)
     if len(peaks) > _MAX_PEAKS:
         raise UnreliableReferenceError(
@@ -70,6 +51,56 @@ def find_peaks(density: Density) -> list[Peak]:
             "Remove its symmetries, for example by ordering a mixture's components."
         )
     return peaks
+
+
+def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[Peak]:
+    starts = starts[np.isfinite(density.values(starts))]
+    if not len(starts) and not known:
+        raise UnreliableReferenceError("The log density is not finite at any point tried.")
+    tops = np.array([_rough_climb(density, start) for start in starts]).reshape(starts.shape)
+    heights = density.values(tops)
+    peaks, failures = list(known), 0
+    for index in np.argsort(-heights):
+        if any(_is_at(peak, tops[index]) for peak in peaks):
+            continue
+        is_high = not peaks or heights[index] > max(peak.height for peak in peaks) - _FAR_BELOW
+        if not is_high and failures >= _MAX_FAILURES:
+            break
+        try:
+            found = find_peak(density.derivatives, density.value, tops[index])
+        except ConvergenceError as error:
+            failures += 1
+            if not is_high:
+                continue
+            found = _corner(density, tops[index], starts, str(error))
+        if not any(_is_at(peak, found.gaussian.offset) for peak in peaks):
+            peaks.append(found)
+    return peaks
+
+
+def _corner(density: Density, top: np.ndarray, starts: np.ndarray, failure: str) -> Peak:
+    """A peak with no Hessian, as a Laplace prior makes, is believed if most climbs end there."""
+
+    def depth(position: np.ndarray) -> float:
+        return -density.values(position[None])[0]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tops = [optimize.minimize(depth, at, method="Powell").x for at in (top, *starts[:12])]
+    top = min(tops, key=depth)
+    height = -depth(top)
+    distances = np.geomspace(1e-12, 1e12, 161)
+    widths = []
+    for axis in np.eye(density.size):
+        sides = [density.values(top + sign * distances[:, None] * axis) for sign in (1, -1)]
+        widths.append(max(distances[np.argmax(side < height - 1)] for side in sides))
+        if not all((side < height - 1).any() for side in sides) or np.max(sides) > height + 0.1:
+            break
+    else:
+        corner = Peak(Affine(top, np.diag(widths)), float(height))
+        if min(widths) > 1e-9 and sum(_is_at(corner, other) for other in tops) >= _WITNESSES:
+            return corner
+    raise UnreliableReferenceError(f"The posterior has no proper peak. {failure} {_ADVICE}")
 
 
 def tail_indices(density: Density, peak: Peak) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -38,8 +38,8 @@ class Proposal:
     def place(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Put each normal point into every component. Return the points and their log density."""
         flared = np.sinh(self.flare * z) / self.flare
-        points = np.stack([flared @ root.T for root in self.roots], axis=1) + self.centers
-        points = points.reshape(-1, z.shape[1])
+        size = z.shape[1]
+        points = (flared @ self.roots.reshape(-1, size).T + self.centers.ravel()).reshape(-1, size)
         if len(self.centers) > 1:
             return points, self.log_density(points)
         return points, self._log_standard(z, flared) - np.linalg.slogdet(self.roots[0])[1]
@@ -63,8 +63,8 @@ class Proposal:
         return np.logaddexp.reduce(self.log_components(points)) - np.log(len(self.centers))
 
     def _log_standard(self, z: np.ndarray, flared: np.ndarray) -> np.ndarray:
-        terms = z**2 + np.log1p((self.flare * flared) ** 2)
-        return -0.5 * (terms.sum(axis=1) + z.shape[1] * LOG_2PI)
+        log_stretch = np.log1p(np.square(self.flare * flared)).sum(axis=1)
+        return -0.5 * (np.einsum("ij,ij->i", z, z) + log_stretch + z.shape[1] * LOG_2PI)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +103,10 @@ class ImportanceRun:
         return self._length * self._per_draw
 
     @property
+    def point_cost(self) -> float:
+        return self.integrand.cost + 45 * self.integrand.size * len(self.proposal.centers)
+
+    @property
     def effective_size(self) -> float:
         concentration = Moments.merge(self._sums).concentration
         return 1 / concentration if concentration > 0 else 0.0
@@ -135,8 +139,7 @@ class ImportanceRun:
 
     def lengthen(self, accuracy: float, budget: float) -> None:
         """Double the run until it is accurate enough, or would overrun the budget."""
-        point_cost = self.integrand.cost + 45 * self.integrand.size * len(self.proposal.centers)
-        while 2 * self.count * point_cost <= budget:
+        while 2 * self.count * self.point_cost <= budget:
             if self.is_trustworthy and self.estimate().worst_error <= accuracy:
                 return
             if not self.is_trustworthy and self.effective_size > 10 * MIN_EFFECTIVE_SIZE:
@@ -155,7 +158,7 @@ class ImportanceRun:
                 parts.append(Moments.of(scaled, log_weights))
             return Moments.merge(parts)
 
-        blocks = min(self._length // at_once, 8)
+        blocks = min(self._length // at_once, 4)
         for _ in range(self._length // (at_once * blocks)):
             self._sums = map_on_threads(extend, range(len(self._streams)))
         self._length *= 2
@@ -166,12 +169,10 @@ class ImportanceRun:
         return x, scaled, log_g, log_g - log_proposal
 
 
-def choose_tails(integrand: Integrand, proposal: Proposal, flares: tuple[float, ...]) -> Proposal:
-    """Return the proposal with whichever flare makes a short pilot run most accurate."""
-    points = np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**15)
-    candidates = [replace(proposal, flare=flare) for flare in flares]
-    errors = [
-        ImportanceRun(integrand, candidate, points, seed=1).estimate().worst_error
-        for candidate in candidates
-    ]
-    return candidates[int(np.argmin(errors))]
+def most_accurate(integrand: Integrand, candidates: list[Proposal]) -> Proposal:
+    """Return whichever proposal does best in a short pilot run."""
+    if len(candidates) == 1:
+        return candidates[0]
+    points = np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**16)
+    pilots = [ImportanceRun(integrand, candidate, points, seed=1) for candidate in candidates]
+    return min(pilots, key=lambda pilot: pilot.estimate().worst_error).proposal

@@ -11,7 +11,7 @@ from bayesgauge.threads import map_on_threads
 from bayesgauge_models.frame import Affine
 
 _NANOSECONDS_AT_ONCE = 5e7
-_MAX_POINTS_AT_ONCE = 2**14
+_VALUES_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Integrand:
     @property
     def points_at_once(self) -> int:
         """A power of two, few enough that an interrupt is noticed promptly."""
-        fitting = np.clip(_NANOSECONDS_AT_ONCE / self.cost, 64, _MAX_POINTS_AT_ONCE)
+        fitting = max(64, min(_NANOSECONDS_AT_ONCE / self.cost, _VALUES_AT_ONCE / self.size))
         return int(2 ** np.floor(np.log2(fitting)))
 
     def integrate(self, nodes: np.ndarray, log_weights: np.ndarray) -> Moments:

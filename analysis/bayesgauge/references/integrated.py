@@ -45,7 +45,11 @@ class Effort:
 def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) -> Estimate:
     """Return the better of a quadrature and the sampling run, which must bear each other out."""
     to_parameters = run.integrand.to_parameters
-    if exact is not None and exact.error <= effort.sampling_accuracy:
+    # The error of Sobol points on a rough integrand falls as about this power of their number.
+    out_of_reach = (
+        run.estimate().error / (effort.sampling_budget / (run.count * run.point_cost)) ** 0.6
+    )
+    if exact is not None and exact.error <= max(effort.sampling_accuracy, min(out_of_reach, 1e-3)):
         run.lengthen(WORST_USEFUL_ERROR, effort.sampling_budget)
         if run.is_trustworthy and exact.agrees_with(run.estimate(), to_parameters):
             return exact

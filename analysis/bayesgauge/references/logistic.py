@@ -10,16 +10,19 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesgauge.references.expectation_propagation import fit_gaussian
-from bayesgauge.references.importance import ImportanceRun, Proposal, choose_tails
+from bayesgauge.references.importance import ImportanceRun, Proposal, most_accurate
 from bayesgauge.references.integrand import Estimate, Integrand
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
-from bayesgauge.references.quadrature import MAX_HERMITE_SIZE, hermite_rules, polar_rules, refine
+from bayesgauge.references.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
+from bayesgauge.references.polar import MAX_POLAR_SIZE, polar_rules
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.frame import EPSILON, Affine
 from bayesgauge_models.links import Link
 from bayesgauge_models.logistic import LogisticRegression
 from bayesgauge_models.margins import MarginLikelihood
 
+# Pairs of flare and width, from nearly Gaussian posteriors to wedges.
+_TAILS = ((0.12, 1.02), (0.25, 1.0), (0.5, 1.1), (0.8, 1.2))
 _PREDICTION_POINTS = 2**17
 _PREDICTION_SCORES = np.linspace(-4.5, 4.5, 361)
 _BINS = 8192
@@ -39,12 +42,12 @@ def integrate_logistic(model: LogisticRegression, accuracy: float | None) -> Log
             frame.log_prior_constant + fit.log_determinant,
         ),
         to_parameters=_after(frame.weights, fit),
-        cost=rows * ((4.0 if model.link == "logit" else 20.0) + 0.04 * size) + 20 * size + 50,
+        cost=rows * ((3.0 if model.link == "logit" else 20.0) + 0.04 * size) + 20 * size + 50,
     )
     effort = Effort.plan(integrand, accuracy)
     exact = _quadrature(integrand, likelihood.margins, effort)
-    flares = (0.05, 0.12, 0.25, 0.5) if size <= 30 else (0.1,)
-    proposal = choose_tails(integrand, Proposal.standard(size, flares[0]), flares)
+    tails = _TAILS if size <= 30 else _TAILS[:1]
+    proposal = most_accurate(integrand, [Proposal.standard(size, *each) for each in tails])
     run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
     estimate = best_estimate(run, exact, effort)
 
@@ -76,23 +79,24 @@ def _evaluate(
 def _quadrature(integrand: Integrand, margins: Affine, effort: Effort) -> Estimate | None:
     if integrand.size > MAX_HERMITE_SIZE:
         return None
-    apply = partial(refine, integrand, accuracy=effort.quadrature_accuracy)
-    # F turns over about one unit of margin. A row whose margin moves by far more than that in
-    # one posterior sd, and comes near zero, is a wall that Gauss-Hermite cannot resolve.
+    apply = partial(
+        refine, integrand, accuracy=effort.quadrature_accuracy, budget=effort.quadrature_budget
+    )
+    # F turns over within about one unit of margin. A row whose margin comes near zero, and
+    # moves by several units in one posterior sd, is a wall that Gauss-Hermite cannot resolve.
     steepness = np.linalg.norm(margins.matrix, axis=1)
-    has_walls = np.any((steepness > 10) & (np.abs(margins.offset) < 8 * steepness))
+    has_walls = np.any((steepness > 4) & (np.abs(margins.offset) < 4 * steepness))
     hermite = None
     if not has_walls:
-        rules = hermite_rules(integrand.size)
-        hermite = apply(rules, "Gauss-Hermite quadrature", budget=effort.quadrature_budget)
-    if integrand.size > 2 or (hermite and hermite.error <= effort.quadrature_accuracy):
-        return hermite
+        hermite = apply(hermite_rules(integrand.size), "Gauss-Hermite quadrature")
+        if hermite and hermite.error <= effort.quadrature_accuracy:
+            return hermite
     apex = integrand.to_parameters.inverse(np.zeros(integrand.size))
-    if np.linalg.norm(apex) > 50:
+    if integrand.size > MAX_POLAR_SIZE or np.linalg.norm(apex) > 50:
         return hermite
-    polar = apply(
-        polar_rules(apex, margins.matrix), "polar quadrature", budget=effort.quadrature_budget
-    )
+    # In three dimensions each further digit doubles the time, so the aim is lower.
+    accuracy = effort.quadrature_accuracy if integrand.size < 3 else effort.sampling_accuracy / 10
+    polar = apply(polar_rules(apex, margins.matrix), "polar quadrature", accuracy=accuracy)
     return min(filter(None, (hermite, polar)), key=lambda found: found.error, default=None)
 
 

@@ -16,7 +16,7 @@ from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.methods.density import Density
 from bayesgauge.methods.laplace import has_proper_prior
 from bayesgauge.references.exploration import find_peaks, tail_indices
-from bayesgauge.references.importance import ImportanceRun, Proposal, choose_tails
+from bayesgauge.references.importance import ImportanceRun, Proposal, most_accurate
 from bayesgauge.references.integrand import Estimate, Integrand, normalise
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
 from bayesgauge.references.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
@@ -47,7 +47,7 @@ def integrate_pymc_model(model: Any, accuracy: float | None) -> PyMCReference:
         effort = Effort.plan(integrand, accuracy)
         exact = _quadrature(integrand, effort) if len(fits) == 1 else None
         flares = (0.1, 0.25, 0.5, 0.9, 1.4)
-        proposal = choose_tails(integrand, _mixture(fits, fits[0], flares[0]), flares)
+        proposal = most_accurate(integrand, [_mixture(fits, flare) for flare in flares])
         run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
         estimate = _audit(best_estimate(run, exact, effort), run)
 
@@ -70,8 +70,9 @@ def integrate_pymc_model(model: Any, accuracy: float | None) -> PyMCReference:
     )
 
 
-def _mixture(fits: list[Affine], frame: Affine, flare: float) -> Proposal:
-    """The fits as a proposal, in the coordinates that ``frame`` maps from."""
+def _mixture(fits: list[Affine], flare: float) -> Proposal:
+    """The fits as a proposal, in the coordinates in which the first is standard normal."""
+    frame = fits[0]
     centers = frame.inverse(np.array([fit.offset for fit in fits]))
     roots = [linalg.solve_triangular(frame.matrix, fit.matrix) for fit in fits]
     return Proposal(centers, np.array(roots), flare)
@@ -80,7 +81,7 @@ def _mixture(fits: list[Affine], frame: Affine, flare: float) -> Proposal:
 def _weighted_points(
     density: Density, fits: list[Affine], rng: np.random.Generator
 ) -> tuple[Proposal, np.ndarray, np.ndarray]:
-    proposal = _mixture(fits, fits[0], flare=0.4)
+    proposal = _mixture(fits, flare=0.4)
     x, log_proposal = proposal.draw(_ADAPTATION_POINTS, rng)
     return proposal, x, density.values(fits[0](x)) - log_proposal
 

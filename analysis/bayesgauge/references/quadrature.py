@@ -51,7 +51,8 @@ def _remaining_error(third_last: float, second_last: float, last: float) -> floa
         return np.inf
     rate = max(second_last / third_last, last / second_last)
     if rate > 0.5:
-        return 10 * max(third_last, second_last, last)
+        recent = max(second_last, last)
+        return 10 * (recent if third_last > 4 * recent else max(third_last, recent))
     # What is left of a geometric series is at most its last term; twice that is the margin.
     return 2 * max(last, rate * second_last)
 
@@ -85,44 +86,3 @@ def _indices_in_ball(squares: np.ndarray, size: int, squared_radius: float) -> n
         indices = np.column_stack([indices[old], new.astype(np.uint8)])
         lengths = lengths[old] + squares[new]
     return indices
-
-
-def polar_rules(apex: np.ndarray, normals: np.ndarray) -> Iterator[Rule]:
-    """Rules in polar coordinates about ``apex``, in one or two dimensions.
-
-    With separable data and a wide prior, the posterior is a wedge whose apex is w = 0 and whose
-    walls are rays with one of ``normals``. Along a ray g is smooth. Across rays, panels end at
-    the walls, and the tanh-sinh rule crowds its nodes there.
-    """
-    distance = float(np.linalg.norm(apex))
-    for level in range(8):
-        spacing = 0.6 / 1.45**level
-        # r = softplus(t) spaces nodes evenly far out, and geometrically near the apex.
-        t = np.arange(-28 / len(apex), distance + 45, 1.5 * spacing)
-        radii = np.logaddexp(0, t)
-        radial = np.log(1.5 * spacing) + special.log_expit(t) + (len(apex) - 1) * np.log(radii)
-        if len(apex) == 1:
-            directions, angular = np.array([[1.0], [-1.0]]), np.zeros(2)
-        else:
-            angles, angular = _tanh_sinh(_panel_edges(apex, normals), spacing / 3)
-            directions = np.column_stack([np.cos(angles), np.sin(angles)])
-        nodes = apex + radii[:, None, None] * directions
-        yield nodes.reshape(-1, len(apex)), (radial[:, None] + angular).ravel()
-
-
-def _panel_edges(apex: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """The direction of the posterior's centre, and the two nearest walls on each side of it."""
-    center = np.arctan2(-apex[1], -apex[0])
-    walls = np.unique((np.arctan2(normals[:, 0], -normals[:, 1]) - center) % np.pi)
-    ahead = np.concatenate([[0.0], walls[:2], walls[-2:] + np.pi, [2 * np.pi]])
-    return center + np.unique(ahead)
-
-
-def _tanh_sinh(edges: np.ndarray, spacing: float) -> Rule:
-    t = spacing * np.arange(-np.ceil(3 / spacing), np.ceil(3 / spacing) + 1)
-    u = np.pi * np.sinh(t)
-    log_slope = np.log(np.pi * spacing * np.cosh(t)) + special.log_expit(u) + special.log_expit(-u)
-    widths = np.diff(edges)[:, None]
-    nodes = edges[:-1, None] + widths * special.expit(u)
-    with np.errstate(divide="ignore"):
-        return nodes.ravel(), (np.log(widths) + log_slope).ravel()

@@ -114,8 +114,8 @@ def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
         y,
         probability.reshape(x.shape),
         cmap="PuOr_r",
-        vmin=-0.5,
-        vmax=1.5,
+        vmin=-1.0,
+        vmax=2.0,
         shading="gouraud",
         rasterized=True,
     )

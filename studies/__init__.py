@@ -1,0 +1,1 @@
+"""Long measurements behind the figures in docs/. Run each as ``python -m studies.NAME``."""

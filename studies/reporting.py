@@ -1,0 +1,28 @@
+"""What the studies share: running cases on every core, and printing Markdown."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+from scipy import stats
+from threadpoolctl import threadpool_limits
+
+
+def on_all_cores(function, cases):
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(
+        mp_context=context, initializer=threadpool_limits, initargs=(1,)
+    ) as pool:
+        return list(pool.map(function, cases))
+
+
+def rate(events):
+    """A count, with the exact 95% interval of its rate."""
+    count, total = int(sum(events)), len(events)
+    low, high = stats.binomtest(count, total).proportion_ci(0.95)
+    return f"{count} ({low:.2%} to {high:.2%})"
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
