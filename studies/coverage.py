@@ -6,6 +6,7 @@ check is only as fine as the last column of the table.
 """
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -119,15 +120,18 @@ def trial(seed):
         return row
     # The reference only places the nodes. The answer does not depend on where they are.
     root = np.linalg.cholesky(reference.cov)
-    method = by_quadrature if rows.shape[1] <= 2 else by_sampling
-    truth, own_error = method(rows, variance, reference.mean, root)
-    in_evidence, in_moments = distance(
-        (reference.log_evidence, reference.mean, reference.sd), truth
-    )
-    held = (
-        in_moments <= reference.error + own_error
-        and in_evidence <= reference.log_evidence_error + own_error
-    )
+    # A sampled answer can miss its own error bar, so a disagreement is put to a far longer run.
+    longer = partial(by_sampling, points=2**20, replicates=16)
+    for method in [by_quadrature] if rows.shape[1] <= 2 else [by_sampling, longer]:
+        truth, own_error = method(rows, variance, reference.mean, root)
+        found = reference.log_evidence, reference.mean, reference.sd
+        in_evidence, in_moments = distance(found, truth)
+        held = (
+            in_moments <= reference.error + own_error
+            and in_evidence <= reference.log_evidence_error + own_error
+        )
+        if held:
+            break
     return row | {"stated": reference.error, "actual": in_moments, "own": own_error, "held": held}
 
 

@@ -4,6 +4,7 @@ Each sampler is a function (rng, draws, bug) -> (chain, draw, parameter), and is
 ``bug`` is false.
 """
 
+import itertools
 from functools import cache
 
 import numpy as np
@@ -69,7 +70,7 @@ def no_jacobian(rng, draws, bug):
 
 
 def rejected_draws_dropped(rng, draws, bug):
-    path = run(random_walk(rng, log_coin, 1.0), [0.3], 8 * draws)
+    path = run(random_walk(rng, log_line, 1.5), [0.0, 0.0], 8 * draws)
     if not bug:
         return path[:, ::8]
     return np.array([chain[1:][np.diff(chain[:, 0]) != 0][: draws // 2] for chain in path])
@@ -134,25 +135,23 @@ def unadjusted_langevin(rng, draws, bug, size=0.13):
 
 
 def adaptation_never_stops(rng, draws, bug):
-    """The step follows the spread of the last few draws, so it depends on where the chain is."""
-    recent, count = np.linspace(0.1, 0.5, 5)[:, None, None] * np.ones((CHAINS, 1)), 0
-    scale = 0.3
+    """The step is kept in proportion to the last few draws, so it depends on the chain's past."""
+    recent = list(rng.uniform(0.1, 0.5, (4, CHAINS, 1)))
+    steps = itertools.count()
 
     def step(p):
-        nonlocal scale, count
-        recent[count % len(recent)] = p
-        count += 1
-        if bug or count < WARM_UP:
-            scale = 0.02 + 2.4 * recent.std(axis=0) + 0.5 * recent.mean(axis=0) ** 2 / 0.25
+        if bug or next(steps) < WARM_UP:
+            recent[:] = [*recent[1:], p]
+        scale = 1.5 * np.mean(recent, axis=0)
         return random_walk(rng, log_coin, scale)(p)
 
-    return run(step, [0.3], 2 * draws)
+    return run(step, [0.3], 3 * draws)
 
 
 SAMPLERS = {
     no_hastings_term: COIN,
     no_jacobian: COIN,
-    rejected_draws_dropped: COIN,
+    rejected_draws_dropped: LINE,
     retry_until_accepted: LINE,
     sd_taken_for_variance: LINE,
     prior_left_out: LINE,

@@ -86,7 +86,6 @@ def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.D
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=_MISSING,
-                float_precision="round_trip",
                 low_memory=False,
             )
     except UnicodeError:
@@ -129,7 +128,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 def _find_header(
     splits: dict[str, list[list[Any]]], known: str | None, path: Path
 ) -> tuple[str, int]:
-    """Return the separator and the row. ``splits`` holds the top rows as each separator cuts them."""
+    """Return the separator and row. ``splits`` holds the top rows as each separator cuts them."""
     candidates = []
     for separator, rows in splits.items():
         for row, cells in enumerate(rows):

@@ -92,7 +92,8 @@ class Target:
 
         An ensemble's positions go in a DataArray with axes ``draw``, ``walker`` and one more.
 
-        >>> float(bg.Target(bg.BetaBinomial(6, 9)).to_draws(np.zeros((1, 5, 1))).posterior["p"].max())
+        >>> draws = bg.Target(bg.BetaBinomial(6, 9)).to_draws(np.zeros((1, 5, 1)))
+        >>> float(draws.posterior["p"].max())
         0.5
         """
         draws = read_draws(positions, Layout(tuple(map(Variable, self.names))))

@@ -1,5 +1,6 @@
 """Reading a table's columns as numbers or categories, with messages that name the row."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -117,7 +118,7 @@ def levels_of(column: pd.Series) -> tuple[str, ...]:
             f"({listed(levels, 3)}), so it looks like an identifier, a date or free text. "
             "Leave it out by naming the features, or convert it to numbers."
         )
-    for first, second in zip(levels, levels[1:], strict=False):
+    for first, second in itertools.pairwise(levels):
         if not declared and first.casefold() == second.casefold():
             raise ValueError(
                 f"Column {column.name!r} has both {first!r} and {second!r}, which differ only in "

@@ -97,7 +97,7 @@ class FormulaCoding(Coding):
         return list(self.spec.column_names)[self.intercept :]
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
-        matrix = _materialise(self.spec, table).iloc[:, self.intercept :]
+        matrix = _materialise(self.spec, table).iloc[:, int(self.intercept) :]
         return finite_array(f"Each term of {self.formula!r}", matrix)
 
 

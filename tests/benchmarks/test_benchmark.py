@@ -1,0 +1,134 @@
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import bayesgauge as bg
+from bayesgauge.benchmarks.problems import resolve_problems
+from bayesgauge.cli import main
+from bayesgauge.references.compute import as_reference
+from cases import QUIET
+
+COIN = {"coin": bg.BetaBinomial(6, 9)}
+
+
+def samplers():
+    """Local functions, so that they travel to other processes by value."""
+
+    def exact(target, *, draws, chains, random_seed):
+        target.log_density(np.zeros((7, 1)))
+        return np.random.default_rng(random_seed).beta(7, 4, (chains, draws, 1))
+
+    def raises(target, **run):
+        raise RuntimeError("broken")
+
+    return {
+        "raises": raises,
+        "hangs": lambda target, **run: time.sleep(600),
+        "dies": lambda target, **run: os._exit(3),
+        "nan": lambda target, **run: exact(target, **run) * np.nan,
+        "biased": lambda target, **run: 0.9 * exact(target, **run),
+        "exact": exact,
+    }
+
+
+def assert_same_draws(first, second):
+    assert list(first.draws) == list(second.draws) != []
+    for key, draws in first.draws.items():
+        assert draws["posterior"].equals(second.draws[key]["posterior"])
+
+
+def test_faults_are_marked_rows_and_accuracy_comes_first():
+    result = bg.benchmark(COIN, samplers(), repeats=1, timeout=3, **QUIET)
+    table = result.table.loc["coin"]
+    verdicts = {"exact": "pass", "biased": "fail", "hangs": "timeout"}
+    assert table["verdict"].to_dict() == verdicts | dict.fromkeys(
+        ["raises", "dies", "nan"], "error"
+    )
+    assert list(table.index[:2]) == ["exact", "biased"]
+    assert table["ess_per_second"].notna().tolist() == [True] + [False] * 5
+    assert table["density_calls"]["exact"] == 7
+    for message in ("RuntimeError: broken", "time limit of 3 s", "exit status 3", "NaN"):
+        assert message in repr(result)
+
+
+def test_costs_are_separated():
+    runs = bg.benchmark("bounded", ["nuts", "metropolis"], repeats=1, **QUIET).runs.droplevel(
+        [0, 2]
+    )
+    parts = runs[["setup_seconds", "warmup_seconds", "sampling_seconds"]]
+    np.testing.assert_allclose(parts.sum(axis="columns"), runs["seconds"])
+    assert (parts > 0).all(axis=None)
+    assert runs["density_calls"].tolist() == [0, 44_000]
+    assert runs["gradient_calls"]["nuts"] > 10_000
+    assert (runs["seconds_to_tolerance"].between(runs["warmup_seconds"], runs["seconds"])).all()
+
+
+@pytest.mark.parametrize("name", bg.benchmark_problems().index)
+def test_every_problem_has_a_true_answer(name):
+    [problem] = resolve_problems(name).values()
+    found = problem.reference or bg.reference(problem.model, accuracy=0.01)
+    assert as_reference(found).error <= 0.01
+    if problem.reference is not None:
+        # Written by hand, so hold it to the model: for the true law, E[(x - mean) score] = -I.
+        theta, target = found._sample.theta[::40], bg.Target(problem.model)
+        terms = (theta - found.mean) * np.array([target.gradient(point) for point in theta])
+        assert np.all(
+            np.abs(terms.mean(axis=0) + 1) < 4.5 * terms.std(axis=0) / np.sqrt(len(terms))
+        )
+
+
+def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
+    (tmp_path / "run.py").write_text(
+        "import os, sys, numpy as np, bayesgauge as bg\n"
+        "def exact(target, *, draws, chains, random_seed):\n"
+        "    if sys.argv[1] == 'die' and len(os.listdir('out')) == 2:\n"
+        "        os.kill(os.getpid(), 9)\n"
+        "    print('ran')\n"
+        "    return np.random.default_rng(random_seed).beta(7, 4, (chains, draws, 1))\n"
+        "bg.benchmark({'coin': bg.BetaBinomial(6, 9)}, exact, repeats=5, out='out')\n"
+    )
+    for argument, status, runs in (("die", -9, 2), ("live", 0, 3)):
+        command = [sys.executable, "-u", "run.py", argument]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode, done.stdout.count("ran")) == (status, runs), done.stderr
+    options = {"repeats": 5, "progressbar": False}
+    resumed = bg.benchmark(COIN, {"exact": samplers()["raises"]}, out=tmp_path / "out", **options)
+    whole = bg.benchmark(COIN, samplers()["exact"], random_seed=resumed.random_seed, **options)
+    assert_same_draws(resumed, whole)
+    for changed, what in (
+        ({"draws": 99}, "draws"),
+        ({"problems": {"coin": bg.BetaBinomial(5, 9)}}, "posterior"),
+    ):
+        with pytest.raises(ValueError, match=f"different {what}"):
+            bg.benchmark(
+                **{"problems": COIN} | changed, methods=samplers()["exact"], out=tmp_path / "out"
+            )
+
+
+@pytest.mark.filterwarnings("ignore::Warning:distributed")
+def test_a_dask_cluster_gives_the_serial_draws(tmp_path):
+    methods = {"nuts": "nuts", "metropolis": "metropolis", "exact": samplers()["exact"]}
+    options = {"repeats": 2, "draws": 300, **QUIET}
+    local = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**local) as cluster, Client(cluster) as client:
+        spread = bg.benchmark(COIN, methods, executor=client.get_executor(), **options)
+        ranks = bg.sbc(
+            COIN["coin"], "metropolis", replicates=8, executor=client.get_executor(), **QUIET
+        ).ranks
+        flags = ["--problems", "bounded", "--methods", "metropolis", "--repeats", "1", "--strict"]
+        assert (
+            main(["benchmark", *flags, "--seed", "1", "--scheduler", cluster.scheduler_address])
+            == 0
+        )
+    assert_same_draws(spread, bg.benchmark(COIN, methods, **options))
+    assert ranks.equals(bg.sbc(COIN["coin"], "metropolis", replicates=8, **QUIET).ranks)

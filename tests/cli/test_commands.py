@@ -1,0 +1,194 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgauge as bg
+from bayesgauge.cli import main
+from cases import outside, truth
+
+pytestmark = pytest.mark.filterwarnings("always::UserWarning")
+CARS = bg.example_data("cars").dropna()[::9][["mpg", "horsepower", "origin"]]
+CLEAN = CARS.to_csv(index=False)
+LINE = ["example:cars", "--target", "mpg", "--features", "horsepower"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        found = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return err if status == 2 else json.loads(out) if "--json" in arguments else out + err
+
+    return run
+
+
+def test_validate_writes_json_a_report_and_a_file(run, tmp_path):
+    data = outside("fcml_logregdata.csv")
+    model = [data, "--target", "t", "--no-intercept", "--prior-var", 10, "--seed", 1]
+    found = run(
+        "validate", *model, "--json", "--strict", "--html", "a.html", "--save", "a.nc", status=1
+    )
+    verdicts = {name: method["verdict"] for name, method in found["methods"].items()}
+    assert verdicts == {"nuts": "pass", "metropolis": "pass", "laplace": "fail"}
+    assert found["reference"]["mean"] == pytest.approx(truth("logregdata_v10")["mean"], abs=1e-8)
+    assert "The mean of w[x2] is 0.60 sd too low" in run("report", "a.nc", "--html", "b.html")
+    assert (tmp_path / "b.html").read_text().count("<img") == 4
+
+
+def test_missing_rows_are_counted_aloud(run):
+    assert "Dropped 14 of 406 rows" in run("reference", *LINE)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (CARS.to_csv(index=False, sep=";"), []),
+        (CARS.to_csv(index=False, sep="\t"), []),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), []),
+        (CLEAN.replace("\n", "\n\n,,\n", 3), []),
+        (CLEAN.replace("mpg,horsepower,origin", " MPG , horsepower,origin "), []),
+        ("Cars, as measured; 1982\n\n" + CLEAN, []),
+        (CLEAN.replace("\n", ",\n"), []),
+        (CARS.to_csv(), []),
+        (CARS.to_csv(index=False, sep=";", decimal=","), ["--decimal", ","]),
+        (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+    ],
+    ids=range(10),
+)
+def test_files_as_people_save_them(text, flags, run, tmp_path):
+    (tmp_path / "cars.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    found = run("reference", "cars.csv", "--target", "mpg", "--json", *flags)["reference"]
+    assert found["mean"] == bg.reference(bg.LinearRegression.from_frame(CARS, "mpg")).mean.tolist()
+    if flags:
+        assert flags[0] in run("reference", "cars.csv", "--target", "mpg", status=2)
+
+
+def test_excel_and_parquet(run):
+    CARS.to_excel("cars.xlsx", index=False, startrow=2)
+    CARS.to_parquet("cars.parquet")
+    expected = bg.reference(bg.LinearRegression.from_frame(CARS, "mpg")).mean.tolist()
+    for name in ("cars.xlsx", "cars.parquet"):
+        assert run("reference", name, "--target", "mpg", "--json")["reference"]["mean"] == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere.csv", "--target", "y"], "no file nowhere.csv"),
+        (["example:cars", "--target", "mgp"], "Did you mean 'mpg'"),
+        (["example:cars"], "--target"),
+        (["example:cars", "--target", "origin"], "3 classes"),
+        (["three.csv", "--target", "y"], "3 classes"),
+        (["stray.csv", "--target", "y"], "row 4: 'n.d.' is not a number"),
+        (["empty.csv", "--target", "y"], "is empty"),
+        (["ragged.csv", "--target", "y"], "do not match its header"),
+        ([*LINE, "--prior-var", "-1"], "prior_var must be a positive"),
+        ([*LINE, "--prior-var", "nan"], "prior_var must be finite"),
+        ([*LINE, "--model", "polynomial"], "needs --degree"),
+        ([*LINE, "--model", "linear", "--link", "probit"], "--link does not apply"),
+        ([*LINE, "--html", "no/where.html"], "folder no does not exist"),
+        (["three.csv", "--target", "y", "--save", "three.csv"], "is the input file"),
+        (["example:cars", "--formula", "mpg ~ ("], "cannot be read"),
+    ],
+)
+def test_bad_input_gets_a_message(arguments, message, run, tmp_path):
+    files = {"three": "x,y\n1,0\n2,1\n3,2\n", "stray": "x,y\n1,0\n\nn.d.,1\n3,1\n", "empty": ""}
+    for name, text in (files | {"ragged": "x,y\n1,0\n2,1,7\n"}).items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    assert message in run("validate", *arguments, status=2)
+
+
+def test_compare(run):
+    assert run("compare", *LINE, "--degrees", "0-3", "--json", "--sensitivity")["best"] == 2
+    found = run("compare", *LINE, "--features", "weight_lb,year", "--json")
+    assert found["best"] == "weight_lb,year"
+
+
+def test_check_reads_netcdf_and_cmdstan(run, tmp_path):
+    cars = bg.example_data("cars").dropna()
+    draws = bg.reference(bg.LinearRegression.from_frame(cars, "mpg", ["horsepower"])).sample(
+        4000, 1
+    )
+    draws.to_netcdf("draws.nc")
+    assert run("check", *LINE, "--draws", "draws.nc", "--json", "--strict")["verdict"] == "pass"
+    for chain in range(4):
+        own = draws["posterior"].sel(chain=chain)
+        columns = {"divergent__": 0, "alpha": own["w"][:, 0], "beta.1": own["w"][:, 1]}
+        header, rows = (
+            pd.DataFrame(columns | {"sigma": np.sqrt(own["noise_var"])})
+            .to_csv(index=False)
+            .split("\n", 1)
+        )
+        warm_up = "1,0,0,99\n" * 500
+        text = f"# model = line\n{header}\n{warm_up}# Adaptation terminated\n# 1, 1\n{rows}# done\n"
+        (tmp_path / f"{chain}.csv").write_text(text)
+    stan = ["check", *LINE, "--draws", *(f"{chain}.csv" for chain in range(4))]
+    assert "--variables" in run(*stan, status=2)
+    found = run(*stan, "--variables", "alpha,beta", "--noise-sd", "sigma", "--json")
+    assert (found["verdict"], found["draws"], found["divergences"]) == ("pass", 16_000, 0)
+    run(*stan, "--variables", "alpha,beta,sigma", "--strict", status=1)
+
+
+def test_a_users_own_model_and_sampler(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np, bayesgauge as bg\n"
+        "print('loading')\n"
+        "coin = bg.BetaBinomial(6, 9).to_pymc()\n"
+        "def exact(target, *, draws, chains, random_seed):\n"
+        "    return np.random.default_rng(random_seed).beta(7, 4, (chains, draws, 1))\n"
+    )
+    found = run("validate", "mine.py:coin", "--methods", "mine.py:exact", "--seed", 1, "--json")
+    assert found["methods"]["exact"]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"), [(["--help"], "numpy"), (["reference", *LINE], "pymc")]
+)
+def test_light_commands_import_little(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "bayesgauge", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "bayesgauge.cli" in imported
+    assert unwanted not in imported
+
+
+def test_ctrl_c_leaves_no_verdict_and_no_process(tmp_path):
+    import psutil
+
+    (tmp_path / "mine.py").write_text(
+        "import os, time\n"
+        "def hangs(target, **run):\n"
+        "    open('started', 'w').close()\n"
+        "    time.sleep(600)\n"
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "bayesgauge",
+        "benchmark",
+        "--problems",
+        "bounded",
+        "--methods",
+        "mine.py:hangs",
+    ]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        while not (tmp_path / "started").exists() and process.poll() is None:
+            time.sleep(0.1)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    assert (process.returncode, out) == (130, "")
+    assert "Interrupted" in err
+    assert children
+    assert not any(child.is_running() for child in children)

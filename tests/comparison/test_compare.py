@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import BayesianRidge
+
+import bayesgauge as bg
+from cases import NOISES, classes, curve, logistic, model_of, quadratic, table, truth
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_exact_leave_one_out_against_refitting(noise):
+    model, (x, y) = quadratic(noise), curve()
+    whole = bg.reference(model).log_evidence
+    without = [
+        model._evolve(_table=model._table.drop(row), y=np.delete(y, row))._posterior.log_evidence
+        for row in range(len(x))
+    ]
+    assert bg.compare({"m": model}).table["loo"]["m"] == pytest.approx(
+        sum(whole - np.array(without)), abs=1e-7
+    )
+
+
+def test_psis_against_refitting():
+    X, y = classes(25, 1)
+
+    def evidence(rows):
+        return bg.reference(
+            bg.LogisticRegression(X[rows], y[rows], prior_var=4, intercept=False)
+        ).log_evidence
+
+    exact = sum(evidence(slice(None)) - evidence(np.arange(25) != row) for row in range(25))
+    found = bg.compare({"m": bg.LogisticRegression(X, y, prior_var=4, intercept=False)}).table.loc[
+        "m"
+    ]
+    # The log likelihood has an sd of about 1, and PSIS averages it over 4,000 draws.
+    assert (found["loo"], found["loo_method"]) == (
+        pytest.approx(exact, abs=5 / np.sqrt(4000)),
+        "PSIS",
+    )
+
+
+@pytest.mark.parametrize("name", [*NOISES, "logistic"])
+def test_the_laplace_column_is_what_laplace_gives(name):
+    model = logistic() if name == "logistic" else quadratic(name)
+    expected = bg.laplace(model, draws=1)["fit"]["log_evidence"].item()
+    assert bg.compare({"m": model}).table["laplace_log_evidence"]["m"] == pytest.approx(
+        expected, abs=1e-8
+    )
+
+
+def test_pimas_winner_flips_between_prior_sds_of_a_half_and_one():
+    result = bg.compare(
+        {"without": model_of("pima1_v1"), "age": model_of("pima2_v100", prior_var=1)}
+    )
+    assert (result.best, result.near_ties) == ("without", ["age"])
+    assert result.table["log_evidence"]["without"] == pytest.approx(
+        truth("pima1_v1")["log_evidence"], abs=1e-6
+    )
+    [(scale, before, after)] = result.sensitivity([0.5, 1]).flips.itertuples(index=False)
+    assert (0.5 < scale < 1, before, after) == (True, "age", "without")
+
+
+def test_the_degree_does_not_depend_on_units():
+    data = table("fcml_olympic100m.csv")
+    raw = bg.select_degree(data["year"], data["time"])
+    scaled = bg.select_degree((data["year"] - 1896) / 4, 1000 * data["time"])
+    np.testing.assert_allclose(raw.table["probability"], scaled.table["probability"], atol=1e-9)
+
+
+def test_averaged_predictions_are_the_mixture():
+    result = bg.select_degree(*curve(12), degrees=[1, 2, 3])
+    shares, rng = result.table["probability"], np.random.default_rng(0)
+    assert shares.max() < 0.9
+    pooled = []
+    for degree, model in result.models.items():
+        posterior = bg.reference(model).sample(int(50_000 * shares[degree]) + 1, rng)["posterior"]
+        mean = posterior["w"].values @ model.design([4.0])[0]
+        pooled.append(rng.normal(mean, np.sqrt(posterior["noise_var"])).ravel())
+    pooled, found = np.concatenate(pooled), result.predict([4.0], prob=0.8)
+    assert [found["mean"].item(), found["sd"].item()] == pytest.approx(
+        [pooled.mean(), pooled.std()], abs=0.012 * pooled.std()
+    )
+    assert np.mean(pooled < found["lower"].item()) == pytest.approx(
+        0.1, abs=4.5 * 0.3 / np.sqrt(200_000)
+    )
+
+
+def test_averaging_one_logistic_model_with_itself_changes_nothing():
+    at = [[0.5, 0.5]]
+    averaged = bg.compare({"a": logistic(), "b": logistic()}).predict(at)
+    np.testing.assert_allclose(
+        averaged.to_dataarray(), bg.reference(logistic()).predict(at).to_dataarray()[:4], 1e-6
+    )
+
+
+def test_a_pymc_model_is_compared_with_a_built_in_one():
+    coin = bg.BetaBinomial(6, 9)
+    found = bg.compare({"ours": coin, "pymc": coin.to_pymc()}).table
+    np.testing.assert_allclose(found["probability"], 0.5, atol=1e-6)
+
+
+def test_models_of_different_observations_are_refused():
+    x, y = curve()
+    X, t = classes()
+    for first, second, cause in [
+        (bg.LinearRegression(x, y), bg.LinearRegression(x[1:], y[1:]), "25 and 24 rows"),
+        (bg.LinearRegression(x, y), bg.LinearRegression(x, 2 * y), "outcomes differ"),
+        (bg.LinearRegression(X, t * 1.0), bg.LogisticRegression(X, t), "the other a density"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            bg.compare({"a": first, "b": second})
+
+
+def test_evidence_maximum_against_scikit_learn():
+    model = bg.PolynomialRegression(*curve(60), 3)
+    flat = dict.fromkeys(("alpha_1", "alpha_2", "lambda_1", "lambda_2"), 0)
+    peer = BayesianRidge(fit_intercept=False, tol=1e-12, compute_score=True, **flat).fit(
+        model.design(), model.y
+    )
+    best = bg.maximize_evidence(model)
+    assert [best.prior_var, best.noise_var] == pytest.approx(
+        [1 / peer.lambda_, 1 / peer.alpha_], rel=1e-5
+    )
+    assert best.log_evidence == pytest.approx(peer.scores_[-1], abs=1e-8)
+
+
+def test_evidence_with_no_proper_maximum_is_refused():
+    with pytest.raises(bg.ConvergenceError, match="prior variance goes to zero"):
+        bg.maximize_evidence(bg.LinearRegression([1, 2, 1, 2], [1, 1, -1, -1]))

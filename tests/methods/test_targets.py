@@ -1,0 +1,108 @@
+import sys
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayesgauge as bg
+from bayesgauge.methods import graph, native
+from bayesgauge.methods.density import Density
+from cases import QUIET, classes, logistic, model_of, quadratic
+
+
+def test_native_code_agrees_with_the_plain_graph():
+    for model in (logistic(), quadratic("default")):
+        density = Density.of(model)
+        points = np.random.default_rng(0).standard_normal((4, density.size))
+        for point, batched in zip(points, density.values(points), strict=True):
+            value, gradient, _ = density.derivatives(point)
+            compiled = density.value_and_gradient(point)
+            assert [batched, compiled[0]] == pytest.approx([value, value], rel=1e-12)
+            np.testing.assert_allclose(compiled[1], gradient, rtol=1e-10)
+
+
+def test_a_target_is_the_textbook_density_and_counts_its_calls():
+    model = quadratic("default")
+    target = bg.Target(model)
+    points = target.starting_points(3, random_seed=1)
+    theta = np.column_stack([points[:, :3], np.exp(points[:, 3])])
+    expected = model.log_joint(theta) + points[:, 3]
+    np.testing.assert_allclose(target.log_density(points), expected, rtol=1e-10)
+    assert target.log_density(points[0]) == pytest.approx(expected[0], rel=1e-10)
+    slope = (
+        target.log_density(points[0] + 1e-6 * np.eye(4))
+        - target.log_density(points[0] - 1e-6 * np.eye(4))
+    ) / 2e-6
+    np.testing.assert_allclose(target.gradient(points[0]), slope, rtol=1e-5)
+    assert (target.density_calls, target.gradient_calls) == (12, 1)
+
+
+def test_new_data_of_the_same_family_compiles_nothing(monkeypatch):
+    bg.validate(logistic(), ["nuts", "metropolis"], max_draws=400, **QUIET)
+    for module in (graph, native):
+        monkeypatch.setattr(module.pm, "compile", None)
+    other = bg.LogisticRegression(*classes(77, 1, seed=5), prior_var=3)
+    result = bg.validate(other, ["nuts", "metropolis"], **QUIET)
+    assert list(result.table["verdict"]) == ["pass", "pass"]
+    assert bg.sbc(other, "laplace", replicates=3, **QUIET).ranks.shape == (3, 3)
+
+
+def test_set_data_is_followed():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Data("center", 1.0), 0.1)
+        before = bg.metropolis(model, **QUIET)["posterior"]["x"].mean()
+        pm.set_data({"center": 5.0})
+    assert [before, bg.metropolis(model, **QUIET)["posterior"]["x"].mean()] == pytest.approx(
+        [1, 5], abs=0.01
+    )
+
+
+def test_divergences_are_shown():
+    result = bg.validate(model_of("logregdata_v1e+06"), "nuts", max_draws=2000, **QUIET)
+    assert result["nuts"].divergences == result["nuts"].draws["sample_stats"]["diverging"].sum() > 0
+    assert f"{result['nuts'].divergences:,}" in repr(result)
+
+
+@pytest.mark.parametrize("method", [bg.nuts, bg.metropolis, bg.laplace])
+def test_progress_is_shown_only_when_asked(method, capfd):
+    method(logistic(), draws=10, progressbar=False)
+    assert capfd.readouterr() == ("", "")
+    method(logistic(), draws=10, progressbar=True)
+    assert "draws" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pymc_sample",
+        "pymc_nuts",
+        "pymc_metropolis",
+        "pymc_demetropolisz",
+        "nutpie",
+        "nutpie_low_rank",
+        "emcee",
+        "numpyro",
+    ],
+)
+def test_exact_peers_show_no_bias(name, capfd):
+    check = bg.validate(bg.BetaBinomial(2, 9), name, max_draws=4000, tolerance=0.3, **QUIET)[name]
+    assert (check.verdict, check.bias_detected) == ("pass", False), check.message
+    assert capfd.readouterr() == ("", "")
+
+
+def test_smc_has_its_evidence_checked():
+    check = bg.validate(bg.BetaBinomial(2, 9), "pymc_smc", max_draws=8000, tolerance=0.2, **QUIET)[
+        "pymc_smc"
+    ]
+    assert (check.verdict, check.evidence_verdict) == ("pass", "pass"), check.message
+
+
+def test_advi_misses_the_correlation():
+    x = np.linspace(2, 4, 20)
+    model = bg.LinearRegression(x, np.sin(x), noise_var=1, prior_var=4)
+    assert bg.validate(model, "pymc_advi", max_draws=4000, **QUIET)["pymc_advi"].verdict == "fail"
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "emcee", None)
+    assert 'pip install ".[emcee]"' in bg.validate(logistic(), "emcee", **QUIET)["emcee"].message

@@ -1,0 +1,72 @@
+"""Every example in a docstring, a page of the manual or a notebook runs."""
+
+import doctest
+import importlib
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+
+import bayesgauge as bg
+from bayesgauge.cli import main
+from bayesgauge.cli.parser import build_parser
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = sorted(
+    ".".join(path.relative_to(ROOT / source).with_suffix("").parts)
+    for source in ("models", "analysis")
+    for path in (ROOT / source).rglob("*.py")
+    if ">>>" in path.read_text(encoding="utf-8")
+)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstrings(name):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    module = importlib.import_module(name)
+    outcome = doctest.testmod(module, extraglobs={"bg": bg, "np": np}, optionflags=flags)
+    assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+def test_every_public_name_has_an_example():
+    public = [getattr(bg, name) for name in bg.__all__ if name != "plots"]
+    public += [getattr(bg.plots, name) for name in bg.plots.__all__]
+    assert [item.__name__ for item in public if ">>>" not in inspect.getdoc(item)] == []
+
+
+@pytest.mark.filterwarnings("ignore:Dropped")
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_manual(path):
+    text, names = path.read_text(encoding="utf-8"), {}
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code, names)
+    # Commands on the example data are run. The others need the reader's files, so are parsed.
+    for line in re.findall(
+        r"^(?:.*uv run )?bayesgauge (.*)", text.replace("\\\n", ""), re.MULTILINE
+    ):
+        arguments = shlex.split(line, comments=True)
+        build_parser().parse_args(arguments)
+        if "example:" in line and "--draws" not in line:
+            assert main(arguments) == 0
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (path.parent / link).exists()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_run_without_warnings_and_are_stored_with_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    nbclient.execute(notebook, timeout=600)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
