@@ -135,17 +135,22 @@ def unadjusted_langevin(rng, draws, bug, size=0.13):
 
 
 def adaptation_never_stops(rng, draws, bug):
-    """The step is kept in proportion to the last few draws, so it depends on the chain's past."""
-    recent = list(rng.uniform(0.1, 0.5, (4, CHAINS, 1)))
-    steps = itertools.count()
+    """An independence proposal is refitted to the last few draws, so it follows the chain."""
+    recent = list(rng.uniform(0.05, 0.6, (20, CHAINS, 1)))
+    steps, center, width = itertools.count(), 0.3, 0.3
 
     def step(p):
-        if bug or next(steps) < WARM_UP:
-            recent[:] = [*recent[1:], p]
-        scale = 1.5 * np.mean(recent, axis=0)
-        return random_walk(rng, log_coin, scale)(p)
+        nonlocal center, width
+        recent[:] = [*recent[1:], p]
+        if bug:
+            center, width = np.mean(recent, axis=0), 0.02 + np.std(recent, axis=0)
+        elif next(steps) < WARM_UP:
+            center, width = np.mean(recent), 0.1 + np.std(recent)
+        candidate = center + width * rng.standard_normal(p.shape)
+        hastings = (np.square(candidate - center) - np.square(p - center)) / (2 * width**2)
+        return accept(rng, log_coin(candidate) - log_coin(p) + hastings[:, 0], candidate, p)
 
-    return run(step, [0.3], 3 * draws)
+    return run(step, [0.3], 2 * draws)
 
 
 SAMPLERS = {

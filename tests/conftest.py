@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import matplotlib
 import pytest
@@ -15,6 +16,14 @@ settings.load_profile("quick")
 def _close_figures():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored, and their children inherit that."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

@@ -45,7 +45,8 @@ def test_every_public_name_has_an_example():
     assert [item.__name__ for item in public if ">>>" not in inspect.getdoc(item)] == []
 
 
-@pytest.mark.filterwarnings("ignore:Dropped")
+@pytest.mark.long
+@pytest.mark.filterwarnings("always:Dropped")
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_the_manual(path):
     text, names = path.read_text(encoding="utf-8"), {}
@@ -63,6 +64,7 @@ def test_the_manual(path):
         assert (path.parent / link).exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run_without_warnings_and_are_stored_with_outputs(path):
     notebook = nbformat.read(path, as_version=4)

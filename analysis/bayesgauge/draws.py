@@ -132,7 +132,7 @@ def _split_parameters(array: xr.DataArray, layout: Layout) -> xr.Dataset:
         array = array.sel({axis: layout.names})
     elif not rest and len(first.dims) == 1:
         return array.to_dataset(name=first.name)
-    array = array.drop_vars(axis, errors="ignore")
+    array = array.drop_vars([axis], errors="ignore")
     if "walker" in array.dims:
         each = [_split_parameters(one, layout) for one in array.transpose("walker", ...)]
         return xr.concat(each, "walker")

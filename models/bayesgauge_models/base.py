@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -58,7 +58,7 @@ class Declaration:
     ``to_textbook`` maps the unconstrained parameters to those of ``Model.to_pymc``.
     """
 
-    family: Hashable
+    family: Any
     declare: Callable[[Mapping[str, np.ndarray]], pm.Model]
     data: Mapping[str, np.ndarray]
     to_textbook: Affine

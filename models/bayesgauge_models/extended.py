@@ -22,7 +22,9 @@ def extended_precision() -> AbstractContextManager[decimal.Context]:
 def extend(values: np.ndarray, weights: int = 0) -> np.ndarray:
     """Return ``values`` exactly, as Decimals, unless the model has too many ``weights``."""
     values = np.asarray(values, dtype=float)
-    return values if weights > MAX_EXTENDED_WEIGHTS else _to_decimal(values.astype(object))
+    if weights > MAX_EXTENDED_WEIGHTS:
+        return values
+    return np.asarray(_to_decimal(values.astype(object)))
 
 
 def rounded(values: np.ndarray) -> np.ndarray:

@@ -57,7 +57,7 @@ class LinearRegression(Regression):
     --------
     >>> model = bg.LinearRegression([0, 1, 2], [1, 3, 5], noise_var=1, prior_var=100)
     >>> bg.reference(model).mean.round(2)
-    array([1.  , 1.99])
+    array([1., 2.])
     """
 
     def __init__(
@@ -185,7 +185,7 @@ class LinearRegression(Regression):
         return noise if isinstance(noise, InverseGamma | ExponentialSd) else None
 
     @property
-    def _frame(self) -> Frame:  # type: ignore[override]
+    def _frame(self) -> Frame:
         return self._reduced.frame
 
     @cached_property

@@ -111,7 +111,7 @@ class LogisticRegression(Regression):
         return None if self._classes is None else self._classes.positive
 
     @cached_property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+    def notes(self) -> tuple[str, ...]:
         if not self.y.any() or np.all(self.y == self.trials):
             cause = "The data hold only one class"
         elif is_separable(self._signed(self.prior.basis.standardised(self._features))):

@@ -75,7 +75,7 @@ def test_every_problem_has_a_true_answer(name):
     assert as_reference(found).error <= 0.01
     if problem.reference is not None:
         # Written by hand, so hold it to the model: for the true law, E[(x - mean) score] = -I.
-        theta, target = found._sample.theta[::40], bg.Target(problem.model)
+        theta, target = found._sample.theta[found._sample.first(8192)], bg.Target(problem.model)
         terms = (theta - found.mean) * np.array([target.gradient(point) for point in theta])
         assert np.all(
             np.abs(terms.mean(axis=0) + 1) < 4.5 * terms.std(axis=0) / np.sqrt(len(terms))
@@ -110,6 +110,7 @@ def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
             )
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::Warning:distributed")
 def test_a_dask_cluster_gives_the_serial_draws(tmp_path):
     methods = {"nuts": "nuts", "metropolis": "metropolis", "exact": samplers()["exact"]}

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
+from studies import error_rates, planted_bugs
 
 import bayesgauge as bg
 from cases import flat, quadratic
-from studies import error_rates, planted_bugs
 
 
 @pytest.fixture(scope="module")

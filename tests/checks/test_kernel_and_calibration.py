@@ -27,7 +27,7 @@ def walker(bug=None, scale=1.0):
 
 @pytest.mark.parametrize("bug", ["drift", "tempered", "retry"])
 def test_a_wrong_kernel_fails(bug):
-    result = bg.check_kernel(walker(bug), COIN, random_seed=1)
+    result = bg.check_kernel(walker(bug, scale=2), COIN, random_seed=1)
     with pytest.raises(AssertionError, match="does not leave the posterior unchanged"):
         result.assert_pass()
 

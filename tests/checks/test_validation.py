@@ -53,7 +53,7 @@ def test_the_recorded_seed_repeats_the_run_whatever_else_is_run():
     assert first["metropolis"].draws["posterior"].equals(again["metropolis"].draws["posterior"])
 
 
-def test_a_swallowed_interrupt_is_not_judged():
+def test_a_swallowed_interrupt_is_not_judged(interruptible):
     def swallows(target, **run):
         with contextlib.suppress(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)

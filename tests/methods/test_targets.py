@@ -97,6 +97,7 @@ def test_smc_has_its_evidence_checked():
     assert (check.verdict, check.evidence_verdict) == ("pass", "pass"), check.message
 
 
+@pytest.mark.long
 def test_advi_misses_the_correlation():
     x = np.linspace(2, 4, 20)
     model = bg.LinearRegression(x, np.sin(x), noise_var=1, prior_var=4)

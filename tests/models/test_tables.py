@@ -112,3 +112,9 @@ def test_xarray_keeps_its_names():
 def test_rows_in_different_orders_are_refused(birds):
     with pytest.raises(ValueError, match="same index in different orders"):
         bg.LinearRegression(birds[["bill_length_mm"]], birds["body_mass_g"][::-1])
+
+
+def test_a_bare_array_is_read_by_position_whatever_the_columns_are_called():
+    X, y = classes()
+    model = bg.LogisticRegression(pd.DataFrame(X, columns=["x2", "x1"]), y)
+    np.testing.assert_array_equal(model.design(X), model.design())

@@ -99,6 +99,7 @@ def test_plots_draw_on_the_axes_given(plot):
     assert len(pyplot.get_fignums()) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.to_array")  # inside az.plot_rank
 @pytest.mark.parametrize("plot", [az.plot_trace, az.plot_rank, az.plot_autocorr])
 def test_arviz_plots_take_our_draws(plot):
     figure = plot(bg.metropolis(logistic(), draws=200, **QUIET)).viz["figure"].item()

@@ -40,8 +40,12 @@ class TimeLimited:
             _children[key] = _start(self._packed)
         child, expired = _children[key], threading.Event()
 
+        def expire() -> None:
+            expired.set()
+            _kill(child)
+
         def receive(seconds: float) -> Any:
-            alarm = threading.Timer(seconds, lambda: (expired.set(), _kill(child)))
+            alarm = threading.Timer(seconds, expire)
             alarm.daemon = True
             alarm.start()
             try:

@@ -96,13 +96,13 @@ def sbc(
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, Exception)]
     if len(errors) == replicates:
         raise errors[0]
-    done = {i: outcomes[i] for i in sorted(outcomes) if isinstance(outcomes[i], Replicate)}
+    done = {i: one for i, one in sorted(outcomes.items()) if isinstance(one, Replicate)}
     ranks = pd.DataFrame(
-        [outcome.ranks for outcome in done.values()],  # type: ignore[union-attr]
+        [outcome.ranks for outcome in done.values()],
         index=pd.Index(list(done), name="replicate"),
         columns=[*names, "log likelihood"],
     )
-    slow = sum(not outcome.mixed for outcome in done.values())  # type: ignore[union-attr]
+    slow = sum(not outcome.mixed for outcome in done.values())
     table = _uniformity_tests(ranks)
     return Calibration(*_conclude(table, len(ranks), slow, errors), ranks, table, seed)
 

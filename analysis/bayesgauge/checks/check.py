@@ -169,7 +169,7 @@ class Gauge:
         fit, reference = draws.tree.children.get("fit"), self.reference
         if fit is None or "log_evidence" not in fit or np.isnan(reference.log_evidence):
             return {}
-        estimates = np.ravel(fit["log_evidence"].values)
+        estimates = np.asarray(fit["log_evidence"]).ravel()
         count, size = len(estimates), abs(estimates.mean() - reference.log_evidence)
 
         def reach(level: float) -> float:

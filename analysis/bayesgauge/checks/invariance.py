@@ -57,7 +57,7 @@ def check_kernel(
     model: Any,
     *,
     reference: Reference | None = None,
-    chains: int = 2000,
+    chains: int = 4000,
     steps: int = 5,
     false_alarm: float = 1e-5,
     random_seed: Seed = None,

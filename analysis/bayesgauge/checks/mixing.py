@@ -87,8 +87,8 @@ def find_fault(draws: Draws, names: list[str], varies: np.ndarray) -> str | None
     chains, _, size = draws.theta.shape
     if bad := int((~np.isfinite(draws.theta).all(axis=-1)).sum()):
         return f"{bad:,} of the {draws.count:,} draws hold NaN or infinite values"
-    paths = draws.theta.reshape(chains, -1, draws.walkers, size).swapaxes(1, 2)
-    paths = paths.reshape(chains * draws.walkers, -1, size)
+    by_walker = draws.theta.reshape(chains, -1, draws.walkers, size).swapaxes(1, 2)
+    paths = by_walker.reshape(chains * draws.walkers, -1, size)
     if paths.shape[1] < MIN_DRAWS_PER_CHAIN:
         return f"the chains have only {paths.shape[1]} draws each"
     frozen = (np.ptp(paths, axis=1) == 0) & varies
@@ -106,5 +106,5 @@ def _share_of_distinct_moves(paths: np.ndarray) -> float:
     flat = standardised(paths.reshape(-1, paths.shape[-1]))
     points = (flat * np.sqrt(np.arange(2, 2 + flat.shape[1]))).sum(axis=1).reshape(paths.shape[:2])
     moved = points[:, 1:-1] != points[:, 2:]
-    runs = (points[:, :-2] + np.pi * points[:, 1:-1] + np.e**2 * points[:, 2:])[moved]
+    runs = (points[:, :-2] + np.pi * points[:, 1:-1] + np.sqrt(59) * points[:, 2:])[moved]
     return len(np.unique(runs)) / len(runs) if len(runs) else 1.0

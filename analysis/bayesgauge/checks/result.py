@@ -124,10 +124,12 @@ class Check(Verdict):
         if self.prediction_verdict is not None:
             lines.append(f"{name}predictions: {self.prediction_verdict}. {self.prediction_message}")
         if self.evidence_verdict is not None:
-            off = self.log_evidence - self.reference.log_evidence
-            lines.append(
-                f"{name}evidence: {self.evidence_verdict}. Its log evidence, "
-                f"{self.log_evidence:.3f}, is off by {off:.2g}."
+            standing = {"pass": "within", "fail": "not within"}.get(
+                self.evidence_verdict, "perhaps within"
+            )
+            lines[0] += (
+                f" Its log evidence, {self.log_evidence:.3f}, is {standing} {self.tolerance:g} "
+                f"of the true {self.reference.log_evidence:.3f}."
             )
         return lines
 

@@ -163,10 +163,11 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
             "inconclusive": "could not be judged from these draws",
             "error": "could not be run",
         }
-        parts = []
+        parts: list[str] = []
         for verdict, phrase in phrases.items():
             if names := [_TITLES.get(n, n) for n in self if self[n].verdict == verdict]:
-                parts.append(f"{_joined(names)} {phrase}")
+                is_second = verdict == "fail" and parts
+                parts.append(f"{_joined(names)} {'cannot' if is_second else phrase}")
         return "; ".join(parts) + "."
 
     def to_html(self, path: str | PathLike[str]) -> None:

@@ -16,10 +16,16 @@ from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialR
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.limits import require_design_fits
+from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells
 
 # A target with this few whole values is more likely to be classes than a measurement.
 _MOST_CLASSES_MISTAKEN = 5
+_FAMILIES: dict[str, type[Regression]] = {
+    "logistic": LogisticRegression,
+    "linear": LinearRegression,
+    "polynomial": PolynomialRegression,
+}
 _ONLY_FOR = {
     "logistic": ("link", "positive", "trials"),
     "linear": ("noise_var",),
@@ -88,9 +94,7 @@ class Source:
 
     def models(self) -> dict[str, Any]:
         kind = self.kind()
-        family = {"logistic": LogisticRegression, "linear": LinearRegression}.get(
-            kind, PolynomialRegression
-        )
+        family = _FAMILIES[kind]
         settings = self.settings(kind)
         if self._formulas:
             return {

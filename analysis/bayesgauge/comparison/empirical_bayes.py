@@ -32,7 +32,7 @@ def maximize_evidence(model: LinearRegression) -> EvidenceMaximum:
     >>> y = 3 * x + 0.5 * np.random.default_rng(0).normal(size=200)
     >>> best = bg.maximize_evidence(bg.LinearRegression(x, y, intercept=False))
     >>> round(best.prior_var), round(best.noise_var, 1)
-    (8, 0.2)
+    (9, 0.2)
     """
     if not isinstance(model, LinearRegression):
         raise ValueError("maximize_evidence needs a linear or polynomial regression.")

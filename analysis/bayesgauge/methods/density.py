@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -11,15 +10,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesgauge.methods.graph import Graph
+from bayesgauge.methods.graph import COMPILING, Graph
 from bayesgauge.methods.native import Native, evaluate_each, pack
 from bayesgauge_models.base import Declaration, Model
 from bayesgauge_models.frame import Affine
 from bayesgauge_models.layout import Layout
 from bayesgauge_models.limits import MAX_WEIGHTS, require_at_most
 
-_CELLS_IN_A_BATCH = 2**17
-_building = threading.Lock()
+_CELLS_IN_A_BATCH = 2**19
 
 
 class Program:
@@ -47,7 +45,7 @@ def _program_of(model: pm.Model, declared: tuple[Any, ...]) -> Program:
 class Density:
     """Positions are in the model's well-scaled coordinates, where it offers them."""
 
-    model: Model | pm.Model
+    model: Any  # a built-in model, or a pm.Model
     program: Program
     data: list[np.ndarray]
     declaration: Declaration | None = None
@@ -61,7 +59,7 @@ class Density:
                 for data in model.data_vars
                 if hasattr(data, "get_value")
             ]
-            with _building:
+            with COMPILING:
                 program = _program_of(model, (*model.named_vars.values(), *shapes))
             return cls(model, program, program.graph.current_data())
         if not isinstance(model, Model):
@@ -69,7 +67,7 @@ class Density:
                 f"model must be a bayesgauge model or a pm.Model; got {type(model).__name__}."
             )
         declaration = model._declaration()
-        with _building:
+        with COMPILING:
             if declaration.family not in _family_programs:
                 declared = declaration.declare(declaration.data)
                 _family_programs[declaration.family] = Program(declared)
@@ -123,7 +121,8 @@ class Density:
             self.model._require_drawable()
 
     def derivatives(self, position: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        return self.program.graph.derivatives(position, *self.data)
+        value, gradient, hessian = self.program.graph.derivatives(position, *self.data)
+        return float(value), gradient, hessian
 
     def value(self, position: np.ndarray) -> float:
         return float(self.program.graph.value(position, *self.data))

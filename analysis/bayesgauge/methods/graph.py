@@ -6,6 +6,7 @@ NumPy suits whatever is called a few times or on large batches, since it needs n
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,9 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 
 from bayesgauge_models.layout import Layout, Variable
+
+# PyTensor's compiler keeps global state, so threads take turns.
+COMPILING = threading.RLock()
 
 
 class _Softplus(Op):
@@ -56,7 +60,7 @@ class NumPyFunction:
     """Callable from several threads at once: each caller borrows a copy of its own."""
 
     def __init__(self, inputs: list[Any], outputs: Any) -> None:
-        with pm.Model(model=None):
+        with COMPILING, pm.Model(model=None):
             self._original = pm.compile(inputs, outputs, mode=NUMPY_MODE, on_unused_input="ignore")
         self._idle = [self._original]
 
@@ -64,7 +68,8 @@ class NumPyFunction:
         try:
             function = self._idle.pop()
         except IndexError:
-            function = self._original.copy()
+            with COMPILING:
+                function = self._original.copy()
         try:
             with np.errstate(all="ignore"):
                 return function(*arguments)
@@ -89,9 +94,10 @@ class Graph:
                 f"{', '.join(discrete)} is discrete, and only continuous variables are "
                 "supported. Sum it out of the model, as pm.Mixture does."
             )
-        self.point = model.initial_point(random_seed=0)
-        self.start = np.concatenate([self.point[v.name].ravel() for v in self.variables])
-        self.start = self.start.astype(float)
+        point = model.initial_point(random_seed=0)
+        self.point = {v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars}
+        starts = [self.point[variable.name].ravel() for variable in self.variables]
+        self.start = np.concatenate(starts, dtype=float)
         self.size = len(self.start)
         self.position = pt.tensor("position", shape=(self.size,), dtype="float64")
         pieces = _unflatten(self.position, [self.point[v.name].shape for v in self.variables])

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.methods.density import Density
-from bayesgauge.methods.graph import NUMPY_MODE
+from bayesgauge.methods.graph import COMPILING, NUMPY_MODE
 from bayesgauge.methods.peak import Peak, climb, find_peak
 from bayesgauge.methods.runs import Run
 from bayesgauge.threads import single_threaded_blas
@@ -108,7 +109,7 @@ def _find_map(density: Density) -> np.ndarray:
     ``pm.find_MAP`` leaves the Jacobian out and can stop sds short while reporting success, so
     neither its point nor its verdict is taken as final.
     """
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with COMPILING, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
             found = pm.find_MAP(
@@ -119,6 +120,6 @@ def _find_map(density: Density) -> np.ndarray:
                 return_inferencedata=True,
                 compile_kwargs={"mode": NUMPY_MODE},
             )
-        except pm.exceptions.SamplingError:
+        except (pm.exceptions.SamplingError, DisconnectedInputError):
             return density.start
     return found["fit"]["mean_vector"].values

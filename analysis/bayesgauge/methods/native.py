@@ -19,7 +19,7 @@ import pytensor.tensor as pt
 from numba import types
 from pytensor.graph import clone_replace
 
-from bayesgauge.methods.graph import Graph
+from bayesgauge.methods.graph import COMPILING, Graph
 
 _VECTOR = types.float64[::1]
 _POINTER = types.CPointer(types.float64)
@@ -103,7 +103,7 @@ class Native:
         )
 
     def _compile(self, outputs: list[Any]) -> Any:
-        with pm.Model(model=None):
+        with COMPILING, pm.Model(model=None):
             inputs = [self._x, self._values, self._header]
             return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 

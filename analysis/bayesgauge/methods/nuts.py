@@ -76,7 +76,7 @@ def run_nuts(
     )
 
 
-def sample_with_nutpie(compiled: Any, run: Run, **settings: Any) -> xr.DataTree:
+def sample_with_nutpie(compiled: Any, run: Run, **settings: Any) -> Any:
     """Unlike nutpie itself, let an interrupt through, so a cut-off run never looks whole."""
     import nutpie
 

@@ -67,6 +67,7 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
             "Give the model's variables an initval where they are."
         )
     previous = length = np.inf
+    stalls = 0
     for _ in range(MAX_STEPS):
         step = _uphill_step(gradient, hessian)
         previous, length = length, np.sqrt(max(gradient @ step, 0.0))
@@ -78,6 +79,10 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
                 break
             step = step / 2
         else:
+            break
+        # At a corner, steps shrink to nothing while the gradient does not.
+        stalls += length > 0.1 and trial[0] - height < 1e-9
+        if stalls > 2:
             break
         position, (height, gradient, hessian) = position + step, trial
     raise ConvergenceError(

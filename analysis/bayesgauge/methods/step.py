@@ -33,10 +33,15 @@ class MetropolisHastings(ArrayStepShared):
     (2, 200)
     """
 
+    _position: np.ndarray
+
     name = "metropolis_hastings"
     default_blocked = True
     default_tune_steps = 2000
-    stats_dtypes_shapes: ClassVar = {"accepted": (bool, []), "independence": (bool, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+        "accepted": (bool, []),
+        "independence": (bool, []),
+    }
 
     def __init__(
         self,
@@ -81,8 +86,9 @@ class MetropolisHastings(ArrayStepShared):
 
     def step(self, point: dict[str, np.ndarray]) -> Any:
         """Take one step from ``point``, and return the new point and the step's statistics."""
-        others = {name: value for name, value in point.items() if name not in self.var_names}
-        return super().step({name: point[name] for name in self.var_names} | others)
+        # PyMC can start a continuous variable at an integer, whose type it would then keep.
+        own = {var.name: np.asarray(point[var.name], var.dtype) for var in self.vars}
+        return super().step(own | {name: point[name] for name in point if name not in own})
 
     def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
         """The same, on the flat vector of unconstrained values."""

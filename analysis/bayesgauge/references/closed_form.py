@@ -57,7 +57,7 @@ class ClosedFormReference(Reference):
         return self._form.log_density(theta)
 
     @cached_property
-    def _sample(self) -> WeightedSample:  # type: ignore[override]
+    def _sample(self) -> WeightedSample:
         each = 4096 if len(self.mean) <= 100 else 1024
         streams = sobol_streams(len(self.mean), REPLICATES, seed=0)
         theta = self._form.from_uniform(np.vstack([stream(each) for stream in streams]))

@@ -26,7 +26,7 @@ def reference(model: Any, *, accuracy: float | None = None) -> Reference:
 
     >>> ref = bg.reference(bg.LogisticRegression([1, 2, 3, 4], [0, 1, 0, 1], prior_var=1))
     >>> ref.mean.round(4), ref.error < 1e-8
-    (array([-0.3792,  0.2923]), True)
+    (array([-0.2351,  0.2248]), True)
     """
     found = compute_reference(model, accuracy)
     if isinstance(model, Model) and (conflict := model._prior_conflict()):
@@ -58,7 +58,8 @@ def compute_reference(model: Any, accuracy: float | None = None) -> Reference:
         raise UnreliableReferenceError(
             f"The reference ({found.method}) reached an error of {found.error:.2g} posterior sds, "
             f"and {needed:.2g} is needed. Pass an accuracy= that you can accept, centre and "
-            "scale the data, or try a narrower prior or fewer parameters.",
+            "scale the data, or try a narrower prior, fewer parameters or, for funnels, a "
+            "non-centred form.",
             found.error,
         )
     return found

@@ -33,7 +33,7 @@ class Effort:
     @classmethod
     def plan(cls, integrand: Integrand, accuracy: float | None) -> Effort:
         size = integrand.size
-        most = min(2**20 if size <= 2 else 2**18, 1e7 / size)
+        most = min(2**18, 1e7 / size)
         kept = float(np.clip(4e8 / integrand.cost, 2**13, most))
         if accuracy is not None:
             return cls(accuracy, 3e10, accuracy, 2e11, kept)
@@ -95,7 +95,7 @@ class IntegratedReference(Reference):
         raise NotImplementedError
 
     @cached_property
-    def _sample(self) -> WeightedSample:  # type: ignore[override]
+    def _sample(self) -> WeightedSample:
         points = self._run.points
         weights = points.weights
         # Points of no weight may be infinite, so each is swapped for one that is harmless.

@@ -30,7 +30,7 @@ def polar_rules(apex: np.ndarray, normals: np.ndarray) -> Iterator[Rule]:
     for level in range(9):
         spacing = 0.4 / 1.3**level if size == 3 else 0.2 / 1.45**level
         # r = exp(t - exp(-t) / 4) is geometric far out, and runs quickly into the apex.
-        step = spacing / max(1.0, distance / 3)
+        step = spacing / max(1.0, distance / 3) * (1.8 if size == 3 else 1.0)
         t = np.arange(-np.log(110 / size), np.log(distance + _FURTHEST) + step, step)
         log_radii = t - np.exp(-t) / 4
         radial = size * log_radii + np.log(step * (1 + np.exp(-t) / 4))
@@ -47,9 +47,9 @@ def _directions(axis: np.ndarray, normals: np.ndarray, spacing: float) -> Rule:
     if len(axis) == 2:
         ways, way_weights = np.array([across[0], -across[0]]), np.zeros(2)
     else:
-        turns, way_weights = _tanh_sinh(_corners(axis, across, normals), 1.5 * spacing)
+        turns, way_weights = _tanh_sinh(_corners(axis, across, normals), 0.8 * spacing)
         ways = np.column_stack([np.cos(turns), np.sin(turns)]) @ across
-    wall = _angles_to_walls(axis, ways, normals).min(axis=1, initial=np.pi / 2)
+    wall = _angles_to_walls(axis, ways, normals).min(axis=1, initial=np.pi)
     edges = np.column_stack([np.zeros(len(ways)), wall, np.full(len(ways), np.pi)])
     angles, weights = _tanh_sinh(edges, spacing / (len(axis) - 1))
     weights += way_weights[:, None] + special.xlogy(len(axis) - 2, np.abs(np.sin(angles)))

@@ -137,10 +137,8 @@ def _integrand(density: Density, fits: list[Affine]) -> Integrand:
         log_g = density.values(positions) + fit.log_determinant
         return np.where(np.abs(scaled).max(axis=1) < 1e100, log_g, -np.inf), scaled
 
-    observed = sum(
-        np.size(getattr(value, "data", 1)) for value in density.model.rvs_to_values.values()
-    )
-    cost = 700 + 40 * density.size + 5 * (observed + sum(array.size for array in density.data))
+    constants = [getattr(value, "data", ()) for value in density.model.rvs_to_values.values()]
+    cost = 700 + 40 * density.size + 5 * sum(map(np.size, [*constants, *density.data]))
     return Integrand(
         density.size, evaluate, Affine(center, spread[:, None] * axes.T * lengths), cost
     )

@@ -66,6 +66,8 @@ class Reference(Displayed, ABC):
     def __post_init__(self) -> None:
         read_only(self.mean)
         read_only(self.cov)
+        for name in ("error", "log_evidence", "log_evidence_error"):
+            object.__setattr__(self, name, float(getattr(self, name)))
 
     @staticmethod
     def from_moments(

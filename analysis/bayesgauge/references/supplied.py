@@ -91,13 +91,15 @@ def from_transform(
     moments = from_moments(mean, None, np.diag(variance), None, 0.0)
     cube = np.vstack([stream(2**14) for stream in sobol_streams(len(variance), REPLICATES, 0)])
     theta = transform(special.ndtri(cube))
+    fields = _without_a_model(moments._layout)
+    fields.update(_tail_index=tail_index, notes=())
     return DrawReference(
         mean=moments.mean,
         cov=moments.cov,
         error=0.0,
         method="a transform of normal variables",
         _draws=WeightedSample(theta, np.full(len(theta), 1 / len(theta)), REPLICATES),
-        **_without_a_model(moments._layout) | {"_tail_index": tail_index, "notes": ()},
+        **fields,
     )
 
 

@@ -143,7 +143,7 @@ def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
         cmap="PuOr_r",
         vmin=-0.15,
         vmax=1.25,
-        s=20,
+        s=45 if len(shown) < 100 else 18,
         edgecolors="white",
         linewidths=0.5,
         zorder=3,

@@ -15,7 +15,7 @@ from bayesgauge_models.limits import MAX_GRID_SIDE, require_at_most
 
 MAX_MARGINALS = 12
 _CONTOUR_MASSES = (0.99, 0.9, 0.5)
-_LOG_DENSITY_SHOWN = 12.0
+_LOG_DENSITY_SHOWN = 9.0
 
 
 def posterior(
@@ -45,7 +45,7 @@ def posterior(
     floor = peak - _LOG_DENSITY_SHOWN
     shown = np.maximum(log_density, floor)
     mesh = ax.pcolormesh(
-        x, y, shown, cmap="Greys", vmin=floor, vmax=peak + 7, shading="gouraud", rasterized=True
+        x, y, shown, cmap="Greys", vmin=floor, vmax=peak + 11, shading="gouraud", rasterized=True
     )
     bar = ax.figure.colorbar(
         mesh, ax=ax, label="log g" if is_joint else "log marginal density + constant"

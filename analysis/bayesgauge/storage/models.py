@@ -72,7 +72,7 @@ def _store_regression(model: Regression, prefix: str) -> tuple[dict[str, Any], G
     }
     for name, kind in _NOISES.items():
         if isinstance(noise, kind):
-            facts["noise"] = {"type": name, **asdict(noise)}  # type: ignore[call-overload]
+            facts["noise"] = {"type": name, **vars(noise)}
     observed = {"y": ("row", model.y)}
     if isinstance(model, LogisticRegression):
         facts |= {"link": model.link, "classes": model._classes and asdict(model._classes)}
@@ -103,7 +103,7 @@ def _store_regression(model: Regression, prefix: str) -> tuple[dict[str, Any], G
     }
 
 
-def _restore_regression(facts: dict[str, Any], group: xr.DataTree) -> Regression:
+def _restore_regression(facts: dict[str, Any], group: Any) -> Regression:
     levels = {name: tuple(values) for name, values in facts["levels"].items()}
     coding = Coding(tuple(facts["columns"]), levels, facts["intercept"])
     observed, stored = group["observed_data"], group["prior_parameters"]

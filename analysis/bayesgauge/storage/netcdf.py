@@ -67,7 +67,7 @@ def from_tree(prefix: str, tree: xr.DataTree) -> Groups:
     }
 
 
-def detached(group: xr.DataTree) -> xr.DataTree:
+def detached(group: Any) -> xr.DataTree:
     return xr.DataTree.from_dict({name: node.to_dataset() for name, node in group.children.items()})
 
 
@@ -98,7 +98,8 @@ def _storable(dataset: xr.Dataset) -> xr.Dataset:
         if variable.dtype.kind == "O":
             texts = np.array(list(map(str, variable.values.ravel())), str).reshape(variable.shape)
             dataset[name] = (variable.dims, texts)
-    for holder in (dataset, *dataset.variables.values()):
+    holders: list[Any] = [dataset, *dataset.variables.values()]
+    for holder in holders:
         holder.encoding = {}
         holder.attrs = {key: _attribute(value) for key, value in holder.attrs.items()}
     return dataset

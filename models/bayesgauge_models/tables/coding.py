@@ -53,16 +53,15 @@ class Coding:
         elif width > 1 and not isinstance(X, Mapping) and np.ndim(X) == 1:
             X = [list(X)]
         table = cells.as_frame("X", X)
-        if table.shape[1] == width and (_is_unnamed(table.columns) or self._takes_any(table)):
-            if not set(self.columns) <= set(table.columns):
-                table = table.set_axis(list(self.columns), axis="columns")
-        elif _is_unnamed(table.columns) and not (
-            isinstance(X, pd.DataFrame | Mapping) and set(self.columns) <= set(table.columns)
-        ):
-            raise ValueError(
-                f"X has {table.shape[1]} columns, but the model has {width}: "
-                f"{listed(self.columns)}."
-            )
+        # A model fitted to a bare array has no names of its own to look for.
+        has_nothing_to_match = _is_unnamed(self.columns) and not set(self.columns) & set(table)
+        if not cells.has_names(X) or has_nothing_to_match:
+            if table.shape[1] != width:
+                raise ValueError(
+                    f"X has {table.shape[1]} columns, but the model has {width}: "
+                    f"{listed(self.columns)}."
+                )
+            table = table.set_axis(list(self.columns), axis="columns")
         table = cells.select(table, self.columns)
         require_design_fits(len(table), len(self.names))
         checked = {
@@ -83,14 +82,10 @@ class Coding:
                 coded.append(table[column].to_numpy())
         return np.column_stack(coded)
 
-    def _takes_any(self, table: pd.DataFrame) -> bool:
-        """A model fitted to a bare array has no names of its own to look for."""
-        return _is_unnamed(self.columns) and not set(self.columns) & set(table.columns)
-
     def _coded_levels(self, column: str) -> tuple[str, ...]:
         has_baseline = self.intercept or column != next(iter(self.levels))
         return self.levels[column][has_baseline:]
 
 
-def _is_unnamed(columns: Any) -> bool:
+def _is_unnamed(columns: tuple[str, ...]) -> bool:
     return list(columns) in (["x"], [f"x{index + 1}" for index in range(len(columns))])

@@ -38,14 +38,23 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
     return table.set_axis(columns, axis="columns")
 
 
+def has_names(table: Any) -> bool:
+    """Whether the columns came with names, and were not just numbered by ``as_frame``."""
+    if isinstance(table, Mapping):
+        return True
+    table = table.to_pandas() if hasattr(table, "to_pandas") and np.ndim(table) == 2 else table
+    if isinstance(table, pd.DataFrame):
+        return list(table.columns) != list(range(table.shape[1]))
+    return getattr(table, "name", None) is not None
+
+
 def as_column(name: str, values: Any) -> pd.Series:
     """Return shape (n,) or (n, 1) as a Series, which is called ``name`` if it had no name."""
     frame = as_frame(name, values)
     if frame.shape[1] != 1:
         raise ValueError(f"{name} must be one column; got shape {frame.shape}.")
     column = frame.iloc[:, 0]
-    has_name = isinstance(getattr(values, "name", None), str) or column.name != "x1"
-    return column if has_name else column.rename(name)
+    return column if has_names(values) else column.rename(name)
 
 
 def select(table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
