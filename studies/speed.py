@@ -1,6 +1,6 @@
 """Speed, always beside a peer in the same run: ``python -m studies.speed [PART ...]``.
 
-The parts are samplers, references, growth and waiting. Run it on an idle machine. The data are
+The parts are samplers, density, references, growth and waiting. Run it on an idle machine. The data are
 read from the folder that BAYESGAUGE_REFERENCE_DATA names.
 """
 
@@ -73,6 +73,25 @@ def samplers():
             cells[method] = f"{speed:,.0f} ({len(passed)})"
         columns[name] = cells
     print_table(["Method", *columns], [[m, *(c[m] for c in columns.values())] for m in METHODS])
+
+
+def density():
+    """The share of bg.metropolis's time, on one core, that evaluating its candidates takes."""
+    from bayesgauge.cli.models import build_model
+    from bayesgauge.cli.parser import build_parser
+    from bayesgauge.threads import single_threaded_blas
+
+    for name, problem in PROBLEMS.items():
+        flags = ["reference", *map(str, problem), "--prior-var", "9"]
+        model = build_model(build_parser().parse_args(flags))
+        whole, alone, target = [], [], bg.Target(model)
+        for _ in range(7):
+            seconds, tree = timed(bg.metropolis, model, cores=1, progressbar=False)
+            points = np.resize(tree["posterior"]["w"], (tree["posterior"].density_calls, target.ndim))
+            whole.append(seconds)
+            with single_threaded_blas():
+                alone.append(timed(target.log_density, points)[0])
+        print(f"{name}: {np.median(alone) / np.median(whole):.0%}")
 
 
 def references():
@@ -173,5 +192,5 @@ def waiting():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("samplers", "references", "growth", "waiting"):
+    for part in sys.argv[1:] or ("samplers", "density", "references", "growth", "waiting"):
         globals()[part]()

@@ -290,7 +290,7 @@ class LinearRegression(Regression):
             response=self.y,
             intercept=self._coding.intercept,
         )
-        return self._evolve(prior=prior)
+        return self._with_prior(prior)
 
     def _fitted_log_likelihood(self) -> float:
         return self._posterior.fitted_log_likelihood()

@@ -243,7 +243,7 @@ class LogisticRegression(Regression):
         return np.column_stack([self.y, self.trials])
 
     def _with_default_prior(self) -> Self:
-        return self._evolve(prior=resolve_prior(self.prior.labels, self.prior.basis))
+        return self._with_prior(resolve_prior(self.prior.labels, self.prior.basis))
 
     def _fitted_log_likelihood(self) -> float:
         return float(self._frame_likelihood(self._peak[0][None])[0])

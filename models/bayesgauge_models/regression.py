@@ -196,7 +196,11 @@ class Regression(Model):
         self._frame.require_drawable()
 
     def _widened(self, factor: float) -> Self:
-        return self._evolve(prior=self.prior.widened(factor))
+        return self._with_prior(self.prior.widened(factor))
+
+    def _with_prior(self, prior: Prior) -> Self:
+        """``prior`` must have the same basis, so that the rows need not be reduced again."""
+        return self._evolve(prior=prior, _features=self._features, _triangle=self._triangle)
 
     def _prior_conflict(self) -> str | None:
         # Twice the log likelihood lost is at most about chi-squared, one degree to a weight,

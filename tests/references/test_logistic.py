@@ -56,6 +56,14 @@ def test_probit_against_inference_gym():
     assert error_in_sds(found, mean, sd) < found.error + 4 * (standard_error / sd).max()
 
 
+def test_many_rows_still_get_quadrature():
+    model = bg.LogisticRegression(*classes(3000, 4))
+    found = bg.reference(model)
+    sampled = found._run.estimate()
+    assert (found.method, found.error < 1e-6) == ("Gauss-Hermite quadrature", True)
+    assert found.log_evidence == pytest.approx(sampled.moments.log_total, abs=sampled.log_evidence_error)
+
+
 def test_counts_equal_repeated_rows():
     dose, trials, deaths = np.array([-0.9, -0.3, 0.0, 0.7]), 5, np.array([0, 1, 3, 5])
     counted = bg.reference(bg.LogisticRegression(dose, deaths, trials=trials, prior_var=100))

@@ -45,9 +45,7 @@ def maximize_evidence(model: LinearRegression) -> EvidenceMaximum:
         prior = Prior(
             model.prior.labels, model.prior.basis, "stated", np.zeros(size), root, noise_var
         )
-        changed = model._evolve(prior=prior)
-        changed._assign(_features=model._features, _triangle=model._triangle)
-        return changed
+        return model._with_prior(prior)
 
     def profile(log_ratio: float) -> tuple[float, float]:
         """With v / σ² fixed, the best σ² has a closed form. Return log Z there, and σ²."""

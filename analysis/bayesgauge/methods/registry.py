@@ -14,9 +14,9 @@ import xarray as xr
 
 from bayesgauge.draws import read_draws
 from bayesgauge.methods import peers
-from bayesgauge.methods.laplace import run_laplace
-from bayesgauge.methods.metropolis import run_metropolis
-from bayesgauge.methods.nuts import run_nuts
+from bayesgauge.methods.laplace import laplace, run_laplace
+from bayesgauge.methods.metropolis import metropolis, run_metropolis
+from bayesgauge.methods.nuts import nuts, run_nuts
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.target import Target
 from bayesgauge_models.arguments import listed, one_of
@@ -90,6 +90,8 @@ def resolve_methods(methods: Any) -> dict[str, Method]:
 
 
 def _resolve(method: Any) -> Method:
+    if any(method is ours for ours in (nuts, metropolis, laplace)):
+        return METHODS[method.__name__]
     if callable(method):
         named = method.func if isinstance(method, partial) else method
         name = getattr(named, "__name__", type(named).__name__)

@@ -88,7 +88,7 @@ def _quadrature(integrand: Integrand, margins: Affine, effort: Effort) -> Estima
     has_walls = np.any((steepness > 4) & (np.abs(margins.offset) < 4 * steepness))
     hermite = None
     if not has_walls:
-        hermite = apply(hermite_rules(integrand.size), "Gauss-Hermite quadrature")
+        hermite = apply(hermite_rules(integrand), "Gauss-Hermite quadrature")
         if hermite and hermite.error <= effort.quadrature_accuracy:
             return hermite
     apex = integrand.to_parameters.inverse(np.zeros(integrand.size))

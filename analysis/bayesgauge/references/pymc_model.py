@@ -147,7 +147,7 @@ def _integrand(density: Density, fits: list[Affine]) -> Integrand:
 def _quadrature(integrand: Integrand, effort: Effort) -> Estimate | None:
     if integrand.size > MAX_HERMITE_SIZE:
         return None
-    rules = hermite_rules(integrand.size, flare=0.3 if integrand.size <= 3 else 0.0)
+    rules = hermite_rules(integrand, flare=0.3 if integrand.size <= 3 else 0.0)
     accuracy, budget = effort.quadrature_accuracy, effort.quadrature_budget
     return refine(integrand, rules, "Gauss-Hermite quadrature", accuracy, budget)
 

@@ -14,6 +14,7 @@ type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log 
 
 MAX_HERMITE_SIZE = 6
 _MAX_HERMITE_ORDER = 150
+_DEAR_POINT = 3_500  # nominal nanoseconds: about 1,000 rows
 _MAX_NODES = 6_000_000
 
 
@@ -57,12 +58,14 @@ def _remaining_error(third_last: float, second_last: float, last: float) -> floa
     return 2 * max(last, rate * second_last)
 
 
-def hermite_rules(size: int, flare: float = 0.0) -> Iterator[Rule]:
+def hermite_rules(integrand: Integrand, flare: float = 0.0) -> Iterator[Rule]:
     """Gauss-Hermite product rules of rising order, without the corners that carry no weight.
 
     With ``flare``, nodes are moved outward by x = sinh(flare z) / flare, for heavier tails.
     """
-    order = 4 if size > 4 else 6
+    # Dear points mean many rows and a nearly Gaussian posterior, for which low orders do.
+    size, is_dear = integrand.size, integrand.size > 2 and integrand.cost > _DEAR_POINT
+    order = 2 if is_dear else 4 if size > 4 else 6
     while order <= _MAX_HERMITE_ORDER and order**size < 40 * _MAX_NODES:
         z, weights = special.roots_hermitenorm(order)
         log_weights = np.log(weights) + z**2 / 2
@@ -73,7 +76,7 @@ def hermite_rules(size: int, flare: float = 0.0) -> Iterator[Rule]:
         if chosen is None:
             return
         yield x[chosen], log_weights[chosen].sum(axis=1)
-        order = max(order + 2, round(order * 1.3)) if size < 6 else order + 2
+        order += 1 if is_dear else 2 if size == 6 else max(2, round(0.3 * order))
 
 
 def _indices_in_ball(squares: np.ndarray, size: int, squared_radius: float) -> np.ndarray | None:

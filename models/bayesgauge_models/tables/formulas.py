@@ -57,6 +57,9 @@ def _columns(factor: Any) -> list[str]:
     if factor.eval_method.value != "python":
         return [factor.expr] if factor.eval_method.value == "lookup" else []
     quoted = re.findall(r"`([^`]*)`", factor.expr)
+    if any(mark in name for name in quoted for mark in "'\"\\"):
+        # A backtick inside a string could hide code from the check below.
+        raise ValueError(f"In {factor.expr!r}, a column name with quotes is not allowed.")
     code = re.sub(r"\bnp\.", "", re.sub(r"`[^`]*`", "0", factor.expr))
     nodes = list(ast.walk(ast.parse(code, mode="eval")))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
