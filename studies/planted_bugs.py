@@ -136,14 +136,14 @@ def unadjusted_langevin(rng, draws, bug, size=0.13):
 
 def adaptation_never_stops(rng, draws, bug):
     """An independence proposal is refitted to the last few draws, so it follows the chain."""
-    recent = list(rng.uniform(0.05, 0.6, (20, CHAINS, 1)))
+    recent = list(rng.uniform(0.05, 0.6, (3, CHAINS, 1)))
     steps, center, width = itertools.count(), 0.3, 0.3
 
     def step(p):
         nonlocal center, width
         recent[:] = [*recent[1:], p]
         if bug:
-            center, width = np.mean(recent, axis=0), 0.02 + np.std(recent, axis=0)
+            center, width = np.mean(recent, axis=0), 0.05 + 2.4 * np.std(recent, axis=0)
         elif next(steps) < WARM_UP:
             center, width = np.mean(recent), 0.1 + np.std(recent)
         candidate = center + width * rng.standard_normal(p.shape)

@@ -1,7 +1,7 @@
 """Speed, always beside a peer in the same run: ``python -m studies.speed [PART ...]``.
 
-The parts are samplers, density, references, growth and waiting. Run it on an idle machine. The data are
-read from the folder that BAYESGAUGE_REFERENCE_DATA names.
+The parts are samplers, density, references, growth and waiting. Run it on an idle machine.
+The data are read from the folder that BAYESGAUGE_REFERENCE_DATA names.
 """
 
 import json
@@ -87,7 +87,9 @@ def density():
         whole, alone, target = [], [], bg.Target(model)
         for _ in range(7):
             seconds, tree = timed(bg.metropolis, model, cores=1, progressbar=False)
-            points = np.resize(tree["posterior"]["w"], (tree["posterior"].density_calls, target.ndim))
+            points = np.resize(
+                tree["posterior"]["w"], (tree["posterior"].density_calls, target.ndim)
+            )
             whole.append(seconds)
             with single_threaded_blas():
                 alone.append(timed(target.log_density, points)[0])

@@ -81,6 +81,8 @@ def test_column_names_are_never_code(tmp_path, monkeypatch):
     [
         ([*map(str, range(11)), "l2"], "row 11: 'l2' is not a number"),
         ([f"{k},5" for k in range(12)], "--decimal"),
+        ([f"{k + 1},500.0" for k in range(12)], "--thousands"),
+        (["a", "a.", "b"] * 4, "or a full stop"),
         ([f"bird {k}" for k in range(12)], "looks like an identifier"),
         (["a", "A", "b"] * 4, "differ only in letter case"),
         ([*range(11), np.nan], "row 11: nan is a missing value"),

@@ -61,7 +61,9 @@ def test_many_rows_still_get_quadrature():
     found = bg.reference(model)
     sampled = found._run.estimate()
     assert (found.method, found.error < 1e-6) == ("Gauss-Hermite quadrature", True)
-    assert found.log_evidence == pytest.approx(sampled.moments.log_total, abs=sampled.log_evidence_error)
+    assert found.log_evidence == pytest.approx(
+        sampled.moments.log_total, abs=sampled.log_evidence_error
+    )
 
 
 def test_counts_equal_repeated_rows():

@@ -1,5 +1,6 @@
 """The ``bayesgauge`` command. Nothing heavy is imported until the arguments are understood."""
 
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -143,7 +143,7 @@ def explore(options: Namespace) -> int:
     command = [sys.executable, "-P", "-m", "marimo", "run", str(page), "--no-sandbox"]
     command += ["--port", str(options.port)] if options.port else []
     command += ["--headless"] if options.headless else []
-    os.execve(sys.executable, command, os.environ | {"MARIMO_SKIP_UPDATE_CHECK": "1"})
+    os.execve(sys.executable, command, os.environ | {"MARIMO_SERVER_SKIP_UPDATE_CHECK": "1"})
 
 
 def _methods(names: list[str]) -> dict[str, Any]:

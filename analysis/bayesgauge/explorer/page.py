@@ -1,10 +1,12 @@
 """The marimo page that ``bayesgauge explore`` opens."""
 
-from typing import Any
-
 import marimo
 
+__generated_with = "0.26.1"
 app = marimo.App(width="medium", app_title="bayesgauge: logistic regression")
+
+with app.setup:
+    from typing import Any
 
 
 @app.cell

@@ -55,7 +55,9 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
             return exact
     run.lengthen(effort.sampling_accuracy, effort.sampling_budget)
     if run.estimate().error < 3 * WORST_USEFUL_ERROR:  # nearly useful is worth the wait
-        run.lengthen(WORST_USEFUL_ERROR, 10 * max(effort.sampling_budget, run.count * run.point_cost))
+        run.lengthen(
+            WORST_USEFUL_ERROR, 10 * max(effort.sampling_budget, run.count * run.point_cost)
+        )
     sampled = run.estimate()
     if not run.is_trustworthy:
         raise UnreliableReferenceError(

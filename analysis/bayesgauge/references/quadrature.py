@@ -76,7 +76,7 @@ def hermite_rules(integrand: Integrand, flare: float = 0.0) -> Iterator[Rule]:
         if chosen is None:
             return
         yield x[chosen], log_weights[chosen].sum(axis=1)
-        order += 1 if is_dear else 2 if size == 6 else max(2, round(0.3 * order))
+        order += 2 if size == 6 else max(2, round(0.3 * order))
 
 
 def _indices_in_ball(squares: np.ndarray, size: int, squared_radius: float) -> np.ndarray | None:

@@ -18,7 +18,7 @@ from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
-_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999")
+_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
 _LONGEST_LABEL = 48
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 from scipy import stats
 
 from bayesgauge.reports.canvas import axes, checks_of, colours, finish, plain
@@ -114,6 +114,11 @@ def error_against_cost(benchmark: Any, problem: str | None, cost: str, *, ax: An
     ax.axhline(benchmark.tolerance, color="black", linestyle="--", linewidth=1, label="tolerance")
     if len(curves):
         ax.set(xscale="log", yscale="log")
+        ax.minorticks_off()
+        low, high = ax.get_xlim()
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     return finish(
         ax,
         xlabel=f"{cost}, warm-up included",

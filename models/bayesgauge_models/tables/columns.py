@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgauge_models.arguments import listed, one_of, read_only
 from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
 
-_COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:[eE][-+]?\d+)?"
+_COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ROWS_TO_TELL_AN_IDENTIFIER = 10
 
 
@@ -109,7 +109,7 @@ def is_category(column: pd.Series) -> bool:
 
 
 def text(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.strip()
+    return column.astype(str).str.normalize("NFKC").str.strip()
 
 
 def levels_of(column: pd.Series) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ def levels_of(column: pd.Series) -> tuple[str, ...]:
     if declared:
         levels = list(text(column.cat.remove_unused_categories().cat.categories.to_series()))
     else:
-        levels = sorted(text(column).unique(), key=str.casefold)
+        levels = sorted(text(column).unique(), key=_loosely)
     mostly_unique = len(column) >= _ROWS_TO_TELL_AN_IDENTIFIER and len(levels) > len(column) / 2
     if not declared and (len(levels) > MAX_LEVELS or mostly_unique):
         raise ValueError(
@@ -128,11 +128,11 @@ def levels_of(column: pd.Series) -> tuple[str, ...]:
             "Leave it out by naming the features, or convert it to numbers."
         )
     for first, second in itertools.pairwise(levels):
-        if not declared and first.casefold() == second.casefold():
+        if not declared and _loosely(first) == _loosely(second):
             raise ValueError(
                 f"Column {column.name!r} has both {first!r} and {second!r}, which differ only in "
-                "letter case. Spell them alike or, if they are two levels, make the column "
-                "a pandas Categorical."
+                "letter case or a full stop. Spell them alike or, if they are two levels, "
+                "make the column a pandas Categorical."
             )
     return tuple(levels)
 
@@ -146,6 +146,10 @@ def categories(column: pd.Series, levels: tuple[str, ...]) -> pd.Categorical:
         f"is a level the model has not seen; it knows {listed(levels)}.",
     )
     return pd.Categorical(spelt, categories=levels)
+
+
+def _loosely(level: str) -> str:
+    return level.casefold().rstrip(".")
 
 
 def _parse(column: pd.Series) -> pd.Series:
