@@ -53,9 +53,8 @@ def test_the_manual(path):
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
     # Commands on the example data are run. The others need the reader's files, so are parsed.
-    for line in re.findall(
-        r"^(?:.*uv run )?bayesgauge (.*)", text.replace("\\\n", ""), re.MULTILINE
-    ):
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    for line in re.findall(r"^(?:.*uv run )?bayesgauge (.*)", commands, re.MULTILINE):
         arguments = shlex.split(line, comments=True)
         build_parser().parse_args(arguments)
         if "example:" in line and "--draws" not in line:
