@@ -122,5 +122,6 @@ def test_the_step_works_beside_a_discrete_one():
         k = pm.Bernoulli("k", 0.3)
         x = pm.Normal("x", 2 * k, 1)
         draws = pm.sample(12_000, step=bg.MetropolisHastings([x]), cores=1, **SAMPLE)
+    assert set(np.unique(draws["posterior"]["k"])) == {0, 1}
     exact = bg.Reference.from_moments({"x": 0.6}, sd={"x": np.sqrt(1.84)})
     bg.check(draws, exact, tolerance=0.2).assert_pass()

@@ -94,8 +94,7 @@ class Graph:
                 f"{', '.join(discrete)} is discrete, and only continuous variables are "
                 "supported. Sum it out of the model, as pm.Mixture does."
             )
-        point = model.initial_point(random_seed=0)
-        self.point = {v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars}
+        self.point = model.initial_point(random_seed=0)
         starts = [self.point[variable.name].ravel() for variable in self.variables]
         self.start = np.concatenate(starts, dtype=float)
         self.size = len(self.start)

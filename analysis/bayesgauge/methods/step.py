@@ -86,9 +86,9 @@ class MetropolisHastings(ArrayStepShared):
 
     def step(self, point: dict[str, np.ndarray]) -> Any:
         """Take one step from ``point``, and return the new point and the step's statistics."""
-        # PyMC can start a continuous variable at an integer, whose type it would then keep.
-        own = {var.name: np.asarray(point[var.name], var.dtype) for var in self.vars}
-        return super().step(own | {name: point[name] for name in point if name not in own})
+        # The base class flattens in the point's order, and PyMC records in the order it gave.
+        moved, stats = super().step({name: point[name] for name in (*self.var_names, *self.shared)})
+        return {name: moved.get(name, point[name]) for name in point}, stats
 
     def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
         """The same, on the flat vector of unconstrained values."""
