@@ -28,10 +28,10 @@ from .methods.laplace import map_estimate as map_estimate
 from .methods.metropolis import metropolis as metropolis
 from .methods.nuts import nuts as nuts
 from .methods.step import MetropolisHastings as MetropolisHastings
-from .methods.target import Target as Target
 from .predictions import predict as predict
 from .references.compute import reference as reference
 from .references.reference import Reference as Reference
 from .storage.files import load as load
+from .targets.target import Target as Target
 
 __version__: str

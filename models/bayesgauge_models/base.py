@@ -114,7 +114,7 @@ class Model(ABC):
         """A typical unconstrained point under the prior."""
         return np.zeros(self._layout.size)
 
-    def _require_drawable(self) -> None:  # noqa: B027
+    def _require_drawable(self) -> None:
         """Raise if float64 cannot hold draws from the posterior."""
 
     def _prior_conflict(self) -> str | None:

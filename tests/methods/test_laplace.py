@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
-from bayesgauge.methods import peak
+from bayesgauge.numerics import peak
 from cases import CONJUGATE, QUIET, logistic, model_of, reference_of
 
 

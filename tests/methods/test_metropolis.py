@@ -4,10 +4,10 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge.methods import metropolis
-from bayesgauge.methods.density import Density
 from bayesgauge.methods.kernel import walk
-from bayesgauge.methods.peak import find_peak
 from bayesgauge.methods.tuning import Tuning
+from bayesgauge.numerics.peak import find_peak
+from bayesgauge.targets.density import Density
 from cases import QUIET, classes, logistic, quadratic
 
 PROPOSALS = [{"proposal": name} for name in ("auto", "random_walk", "independence")] + [

@@ -5,8 +5,8 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
-from bayesgauge.methods import graph, native
-from bayesgauge.methods.density import Density
+from bayesgauge.targets import graph, native
+from bayesgauge.targets.density import Density
 from cases import QUIET, classes, logistic, model_of, quadratic
 
 

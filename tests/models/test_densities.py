@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import bayesgauge as bg
-from bayesgauge.methods.density import Density
-from bayesgauge.methods.graph import NUMPY_MODE
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.graph import NUMPY_MODE
 from cases import NOISES, classes, curve, logistic, quadratic
 
 MODELS = {

@@ -75,7 +75,7 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the sampler prints must not get among the replies
     # Forked samplers close ``sys.stdin``, which would hang on the lock of a reading thread.
-    incoming, sys.stdin = sys.stdin.buffer, open(os.devnull)  # noqa: SIM115
+    incoming, sys.stdin = sys.stdin.buffer, open(os.devnull)
     requests: queue.Queue[Any] = queue.Queue()
 
     def listen() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgauge.reports.display import Displayed, Section, number
+from bayesgauge.display import Displayed, Section, number
 from bayesgauge.storage.savable import Savable
 
 _COSTS = ("seconds_to_tolerance", "evaluations_to_tolerance", "ess_per_second")

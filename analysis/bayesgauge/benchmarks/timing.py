@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
-from bayesgauge.methods.target import Target
+from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import derive_seed
 
 _PRIMING_DRAWS = 50

@@ -17,9 +17,9 @@ from tqdm import tqdm
 
 from bayesgauge.checks.replicates import RANK_DRAWS, Ranker, Replicate, simulate
 from bayesgauge.checks.result import Verdict
+from bayesgauge.display import Section
 from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, resolve_methods
 from bayesgauge.remote import run_tasks
-from bayesgauge.reports.display import Section
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.limits import require_at_most
 

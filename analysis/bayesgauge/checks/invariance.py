@@ -16,10 +16,10 @@ import pandas as pd
 from scipy import special, stats
 
 from bayesgauge.checks.result import Verdict
-from bayesgauge.methods.target import Target
+from bayesgauge.display import Section
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.display import Section
+from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import Seed, fraction, resolve_seed, whole_number
 from bayesgauge_models.limits import require_draws_fit
 

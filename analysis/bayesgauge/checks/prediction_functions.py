@@ -12,9 +12,9 @@ from bayesgauge.checks.functions import Functions, Points
 from bayesgauge.checks.measurement import Measurement, measure, wilson_interval
 from bayesgauge.checks.mixing import effective_sizes
 from bayesgauge.draws import Draws
+from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.predictions import Curves, require_predictions
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.sample import WeightedSample
 from bayesgauge_models.arguments import fraction
 from bayesgauge_models.limits import require_at_most
 from bayesgauge_models.linear import LinearRegression

@@ -12,12 +12,12 @@ import pytensor
 
 from bayesgauge.checks.mixing import effective_sizes
 from bayesgauge.draws import read_draws
-from bayesgauge.methods.density import Density
-from bayesgauge.methods.graph import NUMPY_MODE
 from bayesgauge.methods.laplace import has_proper_prior
 from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
-from bayesgauge.methods.target import Target
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.graph import NUMPY_MODE
+from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import derive_seed
 from bayesgauge_models.base import Model
 from bayesgauge_models.layout import INDEPENDENT_CHAINS

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesgauge.display import Displayed, Section
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.display import Displayed, Section
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.checks.result import Check
+from bayesgauge.display import Displayed, Section
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.display import Displayed, Section
 from bayesgauge.storage.savable import Savable
 from bayesgauge_models.arguments import (
     Seed,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from bayesgauge.checks.check import Gauge
     from bayesgauge.methods.registry import Method
     from bayesgauge.methods.runs import Run
-    from bayesgauge.methods.target import Target
+    from bayesgauge.targets.target import Target
 
 DEFAULT_METHODS = ("nuts", "metropolis", "laplace")
 DEFAULT_MAX_DRAWS = 400_000
@@ -78,7 +78,7 @@ def validate(
     from bayesgauge.checks.check import Gauge
     from bayesgauge.methods.registry import resolve_methods
     from bayesgauge.methods.runs import Run
-    from bayesgauge.methods.target import Target
+    from bayesgauge.targets.target import Target
 
     chosen, seed = resolve_methods(methods), resolve_seed(random_seed)
     positive("tolerance", tolerance)

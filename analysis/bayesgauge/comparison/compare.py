@@ -16,11 +16,11 @@ from bayesgauge import predictions
 from bayesgauge.comparison import scores
 from bayesgauge.comparison.averaging import Average
 from bayesgauge.comparison.sensitivity import DEFAULT_SCALES, Sensitivity, over_prior_scales
+from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import PriorWarning
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import compute_reference
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.display import Displayed, Section
 from bayesgauge.storage.savable import Savable
 from bayesgauge_models.arguments import listed, whole_number
 from bayesgauge_models.base import Model

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.compute import compute_reference
-from bayesgauge.reports.display import Displayed, Section
 from bayesgauge_models.arguments import positive
 from bayesgauge_models.regression import Regression
 

@@ -12,10 +12,10 @@ import xarray as xr
 from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.errors import ConvergenceError
-from bayesgauge.methods.density import Density
-from bayesgauge.methods.graph import COMPILING, NUMPY_MODE
-from bayesgauge.methods.peak import Peak, climb, find_peak
 from bayesgauge.methods.runs import Run
+from bayesgauge.numerics.peak import Peak, climb, find_peak
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.graph import COMPILING, NUMPY_MODE
 from bayesgauge.threads import single_threaded_blas
 from bayesgauge_models.arguments import Seed
 from bayesgauge_models.layout import INDEPENDENT_CHAINS

@@ -12,12 +12,12 @@ import numpy as np
 import xarray as xr
 from numba import types
 
-from bayesgauge.methods.density import Density
 from bayesgauge.methods.kernel import Moves, draw_moves, walk
-from bayesgauge.methods.native import LOG_DENSITY
-from bayesgauge.methods.peak import rough_gaussian
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
+from bayesgauge.numerics.peak import rough_gaussian
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.native import LOG_DENSITY
 from bayesgauge.threads import map_on_threads, single_threaded_blas
 from bayesgauge_models.arguments import Seed, whole_number
 

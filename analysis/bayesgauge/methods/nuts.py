@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesgauge.methods.density import Density
-from bayesgauge.methods.peak import rough_gaussian
 from bayesgauge.methods.runs import Run
+from bayesgauge.numerics.peak import rough_gaussian
+from bayesgauge.targets.density import Density
 from bayesgauge.threads import single_threaded_blas
 from bayesgauge_models.arguments import Seed, fraction
 

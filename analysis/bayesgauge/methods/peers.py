@@ -20,7 +20,7 @@ import xarray as xr
 from bayesgauge.extras import require_extra
 from bayesgauge.methods.nuts import sample_with_nutpie, split_cost
 from bayesgauge.methods.runs import Run
-from bayesgauge.methods.target import Target
+from bayesgauge.targets.target import Target
 from bayesgauge.threads import available_cores
 
 _EMCEE_BURN_IN = 1000

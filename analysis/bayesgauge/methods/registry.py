@@ -18,7 +18,7 @@ from bayesgauge.methods.laplace import laplace, run_laplace
 from bayesgauge.methods.metropolis import metropolis, run_metropolis
 from bayesgauge.methods.nuts import nuts, run_nuts
 from bayesgauge.methods.runs import Run
-from bayesgauge.methods.target import Target
+from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import listed, one_of
 
 

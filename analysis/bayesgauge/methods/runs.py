@@ -10,7 +10,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from bayesgauge import __version__
-from bayesgauge.methods.density import Density
+from bayesgauge.targets.density import Density
 from bayesgauge.threads import available_cores
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.limits import require_draws_fit

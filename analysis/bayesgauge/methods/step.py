@@ -13,10 +13,10 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
 
-from bayesgauge.methods.graph import Graph
 from bayesgauge.methods.kernel import draw_moves, walk
-from bayesgauge.methods.peak import rough_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
+from bayesgauge.numerics.peak import rough_gaussian
+from bayesgauge.targets.graph import Graph
 
 
 class MetropolisHastings(ArrayStepShared):

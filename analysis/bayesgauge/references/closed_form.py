@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.predictions import Predictive
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.sample import WeightedSample
-from bayesgauge.references.sobol import REPLICATES, sobol_streams
 from bayesgauge_models.base import ClosedForm, Marginal, Model
 from bayesgauge_models.frame import Affine
 

@@ -9,10 +9,10 @@ import pymc as pm
 from scipy import optimize, special
 
 from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
-from bayesgauge.methods.density import Density
-from bayesgauge.methods.graph import NUMPY_MODE
 from bayesgauge.methods.laplace import has_proper_prior
-from bayesgauge.methods.peak import Peak, find_peak
+from bayesgauge.numerics.peak import Peak, find_peak
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.graph import NUMPY_MODE
 from bayesgauge_models.frame import Affine
 
 _STARTS = 128

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bayesgauge.errors import UnreliableReferenceError
-from bayesgauge.references.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, ImportanceRun
-from bayesgauge.references.integrand import Estimate, Integrand
-from bayesgauge.references.quadrature import MAX_HERMITE_SIZE
+from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, ImportanceRun
+from bayesgauge.numerics.integrand import Estimate, Integrand
+from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
+from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.sample import SmoothMarginal, WeightedSample
 from bayesgauge.threads import map_on_threads
 
 # Unless the caller asks for less, a reference must be well inside the default tolerance of 0.1.

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
+from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
+from bayesgauge.numerics.integrand import Estimate, Integrand
+from bayesgauge.numerics.polar import MAX_POLAR_SIZE, polar_rules
+from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
 from bayesgauge.references.expectation_propagation import fit_gaussian
-from bayesgauge.references.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.references.integrand import Estimate, Integrand
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
-from bayesgauge.references.polar import MAX_POLAR_SIZE, polar_rules
-from bayesgauge.references.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.frame import EPSILON, Affine
 from bayesgauge_models.links import Link

@@ -13,13 +13,13 @@ import numpy as np
 from scipy import linalg
 
 from bayesgauge.errors import UnreliableReferenceError
-from bayesgauge.methods.density import Density
 from bayesgauge.methods.laplace import has_proper_prior
+from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
+from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
+from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
 from bayesgauge.references.exploration import find_peaks, tail_indices
-from bayesgauge.references.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.references.integrand import Estimate, Integrand, normalise
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
-from bayesgauge.references.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
+from bayesgauge.targets.density import Density
 from bayesgauge_models.frame import Affine
 from bayesgauge_models.limits import MAX_PYMC_PARAMETERS, require_at_most
 

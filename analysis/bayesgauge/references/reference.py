@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge import predictions
-from bayesgauge.references.sample import WeightedSample
-from bayesgauge.reports.display import Displayed, Section, posterior_table
+from bayesgauge.display import Displayed, Section, posterior_table
+from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge_models.arguments import Seed, finite_array, one_of, read_only, resolve_seed
 from bayesgauge_models.base import Marginal, Model
 from bayesgauge_models.layout import Layout

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import special
 
 from bayesgauge.draws import read_draws
+from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
+from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.references.reference import STANDARD_ERRORS_IN_A_BOUND, Reference
-from bayesgauge.references.sample import SmoothMarginal, WeightedSample
-from bayesgauge.references.sobol import REPLICATES, sobol_streams
 from bayesgauge_models.arguments import finite_array, non_negative
 from bayesgauge_models.layout import Layout, Variable
 

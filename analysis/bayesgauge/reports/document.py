@@ -14,7 +14,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesgauge.reports.display import Section, as_html, table_html
+from bayesgauge.display import Section, as_html, table_html
 from bayesgauge.storage.atomic import replacing
 
 _ROWS_SHOWN_OPEN = 15

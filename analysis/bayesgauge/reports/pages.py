@@ -12,8 +12,8 @@ from bayesgauge import plots
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison
+from bayesgauge.display import posterior_table
 from bayesgauge.reports.canvas import Subject
-from bayesgauge.reports.display import posterior_table
 from bayesgauge.reports.document import Document
 from bayesgauge.reports.posterior_plots import MAX_MARGINALS, furthest_off, panels
 from bayesgauge_models.base import Model

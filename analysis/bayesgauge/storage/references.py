@@ -11,10 +11,10 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.predictions import Predictive
 from bayesgauge.references.compute import compute_reference
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.sample import SmoothMarginal, WeightedSample
 from bayesgauge_models.base import Model
 from bayesgauge_models.layout import Layout, Variable
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from bayesgauge.references.integrand import Estimate, Integrand, Moments
+from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
 from bayesgauge_models.frame import EPSILON
 
 type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log weights

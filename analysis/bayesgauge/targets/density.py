@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesgauge.methods.graph import COMPILING, Graph
-from bayesgauge.methods.native import Native, evaluate_each, pack
+from bayesgauge.targets.graph import COMPILING, Graph
+from bayesgauge.targets.native import Native, evaluate_each, pack
 from bayesgauge_models.base import Declaration, Model
 from bayesgauge_models.frame import Affine
 from bayesgauge_models.layout import Layout

@@ -19,7 +19,7 @@ import pytensor.tensor as pt
 from numba import types
 from pytensor.graph import clone_replace
 
-from bayesgauge.methods.graph import COMPILING, Graph
+from bayesgauge.targets.graph import COMPILING, Graph
 
 _VECTOR = types.float64[::1]
 _POINTER = types.CPointer(types.float64)

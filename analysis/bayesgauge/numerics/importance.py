@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesgauge.references.integrand import Estimate, Integrand, Moments, normalise
-from bayesgauge.references.sobol import REPLICATES, sobol_streams
+from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalise
+from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.prior import LOG_2PI
 

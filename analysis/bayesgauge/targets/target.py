@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from bayesgauge.draws import read_draws
-from bayesgauge.methods.density import Density
+from bayesgauge.targets.density import Density
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.base import Model
 from bayesgauge_models.frame import Affine

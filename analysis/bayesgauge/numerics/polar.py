@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, special
 
-from bayesgauge.references.quadrature import Rule
+from bayesgauge.numerics.quadrature import Rule
 
 MAX_POLAR_SIZE = 3
 _NEAREST_WALLS = 200

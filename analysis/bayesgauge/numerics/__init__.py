@@ -1,0 +1,1 @@
+"""Peaks, quadrature and importance sampling, on plain arrays and functions."""
