@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, listed, resolve_seed
-from bayesgauge_models.frame import Affine
 from bayesgauge_models.layout import Layout
 
 if TYPE_CHECKING:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import special
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import positive, whole_number
 from bayesgauge_models.base import Declaration, Marginal, Model
-from bayesgauge_models.frame import EPSILON, Affine
+from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.layout import Layout, Variable
 
 if TYPE_CHECKING:

@@ -14,40 +14,13 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.extended import MAX_EXTENDED_WEIGHTS, extend, extended_precision, rounded
 from bayesgauge_models.prior import LOG_2PI, Prior
 
 EPSILON = float(np.finfo(float).eps)
 MAX_DRAW_ROUNDING = 0.01
 _MAX_PASSES = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """v -> offset + matrix v."""
-
-    offset: np.ndarray
-    matrix: np.ndarray
-
-    def __call__(self, v: np.ndarray) -> np.ndarray:
-        return self.offset + v @ self.matrix.T
-
-    def inverse(self, image: np.ndarray) -> np.ndarray:
-        """Undo the map for any leading axes. The matrix must be upper triangular."""
-        flat = (image - self.offset).reshape(-1, len(self.offset))
-        solved = linalg.solve_triangular(self.matrix, flat.T, check_finite=False)
-        return solved.T.reshape(image.shape)
-
-    @property
-    def log_determinant(self) -> float:
-        return float(np.log(np.abs(np.diag(self.matrix))).sum())
-
-    def rows(self, index: slice | int | np.ndarray) -> Affine:
-        return Affine(self.offset[index], self.matrix[index])
-
-    def projected(self, rows: np.ndarray) -> Affine:
-        """The map from v to ``rows`` times this map's image."""
-        return Affine(rows @ self.offset, rows @ self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +79,9 @@ def build_frame(prior: Prior, rows: np.ndarray, targets: np.ndarray) -> Frame:
     log_determinant = np.log(np.diag(prior.whitener)).sum() + gaussian.log_determinant
     # Only the data rows arrived rounded, unless the products above were in float64 too.
     inexact = np.abs(rounded(stacked) if size > MAX_EXTENDED_WEIGHTS else rows)
-    reach = np.linalg.norm(inexact, axis=0)
-    moved = reach @ np.abs(standardised.offset) + np.linalg.norm(targets)
-    turned = np.linalg.norm(reach @ np.abs(standardised.matrix))
+    lengths = np.linalg.norm(inexact, axis=0)
+    moved = lengths @ np.abs(standardised.offset) + np.linalg.norm(targets)
+    turned = np.linalg.norm(lengths @ np.abs(standardised.matrix))
     matrix, split = rounded(orthonormal), len(rows)
     return Frame(
         weights=weights,

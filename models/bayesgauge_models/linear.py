@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import finite_array, non_negative, positive, read_only
 from bayesgauge_models.base import Declaration
 from bayesgauge_models.basis import Basis
-from bayesgauge_models.frame import EPSILON, Affine, Frame, build_frame
+from bayesgauge_models.frame import EPSILON, Frame, build_frame
 from bayesgauge_models.gaussian.least_squares import solve_least_squares
 from bayesgauge_models.gaussian.posterior import GaussianPosterior
 from bayesgauge_models.gaussian.reduced import Reduced

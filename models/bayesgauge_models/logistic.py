@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import finite_array, one_of, read_only
 from bayesgauge_models.base import Declaration
 from bayesgauge_models.coin import log_binomial_coefficient
-from bayesgauge_models.frame import Affine, Frame, build_frame
+from bayesgauge_models.frame import Frame, build_frame
 from bayesgauge_models.links import LINKS, Link
 from bayesgauge_models.margins import MarginLikelihood, find_mode, is_separable
 from bayesgauge_models.prior import resolve_prior

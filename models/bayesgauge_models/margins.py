@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from bayesgauge_models.frame import Affine, Frame
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.frame import Frame
 from bayesgauge_models.links import Link
 
 # Blocks any smaller leave threads waiting on the interpreter lock.

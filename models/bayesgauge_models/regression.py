@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import listed, read_only
 from bayesgauge_models.base import Model
 from bayesgauge_models.basis import Basis, ColumnBasis, center_and_scale
-from bayesgauge_models.frame import Affine, Frame
+from bayesgauge_models.frame import Frame
 from bayesgauge_models.layout import Layout, Variable
 from bayesgauge_models.limits import require_design_fits
 from bayesgauge_models.prior import Prior

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesgauge.predictions import Predictive
+from bayesgauge_models.distributions import mixture_quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +30,8 @@ class Average:
         return self._average([part.cdf(x) for part in self.parts])
 
     def ppf(self, q: float) -> np.ndarray:
-        """Bisect between the models' own quantiles, which bracket the mixture's."""
         quantiles = [part.ppf(q) for part in self.parts]
-        low, high = np.min(quantiles, axis=0), np.max(quantiles, axis=0)
-        for _ in range(50):
-            middle = (low + high) / 2
-            too_low = self.cdf(middle) < q
-            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-        return (low + high) / 2
+        return mixture_quantile(self.cdf, q, np.min(quantiles, 0), np.max(quantiles, 0))
 
     def _average(self, values: list[np.ndarray]) -> np.ndarray:
         return np.average(values, axis=0, weights=self.shares)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.frame import Affine
+from bayesgauge_models.affine import Affine
 
 _NANOSECONDS_AT_ONCE = 5e7
 _VALUES_AT_ONCE = 2**19

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from bayesgauge.errors import ConvergenceError
-from bayesgauge_models.frame import EPSILON, Affine
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.prior import LOG_2PI
 
 type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]

@@ -12,8 +12,8 @@ from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.predictions import Predictive
 from bayesgauge.references.reference import Reference
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.base import ClosedForm, Marginal, Model
-from bayesgauge_models.frame import Affine
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -8,7 +8,7 @@ that until moments match. The fit only places nodes: its errors cost time, never
 import numpy as np
 from scipy import linalg, special
 
-from bayesgauge_models.frame import Affine
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.margins import MarginLikelihood
 
 _DAMPING = 0.5

@@ -13,7 +13,7 @@ from bayesgauge.methods.laplace import has_proper_prior
 from bayesgauge.numerics.peak import Peak, find_peak
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import NUMPY_MODE
-from bayesgauge_models.frame import Affine
+from bayesgauge_models.affine import Affine
 
 _STARTS = 128
 _MAX_PEAKS = 24

@@ -16,7 +16,8 @@ from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refi
 from bayesgauge.references.expectation_propagation import fit_gaussian
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.frame import EPSILON, Affine
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.links import Link
 from bayesgauge_models.logistic import LogisticRegression
 from bayesgauge_models.margins import MarginLikelihood

@@ -20,7 +20,7 @@ from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refi
 from bayesgauge.references.exploration import find_peaks, tail_indices
 from bayesgauge.references.integrated import Effort, IntegratedReference, best_estimate
 from bayesgauge.targets.density import Density
-from bayesgauge_models.frame import Affine
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.limits import MAX_PYMC_PARAMETERS, require_at_most
 
 _ADAPTATION_ROUNDS = 8

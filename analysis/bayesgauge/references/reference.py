@@ -22,7 +22,7 @@ from bayesgauge_models.regression import Regression
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesgauge_models.frame import Affine
+    from bayesgauge_models.affine import Affine
 
 # A Monte Carlo bound is stated at no fewer standard errors than this.
 STANDARD_ERRORS_IN_A_BOUND = 3.0

@@ -12,8 +12,8 @@ import pymc as pm
 
 from bayesgauge.targets.graph import COMPILING, Graph
 from bayesgauge.targets.native import Native, evaluate_each, pack
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.base import Declaration, Model
-from bayesgauge_models.frame import Affine
 from bayesgauge_models.layout import Layout
 from bayesgauge_models.limits import MAX_WEIGHTS, require_at_most
 

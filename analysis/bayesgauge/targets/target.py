@@ -11,9 +11,9 @@ import xarray as xr
 
 from bayesgauge.draws import read_draws
 from bayesgauge.targets.density import Density
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.base import Model
-from bayesgauge_models.frame import Affine
 from bayesgauge_models.layout import Layout, Variable
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
+
+from bayesgauge_models.distributions import mixture_quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,36 +30,21 @@ class Mixture:
         within = self.scale**2 * t_variance(self.df)
         return np.sqrt((within + (self.location - center) ** 2) @ self.weights)
 
-    def pdf(self, x: Any) -> np.ndarray:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return (np.exp(t_logpdf(self._standardise(x), self.df)) / self.scale) @ self.weights
 
-    def cdf(self, x: Any) -> np.ndarray:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         z = self._standardise(x)
         return (special.ndtr(z) if np.isinf(self.df) else special.stdtr(self.df, z)) @ self.weights
 
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, dtype=float)
         z = special.ndtri(q) if np.isinf(self.df) else special.stdtrit(self.df, q)
         z = np.where(q == 0, -np.inf, z)
         of_components = self.location + self.scale * z[..., None]
-        low, high = of_components.min(axis=-1), of_components.max(axis=-1)
-        x = of_components[..., np.argmax(self.weights)]
-        # Newton's method, held inside the bracket that the components' own quantiles give.
-        with np.errstate(all="ignore"):
-            for _ in range(200):
-                excess = self.cdf(x) - q
-                low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
-                unsettled = (np.abs(excess) > 1e-12 * np.minimum(q, 1 - q) + 1e-15 * q) & (
-                    high - low > 4 * np.spacing(np.abs(x))
-                )
-                if not unsettled.any():
-                    break
-                newton = x - excess / self.pdf(x)
-                better = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-                x = np.where(unsettled, better, x)
-        return x[()]
+        return mixture_quantile(self.cdf, q, of_components.min(-1), of_components.max(-1))
 
-    def _standardise(self, x: Any) -> np.ndarray:
+    def _standardise(self, x: ArrayLike) -> np.ndarray:
         return (np.asarray(x, dtype=float)[..., None] - self.location) / self.scale
 
 

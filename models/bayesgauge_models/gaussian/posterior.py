@@ -14,8 +14,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, special
 
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.base import Marginal
-from bayesgauge_models.frame import EPSILON, Affine
+from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.gaussian.mixture import Mixture, t_logpdf, t_variance
 from bayesgauge_models.gaussian.noise_grid import NoiseGrid
 from bayesgauge_models.gaussian.reduced import Reduced

@@ -1,0 +1,44 @@
+"""Affine maps, by which every change of coordinates is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """v -> offset + matrix v."""
+
+    offset: np.ndarray
+    matrix: np.ndarray
+
+    @classmethod
+    def identity(cls, size: int) -> Affine:
+        return cls(np.zeros(size), np.eye(size))
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        return self.offset + v @ self.matrix.T
+
+    def inverse(self, image: np.ndarray) -> np.ndarray:
+        """Undo the map for any leading axes. The matrix must be upper triangular."""
+        flat = (image - self.offset).reshape(-1, len(self.offset))
+        solved = linalg.solve_triangular(self.matrix, flat.T, check_finite=False)
+        return solved.T.reshape(image.shape)
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(np.abs(np.diag(self.matrix))).sum())
+
+    def rows(self, index: slice | int | np.ndarray) -> Affine:
+        return Affine(self.offset[index], self.matrix[index])
+
+    def projected(self, rows: np.ndarray) -> Affine:
+        """The map from v to ``rows`` times this map's image."""
+        return Affine(rows @ self.offset, rows @ self.matrix)
+
+    def after(self, inner: Affine) -> Affine:
+        """The map v -> self(inner(v))."""
+        return Affine(self(inner.offset), self.matrix @ inner.matrix)
