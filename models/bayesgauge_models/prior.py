@@ -169,10 +169,29 @@ def response_sd(response: np.ndarray) -> float:
     return float(response.std())
 
 
-def _per_weight(name: str, values: Any, labels: tuple[str, ...]) -> np.ndarray:
-    if isinstance(values, pd.Series) and set(values.index) == set(labels):
-        values = values[list(labels)]
+def _by_label(name: str, values: object, labels: tuple[str, ...]) -> np.ndarray:
+    """Return an array in the order of the weights, which pandas or xarray may label x or w[x]."""
+    values = values.to_pandas() if hasattr(values, "to_pandas") else values
     array = finite_array(name, values)
+    axes = values.axes if isinstance(values, pd.Series | pd.DataFrame) else []
+    place = {form.format(label): i for form in ("w[{}]", "{}") for i, label in enumerate(labels)}
+    orders = []
+    for axis in (axis for axis in axes if not axis.equals(pd.RangeIndex(len(axis)))):
+        places = [place.get(str(label), -1) for label in axis]
+        if sorted(places) != list(range(len(labels))):
+            raise ValueError(
+                f"{name} has the labels {listed(axis)}, but the weights are {listed(labels)}. "
+                "Give each of those once, or use .to_numpy() to match by position."
+            )
+        orders.append(np.argsort(places))
+    if not orders or set(array.shape) != {len(labels)}:
+        return array
+    # A matrix with labels on one axis has the same order on the other.
+    return read_only(array[np.ix_(*(orders * array.ndim)[: array.ndim])])
+
+
+def _per_weight(name: str, values: object, labels: tuple[str, ...]) -> np.ndarray:
+    array = _by_label(name, values, labels)
     if array.shape not in ((), (len(labels),)):
         raise ValueError(
             f"{name} has shape {array.shape}, but the model has {len(labels)} weights: "
@@ -181,17 +200,19 @@ def _per_weight(name: str, values: Any, labels: tuple[str, ...]) -> np.ndarray:
     return np.broadcast_to(array, len(labels))
 
 
-def _root(name: str, variance: Any, labels: tuple[str, ...]) -> np.ndarray:
-    if np.ndim(variance) < 2:
-        diagonal = _per_weight(name, variance, labels)
+def _root(name: str, variance: object, labels: tuple[str, ...]) -> np.ndarray:
+    """Return the Cholesky factor of a covariance given as a number, a diagonal or a matrix."""
+    matrix = _by_label(name, variance, labels)
+    if matrix.ndim < 2:
+        diagonal = _per_weight(name, matrix, labels)
         return np.diag(np.sqrt([positive(name, value) for value in diagonal.tolist()]))
-    matrix = finite_array(name, variance)
     if matrix.shape != (len(labels),) * 2:
         raise ValueError(
             f"{name} has shape {matrix.shape}, but the model has {len(labels)} weights."
         )
     scales = np.sqrt(np.abs(np.diag(matrix)))
-    if np.any(np.abs(matrix - matrix.T) > 1e-9 * np.outer(scales, scales)):
+    rounding = 1e-9 * np.outer(scales, scales)
+    if np.any(np.abs(matrix - matrix.T) > rounding):
         raise ValueError(f"{name} must be a symmetric matrix.")
     try:
         return np.linalg.cholesky(matrix)
