@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,17 +44,17 @@ class Coding:
                 names.append(column)
         return names
 
-    def table(self, X: Any) -> pd.DataFrame:
+    def table(self, X: cells.Table) -> pd.DataFrame:
         """Return the columns the model needs, checked: by name if ``X`` has names."""
         width = len(self.columns)
         if isinstance(X, pd.Series) and set(self.columns) <= set(X.index):
             X = X.to_frame().T
         elif width > 1 and not isinstance(X, Mapping) and np.ndim(X) == 1:
-            X = [list(X)]
+            X = [list(X)]  # type: ignore[arg-type]
         table = cells.as_frame("X", X)
-        # A model fitted to a bare array has no names of its own to look for.
-        has_nothing_to_match = _is_unnamed(self.columns) and not set(self.columns) & set(table)
-        if not cells.has_names(X) or has_nothing_to_match:
+        # A model fitted to a bare array has only generated names, which X need not share.
+        by_position = _is_unnamed(self.columns) and not set(self.columns) & set(table)
+        if not cells.has_names(X) or by_position:
             if table.shape[1] != width:
                 raise ValueError(
                     f"X has {table.shape[1]} columns, but the model has {width}: "
@@ -73,7 +72,7 @@ class Coding:
         return pd.DataFrame(checked, index=table.index)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
-        """Return shape (rows, len(names)) for a result of ``table``."""
+        """Code what the method ``table`` returned, as an array of shape (rows, len(names))."""
         coded = [np.empty((len(table), 0))]
         for column in self.columns:
             if column in self.levels:
@@ -88,4 +87,7 @@ class Coding:
 
 
 def _is_unnamed(columns: tuple[str, ...]) -> bool:
-    return list(columns) in (["x"], [f"x{index + 1}" for index in range(len(columns))])
+    return bool(columns) and list(columns) in (
+        ["x"],
+        [f"x{index + 1}" for index in range(len(columns))],
+    )

@@ -3,42 +3,47 @@
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesgauge_models.arguments import listed, one_of, read_only
 from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
 
+type Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
+
 _COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ROWS_TO_TELL_AN_IDENTIFIER = 10
+_TEXT_KINDS = "OU"  # dtype kinds: Python objects, and Arrow strings
 
 
-def as_frame(name: str, table: Any) -> pd.DataFrame:
+def as_frame(name: str, table: Table) -> pd.DataFrame:
     """Return a DataFrame with text column names. Unnamed columns become x1, x2, ..."""
-    if hasattr(table, "data_vars"):
-        table = table.to_dataframe()[list(table.data_vars)]
-    elif hasattr(table, "to_pandas"):
-        table = table.to_pandas()
-    if isinstance(table, Mapping):
-        table = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
-    if isinstance(table, pd.Series):
-        table = table.to_frame()
-    if not isinstance(table, pd.DataFrame):
-        array = np.atleast_1d(table)
-        if array.ndim > 2:
-            raise ValueError(f"{name} must have one or two axes; got shape {array.shape}.")
-        require_design_fits(len(array), array.shape[1] if array.ndim == 2 else 1)
-        table = pd.DataFrame(array)
-    unnamed = list(table.columns) == list(range(table.shape[1]))
-    columns = [f"x{label + 1}" if unnamed else str(label) for label in table.columns]
-    if repeated := sorted(set(pd.Index(columns)[pd.Index(columns).duplicated()])):
+    frame = _to_frame(name, table)
+    unnamed = list(frame.columns) == list(range(frame.shape[1]))
+    columns = pd.Index([f"x{label + 1}" if unnamed else str(label) for label in frame.columns])
+    if repeated := sorted(set(columns[columns.duplicated()])):
         raise ValueError(f"{name} has more than one column named {listed(repeated)}. Rename one.")
-    return table.set_axis(columns, axis="columns")
+    return frame.set_axis(columns, axis="columns")
 
 
-def has_names(table: Any) -> bool:
+def _to_frame(name: str, table: Table) -> pd.DataFrame:
+    if hasattr(table, "data_vars") and hasattr(table, "to_dataframe"):
+        return table.to_dataframe()[list(table.data_vars)]
+    table = table.to_pandas() if hasattr(table, "to_pandas") else table
+    if isinstance(table, Mapping):
+        return pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
+    if isinstance(table, pd.Series | pd.DataFrame):
+        return pd.DataFrame(table)
+    array = np.atleast_1d(table)
+    if array.ndim > 2:
+        raise ValueError(f"{name} must have one or two axes; got shape {array.shape}.")
+    require_design_fits(len(array), array.shape[1] if array.ndim == 2 else 1)
+    return pd.DataFrame(array)
+
+
+def has_names(table: Table) -> bool:
     """Whether the columns came with names, and were not just numbered by ``as_frame``."""
     if isinstance(table, Mapping):
         return True
@@ -48,7 +53,7 @@ def has_names(table: Any) -> bool:
     return getattr(table, "name", None) is not None
 
 
-def as_column(name: str, values: Any) -> pd.Series:
+def as_column(name: str, values: Table) -> pd.Series:
     """Return shape (n,) or (n, 1) as a Series, which is called ``name`` if it had no name."""
     frame = as_frame(name, values)
     if frame.shape[1] != 1:
@@ -83,11 +88,6 @@ def require_complete(column: pd.Series) -> None:
 def numbers(column: pd.Series) -> np.ndarray:
     """Return the column as finite floats."""
     require_complete(column)
-    if column.dtype.kind in "mMc":
-        raise ValueError(
-            f"Column {column.name!r} holds {column.dtype} values. "
-            "Convert it to plain numbers, such as days since a start, or leave it out."
-        )
     parsed = _parse(column)
     if parsed.isna().any():
         _refuse_comma_numbers(column)
@@ -97,10 +97,10 @@ def numbers(column: pd.Series) -> np.ndarray:
 
 
 def is_category(column: pd.Series) -> bool:
-    """Tell words from numbers. Numbers with some stray words among them are still numbers."""
+    """Whether the column is a Categorical, or has more words than numbers among its values."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
-    if column.dtype.kind != "O":
+    if column.dtype.kind not in _TEXT_KINDS:
         return False
     numeric = _parse(column).notna() | text(column).str.fullmatch(_COMMA_NUMBER)
     if numeric.mean() >= 0.5:
@@ -139,13 +139,20 @@ def levels_of(column: pd.Series) -> tuple[str, ...]:
 
 def categories(column: pd.Series, levels: tuple[str, ...]) -> pd.Categorical:
     require_complete(column)
+    matched = match_levels(column, levels)
+    complaint = f"is a level the model has not seen; it knows {listed(levels)}."
+    _refuse_first(column, matched.isna(), complaint)
+    return pd.Categorical(matched, categories=levels)
+
+
+def match_levels(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
+    """Return each cell's level, or NaN. A number matches by value, so 2.0 is the level "2"."""
     spelt = text(column)
-    _refuse_first(
-        column,
-        ~spelt.isin(levels),
-        f"is a level the model has not seen; it knows {listed(levels)}.",
-    )
-    return pd.Categorical(spelt, categories=levels)
+    if (known := spelt.isin(levels)).all():
+        return spelt
+    values = pd.to_numeric(pd.Series(levels, index=levels), errors="coerce")
+    by_value = {value: level for level, value in values.drop_duplicates(keep=False).items()}
+    return spelt.astype(object).where(known, [by_value.get(cell) for cell in column])
 
 
 def _loosely(level: str) -> str:
@@ -156,11 +163,17 @@ def _parse(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "biuf":
         return column.astype(float)
     plain = column.astype(object).map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
+    # The map infers a dtype, which reveals dates held as objects. They would become clock ticks.
+    if {column.dtype.kind, plain.dtype.kind} & set("mMc") or plain.dtype.type is pd.Period:
+        raise ValueError(
+            f"Column {column.name!r} holds dates, durations or complex numbers. "
+            "Convert it to plain numbers, such as days since a start, or leave it out."
+        )
     return pd.to_numeric(plain, errors="coerce").astype(float)
 
 
 def _is_missing(column: pd.Series) -> pd.Series:
-    return column.isna() | (text(column) == "") if column.dtype.kind == "O" else column.isna()
+    return column.isna() | (column.dtype.kind in _TEXT_KINDS and text(column) == "")
 
 
 def _refuse_comma_numbers(column: pd.Series) -> None:
@@ -172,7 +185,7 @@ def _refuse_comma_numbers(column: pd.Series) -> None:
     )
 
 
-def _refuse_first(column: pd.Series, bad: Any, complaint: str) -> None:
+def _refuse_first(column: pd.Series, bad: pd.Series, complaint: str) -> None:
     if bad.any():
         position = int(np.argmax(bad))
         [cell] = column.iloc[[position]].tolist()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from bayesgauge_models.arguments import listed, read_only
 from bayesgauge_models.tables.columns import require_complete, text
 
-# (negative, positive): lets a target with a single class still say which one it has.
+# (negative, positive) pairs, from which a target with one class takes the other.
 _USUAL_PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
@@ -21,7 +20,7 @@ class Classes:
     positive: str
 
     @classmethod
-    def learn(cls, target: pd.Series, positive: Any = None) -> Classes:
+    def learn(cls, target: pd.Series, positive: object = None) -> Classes:
         """Unless told, take the larger number, or the word later in the alphabet, as positive."""
         require_complete(target)
         spellings = {_key(label): label for label in reversed(_labels(target.drop_duplicates()))}
@@ -52,7 +51,7 @@ class Classes:
         return read_only(np.array([key == _key(self.positive) for key in keys], float)[codes])
 
 
-def _complete_pair(target: pd.Series, only: str, positive: Any) -> tuple[str, str]:
+def _complete_pair(target: pd.Series, only: str, positive: object) -> tuple[str, str]:
     if positive is not None and _key(str(positive)) != only:
         return only, _key(str(positive))
     for pair in _USUAL_PAIRS:
