@@ -78,7 +78,7 @@ class Regression(Model):
         parsed = parse(formula)
         table = cells.as_frame("data", data)
         X, y, options = _split(table, parsed.target, parsed.features, options)
-        coding = FormulaCoding.of(formula, Coding.learn(X, parsed.intercept), X)
+        coding = FormulaCoding.checked(formula, Coding.learn(X, parsed.intercept), X)
         return cls(CodedTable(X, coding), y, **options)  # type: ignore[call-arg]
 
     def design(self, X: Any = None) -> np.ndarray:
