@@ -1,18 +1,27 @@
 """Writing a file so that a failure leaves the old one whole."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 def require_writable(path: str | os.PathLike[str]) -> Path:
     target = Path(path)
-    if target.is_dir():
-        raise ValueError(f"Cannot write {target}: it is a folder. Give a file name.")
-    if not target.parent.is_dir():
-        raise ValueError(f"Cannot write {target}: the folder {target.parent} does not exist.")
+    folder = target.resolve().parent
+    if os.path.exists(target) and not target.is_file():
+        raise ValueError(f"Cannot write {target}: it is a folder or a device. Give a file name.")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cause = f"cannot be written to ({error.strerror})"
+        cause = cause if os.path.isdir(folder) else "does not exist"
+        raise ValueError(
+            f"Cannot write {target}: the folder {target.parent} {cause}. Choose another."
+        ) from None
     return target
 
 
@@ -22,9 +31,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = require_writable(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if target.exists():
+            temporary.touch(mode=0o600)  # the old file may be private
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
+        if target.exists():
+            with suppress(OSError, AttributeError):  # not allowed to every user, nor on Windows
+                os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
+            shutil.copymode(target, temporary)
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
