@@ -133,6 +133,7 @@ def benchmark(options: Namespace) -> int:
 
 
 def report(options: Namespace) -> int:
+    _check_outputs(options)
     _output(bg.load(options.file), {}, options)
     return 0
 
@@ -178,10 +179,20 @@ def _degrees(text: str) -> list[int]:
 
 
 def _check_outputs(options: Namespace) -> None:
-    """Before the work, so that a mistyped path does not cost a run."""
-    for path in filter(None, (options.html, options.save)):
-        if require_writable(path).resolve() == Path(options.file or "").resolve():
-            raise ValueError(f"{path} is the input file. Write the result somewhere else.")
+    """Refuse an output that cannot be written or would overwrite a file in use, before the work."""
+    given = vars(options)
+    names = filter(None, [options.file, given.get("at"), *given.get("methods", ())])
+    inputs = [name.rpartition(":")[0] if is_script(name) else name for name in names]
+    in_use = {Path(name): "the input file" for name in inputs if os.path.isfile(name)}
+    if out := given.get("out"):
+        in_use |= dict.fromkeys([Path(out), *Path(out).glob("run-*.nc")], "the --out path")
+    for flag in filter(given.get, ("save", "html")):
+        path = require_writable(given[flag])
+        for other, role in in_use.items():
+            both_exist = path.exists() and other.exists()
+            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+                raise ValueError(f"--{flag} {path} is {role} {other}. Write it somewhere else.")
+        in_use[path] = f"the --{flag} file"
 
 
 def _output(result: Any, facts: dict[str, Any], options: Namespace) -> None:
