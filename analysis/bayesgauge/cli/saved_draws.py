@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,15 @@ def _read_cmdstan(paths: list[str]) -> xr.DataTree:
 def _read_chain(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
+    text = path.read_text("utf-8-sig")
+    [method, *_] = re.findall(r"^#\s*method\s*=\s*(\w+)", text, re.MULTILINE) or [None]
+    if method in ("optimize", "diagnose", "log_prob"):
+        raise ValueError(
+            f"{path} is the output of CmdStan's {method} method, whose rows are not draws. "
+            "Run its sample, variational, pathfinder or laplace method."
+        )
     # Any warm-up draws that were saved come before this comment.
-    before, marker, after = path.read_text("utf-8-sig").partition("# Adaptation terminated")
+    before, marker, after = text.partition("# Adaptation terminated")
     try:
         table = pd.read_csv(io.StringIO(before), comment="#", dtype=float)
         if marker:
@@ -87,4 +95,6 @@ def _read_chain(path: Path) -> pd.DataFrame:
             )
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as CmdStan output: {error}") from None
-    return table
+    # The first row of variational output is the mean of the approximation.
+    is_variational = method == "variational" or {"lp__", "log_g__"} <= set(table.columns)
+    return table[1:] if is_variational else table
