@@ -7,33 +7,28 @@ import itertools
 import warnings
 import zipfile
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from bayesgauge_models.arguments import listed
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.limits import MAX_FILE_BYTES, MAX_ROWS, require_at_most
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50
 # pandas would also take "None" for missing, but that is a common level of a category.
-_MISSING = [
-    "",
-    *(
-        f(word)
-        for word in ("NA", "N/A", "#N/A", "NaN", "NULL")
-        for f in (str, str.lower, str.upper)
-    ),
-]
+_MISSING_WORDS = ("", "NA", "N/A", "#N/A", "NaN", "NULL")
+_MISSING = [form for word in _MISSING_WORDS for form in (word, word.lower(), word.upper())]
+_FIRST_DATA_LINE = 2  # counting from 1, below the header
 
 
 def read_table(source: str, known_column: str | None, options: Namespace) -> pd.DataFrame:
     """The header is the first row that has ``known_column``, so titles above it are passed over."""
     if source.startswith("example:"):
         table = example_data(source.removeprefix("example:"))
-        return table.set_axis(table.index + 2)
+        return table.set_axis(table.index + _FIRST_DATA_LINE)
     path = Path(source)
     if not path.is_file():
         raise ValueError(f"There is no file {source}.")
@@ -100,18 +95,36 @@ def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.D
             f"{path} has rows that do not match its header. Look for "
             f"a stray separator or quote, or decimal commas without quotes. ({str(error).strip()})"
         ) from None
-    return table.set_axis(header, axis="columns").set_axis(table.index + row + 2)
+    return table.set_axis(header, axis="columns").set_axis(table.index + row + _FIRST_DATA_LINE)
 
 
-def _read_excel(path: Path, known_column: str | None, sheet: Any) -> pd.DataFrame:
+def _read_excel(path: Path, known_column: str | None, sheet: str | int) -> pd.DataFrame:
     try:
+        if sheet == 0 and known_column is not None:  # 0 is the default; --sheet gives text
+            sheet = _find_sheet(path, known_column)
         cells = pd.read_excel(path, sheet, header=None, keep_default_na=False, na_values=_MISSING)
+    except ImportError as error:
+        raise ValueError(
+            f"No reader for {path} is installed. Save it as .xlsx or CSV, or add one: {error}"
+        ) from None
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise ValueError(f"{path} cannot be read as an Excel file: {error}") from None
     top = cells[:_LINES_SEARCHED_FOR_HEADER].to_numpy().tolist()
     _, row = _find_header({"": top}, known_column, path)
     table = cells[row + 1 :].infer_objects()
     return table.set_axis(top[row], axis="columns").set_axis(table.index + 1)
+
+
+def _find_sheet(path: Path, column: str) -> str | int:
+    """Return the first sheet, unless it lacks the column and another has it."""
+    tops = pd.read_excel(path, None, header=None, nrows=_LINES_SEARCHED_FOR_HEADER, na_filter=False)
+    found = [name for name, top in tops.items() if column.casefold() in _names(top.values.flat)]
+    if not found or found[0] == next(iter(tops)):
+        return 0
+    if len(found) > 1:
+        raise ValueError(f"the sheets {listed(found)} each have {column!r}. Choose with --sheet.")
+    warnings.warn(f"Reading the sheet {found[0]!r}, which has {column!r}.", stacklevel=1)
+    return found[0]
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -122,34 +135,32 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     except ArrowException as error:
         raise ValueError(f"{path} cannot be read as a Parquet file: {error}") from None
     require_at_most("rows", rows, MAX_ROWS, "Use a sample of the rows.")
-    return pd.read_parquet(path).set_axis(pd.RangeIndex(1, rows + 1))
+    table = pd.read_parquet(path)
+    named = [name for name in table.index.names if name is not None and name not in table]
+    return table.reset_index(named).set_axis(pd.RangeIndex(1, rows + 1))
 
 
 def _find_header(
-    splits: dict[str, list[list[Any]]], known: str | None, path: Path
+    splits: Mapping[str, Sequence[Sequence[object]]], known: str | None, path: Path
 ) -> tuple[str, int]:
     """Return the separator and row. ``splits`` holds the top rows as each separator cuts them."""
     candidates = []
     for separator, rows in splits.items():
         for row, cells in enumerate(rows):
-            if names := [name.casefold() for name in map(_name, cells) if name]:
-                is_known = known is not None and known.casefold() in names
-                # Failing the known column, the first row with several cells names the others.
-                candidates.append(
-                    (
-                        is_known and len(names) > 1,
-                        is_known,
-                        len(names) > 1,
-                        -row,
-                        len(names),
-                        separator,
-                    )
-                )
+            if names := _names(cells):
+                is_known, several = known is not None and known.casefold() in names, len(names) > 1
+                # Without the known column, the header is the first row with several cells.
+                rank = (is_known and several, is_known, several, -row, len(names))
+                candidates.append((*rank, separator))
     if not candidates:
         raise ValueError(f"{path} is empty.")
     *_, minus_row, _, separator = max(candidates)
     return separator, -minus_row
 
 
-def _name(cell: Any) -> str:
+def _names(cells: Iterable[object]) -> list[str]:
+    return [name.casefold() for name in map(_name, cells) if name]
+
+
+def _name(cell: object) -> str:
     return "" if pd.isna(cell) else str(cell).strip()
