@@ -1,0 +1,35 @@
+"""Models with no valid reference, each with a pattern that the refusal must match."""
+
+from collections.abc import Callable
+
+import pymc as pm
+
+from .case import fresh
+
+
+def free_censored():
+    x = pm.Censored("x", pm.Normal.dist(), lower=-1, upper=1)
+    pm.Normal("y", x, 1, observed=[0.4, 1.1])
+
+
+def von_mises():
+    angle = pm.VonMises("angle", 2.5, 2)
+    pm.VonMises("y", angle, 3, observed=[3.0, -2.9])
+
+
+def discrete():
+    rate = pm.Gamma("rate", 4, 1)
+    pm.Normal("y", pm.Poisson("count", rate), 1, observed=[3.2, 4.4])
+
+
+def improper():
+    # The data fix the sum and say nothing of the difference.
+    pm.Normal("y", pm.Flat("a") + pm.Flat("b"), 1, observed=[0.4, 1.1])
+
+
+REFUSED: dict[str, tuple[Callable[[], pm.Model], str]] = {
+    "free_censored": (fresh(free_censored), "point mass"),
+    "von_mises": (fresh(von_mises), "circular"),
+    "discrete": (fresh(discrete), "discrete"),
+    "improper": (fresh(improper), "improper"),
+}
