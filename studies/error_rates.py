@@ -47,7 +47,11 @@ def normal_chains(autocorrelation, shape, rng):
 
 
 def posterior_chains(truth, z):
-    return truth._form.from_uniform(special.ndtr(z).reshape(-1, z.shape[-1])).reshape(z.shape)
+    return (
+        truth.model.closed_form()
+        .from_uniform(special.ndtr(z).reshape(-1, z.shape[-1]))
+        .reshape(z.shape)
+    )
 
 
 def correct_run(case):

@@ -79,7 +79,7 @@ def density():
     """The share of bg.metropolis's time, on one core, that evaluating its candidates takes."""
     from bayesgauge.cli.models import build_model
     from bayesgauge.cli.parser import build_parser
-    from bayesgauge.threads import single_threaded_blas
+    from bayesgauge.threads import ONE_BLAS_THREAD
 
     for name, problem in PROBLEMS.items():
         flags = ["reference", *map(str, problem), "--prior-var", "9"]
@@ -91,7 +91,7 @@ def density():
                 tree["posterior"]["w"], (tree["posterior"].density_calls, target.ndim)
             )
             whole.append(seconds)
-            with single_threaded_blas():
+            with ONE_BLAS_THREAD:
                 alone.append(timed(target.log_density, points)[0])
         print(f"{name}: {np.median(alone) / np.median(whole):.0%}")
 

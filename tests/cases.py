@@ -84,4 +84,4 @@ def logistic(**options):
 
 
 def flat(tree, model):
-    return model._layout.flatten(tree["posterior"].to_dataset()).reshape(-1, len(model.names))
+    return model.layout.flatten(tree["posterior"].to_dataset()).reshape(-1, len(model.names))

@@ -3,7 +3,9 @@ from ._models import BetaBinomial as BetaBinomial
 from ._models import InverseGamma as InverseGamma
 from ._models import LinearRegression as LinearRegression
 from ._models import LogisticRegression as LogisticRegression
+from ._models import Model as Model
 from ._models import PolynomialRegression as PolynomialRegression
+from ._models import Regression as Regression
 from ._models import example_data as example_data
 from .benchmarks.problems import benchmark_problems as benchmark_problems
 from .benchmarks.result import Benchmark as Benchmark
@@ -28,8 +30,8 @@ from .methods.laplace import map_estimate as map_estimate
 from .methods.metropolis import metropolis as metropolis
 from .methods.nuts import nuts as nuts
 from .methods.step import MetropolisHastings as MetropolisHastings
-from .predictions import predict as predict
 from .references.compute import reference as reference
+from .references.predictions import predict as predict
 from .references.reference import Reference as Reference
 from .storage.files import load as load
 from .targets.target import Target as Target

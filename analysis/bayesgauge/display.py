@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import html
 import textwrap
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,11 @@ class Displayed:
     def _repr_html_(self) -> str:
         # The classes keep MathJax away from dollar signs in column names.
         return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(self._sections())}</div>'
+
+
+def sections_of(result: Displayed) -> list[Section]:
+    """Return the sentences and tables that ``result`` shows, in order."""
+    return result._sections()
 
 
 def as_text(sections: list[Section]) -> str:
@@ -66,7 +70,7 @@ def posterior_table(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, index=table.index, columns=table.columns)
 
 
-def _cell(column: str, value: Any) -> str:
+def _cell(column: str, value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if pd.isna(value):

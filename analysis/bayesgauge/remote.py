@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, as_completed
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import cast
 
 import cloudpickle
 
+from bayesgauge.threads import settings_restored
 
-def run_tasks[T](
-    work: Callable[[Any], T], tasks: Sequence[Any], executor: Executor | None
+
+def run_tasks[Task, T](
+    work: Callable[[Task], T], tasks: Sequence[Task], executor: Executor | None
 ) -> Generator[tuple[int, T | Exception]]:
     """Yield each task's index with ``work(task)``, or what it raised, as soon as it is done.
 
@@ -20,27 +22,30 @@ def run_tasks[T](
     """
     if executor is None:
         for index, task in enumerate(tasks):
-            try:
-                outcome: T | Exception = work(task)
-            except Exception as error:
-                outcome = error
-            yield index, outcome
+            yield index, _outcome(partial(work, task))
         return
     packed = cloudpickle.dumps(work)
-    futures = {executor.submit(call_packed, packed, task): i for i, task in enumerate(tasks)}
+    with settings_restored():
+        futures = {executor.submit(call_packed, packed, task): i for i, task in enumerate(tasks)}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], cast(T, _outcome(future.result))
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def _outcome[T](call: Callable[[], T]) -> T | Exception:
     try:
-        for future in as_completed(futures):
-            failure = future.exception()
-            yield futures[future], failure if isinstance(failure, Exception) else future.result()
-    finally:
-        for future in futures:
-            future.cancel()
+        return call()
+    except Exception as error:  # which includes the CancelledError of a cancelled task
+        return error
 
 
-def call_packed(packed: bytes, task: Any) -> Any:
+def call_packed(packed: bytes, task: object) -> object:
     return _unpacked(packed)(task)
 
 
 @lru_cache(maxsize=4)
-def _unpacked(packed: bytes) -> Callable[[Any], Any]:
+def _unpacked(packed: bytes) -> Callable[[object], object]:
     return cloudpickle.loads(packed)

@@ -1,16 +1,83 @@
-"""Work on several threads, with results that do not depend on how many there are."""
+"""Work on several threads, with results that do not depend on how many there are.
 
+Warning filters, log levels and BLAS's thread count belong to the whole process. Threads that
+each saved and restored them would restore each other's changes, so they share one change.
+"""
+
+import logging
 import os
+import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _MAX_THREADS = 8
+_LARGE_BLOCK_BYTES = 30 * 2**20  # just under the most to which glibc raises its threshold
+
+
+class ProcessWide:
+    """A context that the first thread in sets up, and the last thread out takes down."""
+
+    def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:
+        self._context, self._stack = context, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._stack.enter_context(self._context())
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._stack.close()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which must be found)
+
+    # Freeing one large block makes glibc keep smaller ones, instead of mapping each afresh.
+    # Page faults otherwise take three quarters of the time of a batch of densities.
+    np.empty(_LARGE_BLOCK_BYTES, dtype=np.uint8)
+    return ThreadpoolController()
+
+
+@contextmanager
+def settings_restored() -> Iterator[None]:
+    """Put the settings back afterwards, whatever other libraries' threads did to them."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    try:
+        with warnings.catch_warnings(), _libraries().limit():
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    try:
+        logger.setLevel(logging.CRITICAL)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+# For other libraries' samplers and optimisers, whose failures we detect and report ourselves.
+MUTED = ProcessWide(_muted)
+# BLAS's own threads slow small products down, and compete with ours for the cores.
+ONE_BLAS_THREAD = ProcessWide(lambda: _libraries().limit(limits=1, user_api="blas"))
 
 
 def available_cores() -> int:
@@ -18,35 +85,12 @@ def available_cores() -> int:
     return min(len(usable) or os.cpu_count() or 1, _MAX_THREADS)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which must be found)
-
-    _reuse_freed_memory()
-    return ThreadpoolController()
-
-
-def _reuse_freed_memory() -> None:
-    """Freeing one large block makes glibc keep smaller ones, instead of mapping each afresh.
-
-    Page faults otherwise take three quarters of the time of a batch of densities.
-    """
-    np.empty(30 * 2**20, dtype=np.uint8)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """BLAS's own threads slow small products down, and fight ours for the cores."""
-    with _libraries().limit(limits=1, user_api="blas"):
-        yield
-
-
-def map_on_threads[T](
-    function: Callable[[Any], T], items: Iterable[Any], cores: int | None = None
-) -> list[T]:
+def map_on_threads[T, R](
+    function: Callable[[T], R], items: Iterable[T], cores: int | None = None
+) -> list[R]:
     items = list(items)
     workers = min(cores or available_cores(), len(items))
-    with single_threaded_blas():
+    with ONE_BLAS_THREAD:
         if workers <= 1:
             return list(map(function, items))
         with ThreadPoolExecutor(workers) as pool:

@@ -19,6 +19,12 @@ class Affine:
     def identity(cls, size: int) -> Affine:
         return cls(np.zeros(size), np.eye(size))
 
+    @classmethod
+    def triangular(cls, offset: np.ndarray, root: np.ndarray) -> Affine:
+        """The invertible map from N(0, I) to N(offset, root rootᵀ), for a root of any width."""
+        upper = linalg.rq(root, mode="r")[:, -len(root) :]
+        return cls(offset, upper * np.sign(np.diag(upper)))
+
     def __call__(self, v: np.ndarray) -> np.ndarray:
         return self.offset + v @ self.matrix.T
 

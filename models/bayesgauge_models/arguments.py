@@ -2,40 +2,46 @@
 
 import difflib
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 type Seed = int | np.random.Generator | None
+type Table = ArrayLike | pd.DataFrame | xr.Dataset | Mapping[str, ArrayLike]
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     if not _is_number(value) or not 0 < value < np.inf:
         raise ValueError(f"{name} must be a positive, finite number; got {value!r}.")
     return float(value)
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     if not _is_number(value) or not 0 <= value < np.inf:
         raise ValueError(f"{name} must be a finite number, zero or more; got {value!r}.")
     return float(value)
 
 
-def fraction(name: str, value: Any) -> float:
+def fraction(name: str, value: object) -> float:
     if not _is_number(value) or not 0 < value < 1:
         raise ValueError(f"{name} must be a number between 0 and 1; got {value!r}.")
     return float(value)
 
 
-def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
     if not _is_number(value) or not minimum <= value < np.inf or value != int(value):
         raise ValueError(f"{name} must be a whole number, {minimum} or more; got {value!r}.")
     return int(value)
 
 
-def finite_array(name: str, value: Any) -> np.ndarray:
+def finite_array(name: str, value: object) -> np.ndarray:
     """Return a read-only float copy of ``value``."""
     try:
         array = np.array(value, dtype=float)
@@ -51,7 +57,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+def one_of(name: str, value: object, choices: Iterable[str]) -> str:
     """Return ``value`` if it is among ``choices``, else raise with the nearest of them."""
     choices = list(choices)
     if value in choices:
@@ -62,7 +68,7 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     raise ValueError(f"There is no {name} {value!r}.{hint} The choices are {listed(choices)}.")
 
 
-def listed(items: Iterable[Any], most: int = 12) -> str:
+def listed(items: Iterable[object], most: int = 12) -> str:
     shown = [repr(item) for item in items]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
@@ -75,7 +81,7 @@ def resolve_seed(random_seed: Seed) -> int:
     return whole_number("random_seed", random_seed, minimum=0)
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,153 +1,78 @@
-"""What every built-in model offers."""
+"""Models whose densities are written in NumPy: the built-in ones, and any that users add."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import copy
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, listed, resolve_seed
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.layout import Variable
+from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    import pymc as pm
     import xarray as xr
 
-
-class Marginal(Protocol):
-    """A distribution on the line."""
-
-    def pdf(self, x: Any, /) -> Any: ...
-    def cdf(self, x: Any, /) -> Any: ...
-    def ppf(self, q: Any, /) -> Any: ...
+type Function = Callable[[np.ndarray], np.ndarray]
 
 
-class ClosedForm(Protocol):
-    """A posterior known exactly. ``theta`` is (points, parameters) throughout."""
+class Transform(NamedTuple):
+    """The elementwise map by which PyMC frees a variable of its bounds."""
 
-    method: str
-    mean: np.ndarray
-    cov: np.ndarray
-    log_evidence: float
-    error: float
-    log_evidence_error: float
-    tail_index: np.ndarray  # for each parameter, moments of lower order than this are finite
-
-    def marginal(self, index: int) -> Marginal: ...
-
-    def from_uniform(self, cube: np.ndarray) -> np.ndarray:
-        """Map uniform points of the unit cube to posterior draws."""
-
-    def whiten(self, theta: np.ndarray) -> np.ndarray:
-        """Linear combinations with mean 0, identity covariance and finite fourth moments."""
-
-    def log_density(self, theta: np.ndarray) -> np.ndarray:
-        """log g, at a cost that does not grow with the data."""
+    suffix: str
+    constrain: Function
+    unconstrain: Function
+    log_jacobian: Function  # of ``constrain``
 
 
-@dataclass(frozen=True, eq=False)
-class Declaration:
-    """The well-scaled PyMC model that methods run on. Its origin is a good starting point.
+class Model(Snapshot):
+    """An immutable model: g(θ) = likelihood x prior. Subclass it, or ``Regression``, to add one.
 
-    Declarations of one ``family`` differ only in ``data``, so they share compiled code.
-    ``to_textbook`` maps the unconstrained parameters to those of ``Model.to_pymc``.
+    >>> isinstance(bg.BetaBinomial(6, 9), bg.Model)
+    True
     """
 
-    family: Any
-    declare: Callable[[Mapping[str, np.ndarray]], pm.Model]
-    data: Mapping[str, np.ndarray]
-    to_textbook: Affine
-    faster_in_batches: bool = False
-
-
-class Model(ABC):
-    """An immutable model: g(θ) = likelihood x prior."""
-
-    prior: Any
-
-    @property
-    @abstractmethod
-    def _layout(self) -> Layout: ...
+    prior: object  # its text describes the prior
+    transforms: ClassVar[Mapping[str, Transform]] = {}  # for each bounded variable, by name
 
     @abstractmethod
-    def to_pymc(self) -> pm.Model:
-        """Return a new PyMC model, declared as a textbook would.
-
-        >>> bg.BetaBinomial(6, 9).to_pymc().free_RVs
-        [p]
-        """
+    def __str__(self) -> str: ...
 
     @abstractmethod
-    def _declaration(self) -> Declaration: ...
+    def prior_log_density(self, theta: np.ndarray) -> np.ndarray:
+        """Return the log prior density of (points, parameters), which have been checked."""
 
     @abstractmethod
-    def _log_prior(self, theta: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
-
-    @abstractmethod
-    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self: ...
-
-    @abstractmethod
-    def _observations(self) -> np.ndarray:
-        """What the likelihood is a probability of, one row for each observation."""
-
-    def _closed_form(self) -> ClosedForm | None:
-        return None
-
-    def _constrain(self, unconstrained: np.ndarray) -> np.ndarray:
-        return unconstrained
-
-    def _unconstrain(self, theta: np.ndarray) -> np.ndarray:
-        return theta
-
-    def _prior_center(self) -> np.ndarray:
-        """A typical unconstrained point under the prior."""
-        return np.zeros(self._layout.size)
-
-    def _require_drawable(self) -> None:
-        """Raise if float64 cannot hold draws from the posterior."""
-
-    def _prior_conflict(self) -> str | None:
-        """A warning, if the prior keeps the model from fitting the data."""
-        return None
+    def with_outcomes_drawn(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
+        """Return what ``simulate`` does, for one point that has been checked."""
 
     @property
     def names(self) -> list[str]:
         """The parameters, in the order that ``theta`` takes them."""
-        return list(self._layout.names)
+        return list(self.layout.names)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What in the data makes the posterior unusual, one sentence each."""
-        return ()
-
-    def log_prior(self, theta: Any) -> Any:
+    def log_prior(self, theta: ArrayLike) -> Any:
         """Return the log prior density at a point (parameters,) or a batch (..., parameters).
 
         >>> bg.BetaBinomial(6, 9).log_prior([0.5])
         0.0
         """
-        return self._evaluate(self._log_prior, theta)
+        return self._evaluate(self.prior_log_density, theta)
 
-    def log_likelihood(self, theta: Any) -> Any:
+    def log_likelihood(self, theta: ArrayLike) -> Any:
         """Return the log likelihood at a point (parameters,) or a batch (..., parameters).
 
         >>> bg.BetaBinomial(6, 9).log_likelihood([[0.5], [0.7]]).round(3)
         array([-1.808, -1.321])
         """
-        return self._evaluate(self._log_likelihood, theta)
+        return self._evaluate(self._sum_over_rows, theta)
 
-    def log_joint(self, theta: Any) -> Any:
+    def log_joint(self, theta: ArrayLike) -> Any:
         """Return log g, the log prior plus the log likelihood, at a point or a batch.
 
         >>> round(bg.BetaBinomial(6, 9).log_joint([0.5]), 3)
@@ -161,54 +86,97 @@ class Model(ABC):
         >>> bg.BetaBinomial(6, 9).sample_prior(100, random_seed=1).prior["p"].shape
         (4, 100)
         """
-        chains, draws = self._layout.independent_shape(draws)
-        theta = self._draw_prior(chains * draws, np.random.default_rng(resolve_seed(random_seed)))
-        return self._layout.to_tree(theta.reshape(chains, draws, -1), "prior")
+        chains, draws = self.layout.independent_shape(draws)
+        theta = self.draw_prior(chains * draws, np.random.default_rng(resolve_seed(random_seed)))
+        return self.layout.to_tree(theta.reshape(chains, draws, -1), "prior")
 
-    def simulate(self, theta: Any, random_seed: Seed = None) -> Self:
+    def simulate(self, theta: ArrayLike, random_seed: Seed = None) -> Self:
         """Return this model, prior unchanged, with outcomes drawn given ``theta`` (parameters,).
 
         >>> bg.BetaBinomial(6, 9).simulate([1.0]).heads
         9
         """
-        point = self._as_points(theta).reshape(self._layout.size)
-        return self._simulate(point, np.random.default_rng(resolve_seed(random_seed)))
+        point = self._as_points(theta).reshape(self.layout.size)
+        return self.with_outcomes_drawn(point, np.random.default_rng(resolve_seed(random_seed)))
 
-    def _as_points(self, theta: Any) -> np.ndarray:
-        points = np.asarray(theta, dtype=float)
-        if self._layout.size == 1 and points.shape[-1:] != (1,):
-            points = points[..., None]
-        if points.shape[-1:] != (self._layout.size,):
-            raise ValueError(
-                f"theta has shape {points.shape}, but its last axis must hold the "
-                f"{self._layout.size} parameters {listed(self.names)}."
-            )
-        return points
+    def replicate(self, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
+        [theta] = self.draw_prior(1, rng)
+        return theta, self.with_outcomes_drawn(theta, rng)
 
-    def _evaluate(self, density: Callable[[np.ndarray], np.ndarray], theta: Any) -> Any:
-        points = self._as_points(theta)
-        values = density(points.reshape(-1, points.shape[-1])).reshape(points.shape[:-1])
-        return float(values) if values.ndim == 0 else values
+    @property
+    def unconstrained_names(self) -> list[str]:
+        names = []
+        for variable in self.layout.variables:
+            transform = self.transforms.get(variable.name)
+            name = variable.name + (transform.suffix if transform else "")
+            names += Variable(name, variable.dims, variable.labels).element_names
+        return names
 
-    def _assign(self, **fields: Any) -> None:
-        vars(self).update(fields)
+    def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        theta = np.array(unconstrained)
+        for transform, columns in self._bounded():
+            with np.errstate(over="ignore"):
+                theta[..., columns] = transform.constrain(theta[..., columns])
+        return theta
 
-    def _evolve(self, **changes: Any) -> Self:
-        """Return a copy with some fields changed, and nothing cached."""
-        copy = object.__new__(type(self))
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(type(self), name, None), cached_property)
-        }
-        copy._assign(**kept | changes)
-        return copy
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        free = np.array(theta)
+        for transform, columns in self._bounded():
+            free[..., columns] = transform.unconstrain(free[..., columns])
+        return free
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def log_jacobian(self, unconstrained: np.ndarray) -> np.ndarray | int:
+        """Return the log Jacobian of ``constrain`` at (..., parameters)."""
+        return sum(t.log_jacobian(unconstrained[..., at]).sum(-1) for t, at in self._bounded())
+
+    def prior_center(self) -> np.ndarray:
+        return np.zeros(self.layout.size)
+
+    def describe(self) -> list[str]:
+        return [f"{self}.", f"Prior: {self.prior}."]
+
+    def facts(self) -> dict[str, object]:
+        return {"description": str(self), "prior": str(self.prior)}
+
+    def evolve(self, **changes: object) -> Self:
+        """Return a copy with these attributes replaced, unchecked, and with nothing cached."""
+        changed = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(changed)[name]
+        changed.assign(**changes)
+        return changed
+
+    def assign(self, **attributes: object) -> None:
+        """Set attributes. It is for constructors only, since ``model.name = value`` is refused."""
+        vars(self).update(attributes)
+
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"Models are immutable. Build a new one to change {name!r}.")
 
     def __repr__(self) -> str:
         return f"{self}\nPrior: {self.prior}"
 
-    @abstractmethod
-    def __str__(self) -> str: ...
+    def _bounded(self) -> list[tuple[Transform, slice]]:
+        columns = self.layout.columns
+        return [(each, columns[name]) for name, each in self.transforms.items() if name in columns]
+
+    def _sum_over_rows(self, theta: np.ndarray) -> np.ndarray:
+        totals = (terms.sum(axis=1) for terms in self.pointwise_log_likelihood(theta))
+        return sum(totals, np.zeros(len(theta)))
+
+    def _as_points(self, theta: ArrayLike) -> np.ndarray:
+        points = np.asarray(theta, dtype=float)
+        if self.layout.size == 1 and points.shape[-1:] != (1,):
+            points = points[..., None]
+        if points.shape[-1:] != (self.layout.size,):
+            raise ValueError(
+                f"theta has shape {points.shape}, but its last axis must hold the "
+                f"{self.layout.size} parameters {listed(self.names)}."
+            )
+        return points
+
+    def _evaluate(self, density: Function, theta: ArrayLike) -> float | np.ndarray:
+        points = self._as_points(theta)
+        values = density(points.reshape(-1, points.shape[-1])).reshape(points.shape[:-1])
+        return float(values) if values.ndim == 0 else values

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import positive, whole_number
-from bayesgauge_models.base import Declaration, Marginal, Model
+from bayesgauge_models.arguments import Table, positive, whole_number
+from bayesgauge_models.base import Model, Transform
+from bayesgauge_models.distributions import Average, Marginal, Predictive
 from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.snapshot import Declaration, Observed, Record
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,6 +31,10 @@ class BetaPrior:
         return f"p ~ Beta({self.alpha:.4g}, {self.beta:.4g})"
 
 
+def _log_slope(log_odds: np.ndarray) -> np.ndarray:
+    return special.log_expit(log_odds) + special.log_expit(-log_odds)
+
+
 class BetaBinomial(Model):
     """p ~ Beta(alpha, beta); heads ~ Binomial(tosses, p).
 
@@ -40,6 +47,7 @@ class BetaBinomial(Model):
     heads: int
     tosses: int
     prior: BetaPrior
+    transforms: ClassVar = {"p": Transform("_logodds__", special.expit, special.logit, _log_slope)}
 
     def __init__(self, heads: int, tosses: int, *, alpha: float = 1, beta: float = 1) -> None:
         heads = whole_number("heads", heads, minimum=0)
@@ -47,50 +55,64 @@ class BetaBinomial(Model):
         if heads > tosses:
             raise ValueError(f"heads ({heads}) cannot be more than tosses ({tosses}).")
         prior = BetaPrior(positive("alpha", alpha), positive("beta", beta))
-        self._assign(heads=heads, tosses=tosses, prior=prior)
+        self.assign(heads=heads, tosses=tosses, prior=prior)
 
     def __str__(self) -> str:
         return f"Coin with {self.heads:,} heads in {self.tosses:,} tosses"
 
     @property
-    def _layout(self) -> Layout:
+    def layout(self) -> Layout:
         return Layout((Variable("p"),))
 
     def to_pymc(self) -> pm.Model:
-        return _declare(self._declaration().data)
+        return _declare(self.declaration().data)
 
-    def _declaration(self) -> Declaration:
+    def declaration(self) -> Declaration:
         data = {
             "prior": np.array([self.prior.alpha, self.prior.beta]),
             "counts": np.array([self.heads, self.tosses], dtype=float),
         }
-        return Declaration(BetaBinomial, _declare, data, Affine(np.zeros(1), np.eye(1)))
+        return Declaration(BetaBinomial, _declare, data)
 
-    def _log_prior(self, theta: np.ndarray) -> np.ndarray:
+    def prior_log_density(self, theta: np.ndarray) -> np.ndarray:
         alpha, beta = self.prior.alpha, self.prior.beta
         return _log_powers(theta, alpha - 1, beta - 1) - special.betaln(alpha, beta)
 
-    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray:
+    def pointwise_log_likelihood(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         ways = log_binomial_coefficient(self.tosses, self.heads)
-        return ways + _log_powers(theta, self.heads, self.tosses - self.heads)
+        yield ways + _log_powers(theta, self.heads, self.tosses - self.heads)[:, None]
 
-    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.beta(self.prior.alpha, self.prior.beta, size=(count, 1))
 
-    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
-        return self._evolve(heads=int(rng.binomial(self.tosses, theta[0])))
+    def with_outcomes_drawn(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
+        return self.evolve(heads=int(rng.binomial(self.tosses, theta[0])))
 
-    def _observations(self) -> np.ndarray:
-        return np.array([[self.heads, self.tosses]], dtype=float)
+    def observed(self) -> list[Observed]:
+        return [Observed("heads", np.array([self.heads]), True, np.array([self.tosses]))]
 
-    def _constrain(self, unconstrained: np.ndarray) -> np.ndarray:
-        return special.expit(unconstrained)
+    def predictor(self, X: Table | None = None) -> Predictor:
+        """The one prediction is p itself, the chance of heads."""
+        return Predictor(Affine.identity(1), Affine.identity(1), np.asarray)
 
-    def _unconstrain(self, theta: np.ndarray) -> np.ndarray:
-        return special.logit(theta)
-
-    def _closed_form(self) -> BetaPosterior:
+    def closed_form(self) -> BetaPosterior:
         return BetaPosterior(self)
+
+    def exact_leave_one_out(self) -> np.ndarray:
+        """Leaving out the one observation leaves the prior, so this is the evidence."""
+        return np.array([self.closed_form().log_evidence])
+
+    def record(self) -> Record:
+        import xarray as xr
+
+        counts = {"heads": self.heads, "tosses": self.tosses}
+        facts = {"type": "coin", **counts, **asdict(self.prior)}
+        return Record(facts, {"observed_data": xr.Dataset(counts)})
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Undo ``record``."""
+        return cls(**{name: record.facts[name] for name in ("heads", "tosses", "alpha", "beta")})
 
 
 class BetaPosterior:
@@ -128,8 +150,13 @@ class BetaPosterior:
         inside = np.clip(theta, np.finfo(float).tiny, 1 - EPSILON / 2)
         return self.coin.log_joint(np.where((theta == 0) | (theta == 1), inside, theta))
 
+    def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
+        from scipy import stats
 
-def log_binomial_coefficient(trials: Any, successes: Any) -> Any:
+        return Average.of_frozen(np.ones(1), stats.beta([[self.alpha]], self.beta))
+
+
+def log_binomial_coefficient(trials: np.ndarray | int, successes: np.ndarray | int) -> np.ndarray:
     return -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
 
 

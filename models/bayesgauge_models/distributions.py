@@ -1,6 +1,9 @@
 """The kinds of distribution that models and references hand each other, and their quantiles."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -33,6 +36,49 @@ class Frozen(Protocol):
     def var(self) -> np.ndarray: ...
     def cdf(self, x: np.ndarray, /) -> np.ndarray: ...
     def ppf(self, q: float, /) -> np.ndarray: ...
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """For each row, a mixture with these ``shares``. The other fields are (components, rows)."""
+
+    shares: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    cdfs: Callable[[np.ndarray], np.ndarray]
+    ppfs: Callable[[float], np.ndarray]
+
+    @classmethod
+    def of_frozen(cls, shares: np.ndarray, components: Frozen) -> Average:
+        return cls(shares, components.mean(), components.var(), components.cdf, components.ppf)
+
+    @classmethod
+    def of_parts(cls, shares: np.ndarray, parts: Sequence[Predictive]) -> Average:
+        return cls(
+            shares / shares.sum(),
+            np.array([part.mean for part in parts]),
+            np.square([part.sd for part in parts]),
+            lambda x: np.array([part.cdf(x) for part in parts]),
+            lambda q: np.array([part.ppf(q) for part in parts]),
+        )
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.shares @ self.means
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(self.shares @ (self.variances + (self.means - self.mean) ** 2))
+
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        return self.shares @ self.cdfs(x)
+
+    def ppf(self, q: float) -> np.ndarray:
+        quantiles = self.ppfs(q)
+        found = mixture_quantile(self.cdf, q, quantiles.min(axis=0), quantiles.max(axis=0))
+        # For counts, the root finder closes in on the step at a whole number.
+        return found if np.any(quantiles % 1) else np.round(found)
 
 
 def mixture_quantile(

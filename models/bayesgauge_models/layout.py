@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
 import itertools
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from bayesgauge_models.arguments import listed, whole_number
 from bayesgauge_models.limits import require_draws_fit
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 INDEPENDENT_CHAINS = 4
+SAMPLE_DIMS = ("chain", "draw")
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,18 @@ class Variable:
 
     name: str
     dims: tuple[str, ...] = ()
-    labels: tuple[tuple[Any, ...], ...] = ()
+    labels: tuple[tuple[Hashable, ...], ...] = ()
 
     @classmethod
     def unlabelled(cls, name: str, shape: tuple[int, ...]) -> Variable:
         dims = tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
         return cls(name, dims, tuple(tuple(range(length)) for length in shape))
+
+    @classmethod
+    def of(cls, name: str, array: xr.DataArray) -> Variable:
+        """The variable of which ``array`` holds one value, or draws."""
+        dims = tuple(str(dim) for dim in array.dims if dim not in (*SAMPLE_DIMS, "walker"))
+        return cls(name, dims, tuple(tuple(array.get_index(dim)) for dim in dims))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,34 +54,46 @@ class Variable:
         return [f"{self.name}[{', '.join(map(str, cell))}]" for cell in cells]
 
     def align(self, array: xr.DataArray) -> np.ndarray:
-        """Return values as (chain, draw, element), by label where the labels are ours."""
-        own_dims = [dim for dim in array.dims if dim not in ("chain", "draw")]
-        if set(own_dims) == set(self.dims):
-            own_dims = list(self.dims)
-        array = array.transpose("chain", "draw", *own_dims)
+        """Return values as (chain, draw, element), by name and label wherever they are ours."""
+        others = [dim for dim in array.dims if dim not in (*SAMPLE_DIMS, *self.dims)]
+        if len(array.dims) == len(SAMPLE_DIMS) + len(self.dims):
+            others = [dim if dim in array.dims else others.pop(0) for dim in self.dims]
+        array = array.transpose(*SAMPLE_DIMS, *others, ...)
         if array.shape[2:] != self.shape and (self.dims or math.prod(array.shape[2:]) != 1):
             raise ValueError(
-                f"The draws of {self.name!r} have shape {array.shape[2:]}, "
+                f"The values of {self.name!r} have shape {array.shape[2:]}, "
                 f"but the model's variable has shape {self.shape}."
             )
-        for dim, labels in zip(own_dims, self.labels, strict=False):
-            array = array.isel({dim: self._order(array[dim].values.tolist(), list(labels))})
+        for dim, own_dim, labels in zip(others, self.dims, self.labels, strict=False):
+            given = list(array.indexes.get(dim, ()))
+            # ArviZ numbers an axis that it was told nothing about. Those numbers are not labels.
+            if given and (dim == own_dim or given != list(range(len(given)))):
+                array = array.isel({dim: order_of(given, labels, repr(self.name))})
         return np.asarray(array, dtype=float).reshape(*array.shape[:2], math.prod(self.shape))
 
-    def _order(self, given: list[Any], wanted: list[Any]) -> list[int] | slice:
-        if given != wanted and set(given) == set(wanted):
-            return [given.index(label) for label in wanted]
-        misplaced = [
-            label
-            for label, expected in zip(given, wanted, strict=True)
-            if isinstance(label, str) and label != expected and label in wanted
-        ]
-        if misplaced:
-            raise ValueError(
-                f"The draws of {self.name!r} are labelled {listed(given)}, "
-                f"but the model's are {listed(wanted)}."
-            )
-        return slice(None)
+
+def order_of(given: Iterable[Hashable], wanted: Iterable[Hashable], what: str) -> list[int]:
+    """Return where each wanted label is among those given.
+
+    Labels that have nothing to do with ours are taken in order. If some are ours but out of
+    place and the rest are not ours, no reading is safe.
+    """
+    ours, theirs = list(map(spelling, wanted)), list(map(spelling, given))
+    if set(theirs) == set(ours) and len(set(ours)) == len(ours):
+        position = {label: index for index, label in enumerate(theirs)}
+        return [position[label] for label in ours]
+    counts_off = theirs in ([str(n + first) for n in range(len(theirs))] for first in (0, 1))
+    misplaced = {their for their, our in zip(theirs, ours, strict=True) if their != our} & set(ours)
+    if misplaced and not counts_off:
+        raise ValueError(f"The labels of {what} are {listed(theirs)}; expected {listed(ours)}.")
+    return list(range(len(ours)))
+
+
+def spelling(label: Hashable) -> str:
+    """Return a label as text, the same for a date or a whole number whatever its type."""
+    if isinstance(label, np.datetime64 | datetime.date):
+        return str(pd.Timestamp(label))
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 @dataclass(frozen=True)
@@ -88,6 +110,13 @@ class Layout:
     def size(self) -> int:
         return len(self.names)
 
+    @cached_property
+    def columns(self) -> dict[str, slice]:
+        """Where each variable is in the flat vector."""
+        edges = itertools.accumulate((math.prod(v.shape) for v in self.variables), initial=0)
+        spans = itertools.starmap(slice, itertools.pairwise(edges))
+        return dict(zip((variable.name for variable in self.variables), spans, strict=True))
+
     def independent_shape(self, draws: int) -> tuple[int, int]:
         """Return (chains, draws) for independent draws, once the number has been checked."""
         draws = whole_number("draws", draws)
@@ -98,17 +127,15 @@ class Layout:
         """Label one point (parameter,), or draws (chain, draw, parameter)."""
         import xarray as xr
 
-        leading = ("chain", "draw")[: theta.ndim - 1]
-        coords: dict[str, Any] = {
-            dim: np.arange(length) for dim, length in zip(leading, theta.shape, strict=False)
-        }
-        arrays, start = {}, 0
+        leading = SAMPLE_DIMS[: theta.ndim - 1]
+        coords: dict[str, object] = dict(zip(leading, map(np.arange, theta.shape), strict=False))
+        arrays = {}
         for variable in self.variables:
-            stop = start + math.prod(variable.shape)
-            values = theta[..., start:stop].reshape(theta.shape[:-1] + variable.shape)
-            arrays[variable.name] = (leading + variable.dims, values)
-            coords |= dict(zip(variable.dims, map(list, variable.labels), strict=True))
-            start = stop
+            values = theta[..., self.columns[variable.name]]
+            shaped = values.reshape(theta.shape[:-1] + variable.shape)
+            arrays[variable.name] = (leading + variable.dims, shaped)
+            for dim, labels in zip(variable.dims, variable.labels, strict=True):
+                coords[dim] = pd.Index(labels, tupleize_cols=False).to_numpy()
         return xr.Dataset(arrays, coords)
 
     def to_tree(self, theta: np.ndarray, group: str = "posterior") -> xr.DataTree:
@@ -120,8 +147,12 @@ class Layout:
         """Return the draws in ``dataset`` as (chain, draw, parameter)."""
         if all(variable.name in dataset for variable in self.variables):
             return np.concatenate([v.align(dataset[v.name]) for v in self.variables], axis=-1)
-        if all(name in dataset for name in self.names):
-            return Layout(tuple(map(Variable, self.names))).flatten(dataset)
+        # One side may have a variable for each element, as a table of draws or a summary has.
+        stems = {name.partition("[")[0] for name in self.names}
+        related = [str(name) for name in dataset if str(name).partition("[")[0] in stems]
+        theirs = Layout(tuple(Variable.of(name, dataset[name]) for name in related))
+        if set(self.names) <= set(theirs.names):
+            return theirs.flatten(dataset)[..., pd.Index(theirs.names).get_indexer(self.names)]
         missing = [variable.name for variable in self.variables if variable.name not in dataset]
         raise ValueError(
             f"The draws lack {listed(missing)}; they hold {listed(dataset.data_vars)}. "

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import finite_array, non_negative, positive, read_only
-from bayesgauge_models.base import Declaration
-from bayesgauge_models.basis import Basis
+from bayesgauge_models.arguments import Table, finite_array, non_negative, positive
+from bayesgauge_models.base import Transform
+from bayesgauge_models.batches import batches
+from bayesgauge_models.distributions import Frozen
 from bayesgauge_models.frame import EPSILON, Frame, build_frame
 from bayesgauge_models.gaussian.least_squares import solve_least_squares
 from bayesgauge_models.gaussian.posterior import GaussianPosterior
@@ -26,13 +27,15 @@ from bayesgauge_models.noise import (
     shape_and_scale,
 )
 from bayesgauge_models.prior import LOG_2PI, Prior, resolve_prior, response_sd
+from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
-from bayesgauge_models.tables import columns as cells
+from bayesgauge_models.snapshot import Declaration, Record
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_CELLS_AT_ONCE = 1_000_000
+# How many times the least-squares noise variance a prior may leave before units are chosen again.
+_MOST_MISFIT = 4.0
 
 
 class LinearRegression(Regression):
@@ -61,15 +64,19 @@ class LinearRegression(Regression):
     array([1., 2.])
     """
 
+    title = "Linear regression"
+    is_discrete = False
+    transforms: ClassVar = {"noise_var": Transform("_log__", np.exp, np.log, np.asarray)}
+
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Table,
+        y: ArrayLike,
         *,
         noise_var: float | InverseGamma | None = None,
-        prior_var: Any = None,
-        relative_prior_var: Any = None,
-        prior_mean: Any = None,
+        prior_var: ArrayLike | None = None,
+        relative_prior_var: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
         prior_scale: float | None = None,
         intercept: bool = True,
     ) -> None:
@@ -89,12 +96,9 @@ class LinearRegression(Regression):
             prior_scale=prior_scale,
             noise=noise,
             response=response,
-            intercept=self._coding.intercept,
+            intercept=self.coding.intercept,
         )
-        self._assign(y=response, prior=prior)
-
-    def __str__(self) -> str:
-        return self._describe("Linear regression")
+        self.assign(y=response, prior=prior)
 
     def least_squares(self, penalty: float = 0.0) -> np.ndarray:
         """Return the w, shape (weights,), that minimises ‖y - Φw‖² + penalty ‖w‖².
@@ -115,7 +119,7 @@ class LinearRegression(Regression):
             self.prior.basis, self._features, self.y, self._triangle, penalty
         )
 
-    def loss(self, w: Any) -> Any:
+    def loss(self, w: ArrayLike) -> Any:
         """Return the L2 loss ‖y - Φw‖² of weights (weights,) or a batch (..., weights).
 
         >>> bg.LinearRegression([0, 1, 2], [1, 3, 5]).loss([0, 2])
@@ -144,8 +148,8 @@ class LinearRegression(Regression):
             pm.Normal("y", mu=X @ w, sigma=sd, observed=self.y, shape=X.shape[0])
         return model
 
-    def _declaration(self) -> Declaration:
-        reduced, noise, frame = self._reduced, self._noise_prior, self._frame
+    def declaration(self) -> Declaration:
+        reduced, noise, frame = self._reduced, self._noise_prior, self.frame
         data = {
             "data_matrix": frame.data.matrix,
             "data_offset": frame.data.offset,
@@ -155,39 +159,88 @@ class LinearRegression(Regression):
             "constant": np.array(reduced.constant),
             "unexplained": np.array(reduced.unexplained),
         }
-        to_textbook = frame.weights
         if noise is not None:
             shape, scale = shape_and_scale(noise)
             data |= {"shape": np.array(shape), "scale": np.array(scale / reduced.unit)}
-            to_textbook = Affine(
-                np.append(to_textbook.offset, np.log(reduced.unit)),
-                linalg.block_diag(to_textbook.matrix, 1.0),
-            )
         kind = None if noise is None else type(noise)
-        family = (LinearRegression, kind, reduced.relative, self._layout.size)
-        return Declaration(family, partial(_declare, kind, reduced.relative), data, to_textbook)
+        family = (LinearRegression, str(kind), reduced.relative, self.layout.size)
+        return Declaration(family, partial(_declare, kind, reduced.relative), data)
 
-    def _closed_form(self) -> GaussianPosterior:
+    @cached_property
+    def frame(self) -> Frame:
+        return self._reduced.frame
+
+    def conditioning(self) -> Affine:
+        weights = self.frame.weights
+        if self._noise_prior is None:
+            return weights
+        offset = np.append(weights.offset, np.log(self._reduced.unit))
+        return Affine(offset, linalg.block_diag(weights.matrix, 1.0))
+
+    def inverse_link(self, z: np.ndarray) -> np.ndarray:
+        return z
+
+    def outcome(self, mean: np.ndarray, theta: np.ndarray) -> Frozen:
+        from scipy import stats
+
+        return stats.norm(mean, np.sqrt(self._split(theta)[1])[:, None])
+
+    def row_log_likelihood(self, z: np.ndarray, theta: np.ndarray, rows: slice) -> np.ndarray:
+        variance = self._split(theta)[1][:, None]
+        density = -0.5 * ((self.y[rows] - z) ** 2 / variance + LOG_2PI + np.log(variance))
+        return np.where(np.isnan(variance), -np.inf, density)
+
+    def prior_log_density(self, theta: np.ndarray) -> np.ndarray:
+        w, variance = self._split(theta)
+        if self._noise_prior is None:
+            return self.prior.logpdf(w)
+        density = self.prior.logpdf(w, variance if self.prior.form == "relative" else 1.0)
+        return np.where(theta[:, -1] <= 0, -np.inf, density + self._noise_prior.logpdf(variance))
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        w = super().draw_prior(count, rng)
+        if self._noise_prior is None:
+            return w
+        variance = self._noise_prior.ppf(rng.random((count, 1)))
+        if self.prior.form == "relative":
+            w = self.prior.mean + (w - self.prior.mean) * np.sqrt(variance)
+        return np.hstack([w, variance])
+
+    def prior_center(self) -> np.ndarray:
+        if self._noise_prior is None:
+            return self.prior.mean
+        return np.append(self.prior.mean, np.log(shape_and_scale(self._noise_prior)[1]))
+
+    def closed_form(self) -> GaussianPosterior:
         return self._posterior
+
+    def peak(self) -> np.ndarray | None:
+        return self._posterior.mean if self._noise_prior is None else None
+
+    def laplace_log_evidence(self) -> float:
+        return self._posterior.laplace_log_evidence()
+
+    def exact_leave_one_out(self) -> np.ndarray:
+        fitted, posterior = self.predictor().linear, self._posterior
+        parts = batches(len(self.y), cells_each=posterior.components + self.prior.basis.size)
+        return np.hstack([posterior.leave_one_out(fitted.rows(r), self.y[r]) for r in parts])
+
+    def record(self) -> Record:
+        return regression_record(self, "linear")
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Undo ``record``."""
+        return restore_regression(partial(cls, noise_var=1.0), record)
 
     @cached_property
     def _posterior(self) -> GaussianPosterior:
         return GaussianPosterior(self._reduced)
 
-    def _choose_basis(self) -> tuple[tuple[str, ...], Basis]:
-        return self._column_basis()
-
-    def _read_outcomes(self, column: pd.Series) -> np.ndarray:
-        return cells.numbers(column)
-
     @property
     def _noise_prior(self) -> NoisePrior | None:
         noise = self.prior.noise
         return noise if isinstance(noise, InverseGamma | ExponentialSd) else None
-
-    @property
-    def _frame(self) -> Frame:
-        return self._reduced.frame
 
     @cached_property
     def _reduced(self) -> Reduced:
@@ -196,7 +249,7 @@ class LinearRegression(Regression):
         rough = self._reduce(self._least_squares_variance())
         # A prior that holds the curve away from the data leaves more noise than least squares.
         misfit = rough.squared_residuals(np.zeros(self.prior.basis.size)) / len(self.y)
-        return self._reduce(rough.unit * float(misfit)) if misfit > 4 else rough
+        return self._reduce(rough.unit * float(misfit)) if misfit > _MOST_MISFIT else rough
 
     def _reduce(self, unit: float) -> Reduced:
         relative = self.prior.form == "relative"
@@ -225,61 +278,16 @@ class LinearRegression(Regression):
             )
         return float(squares / spare_rows)
 
-    def _split(self, theta: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _split(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Weights and noise variance. A variance of zero or less becomes NaN."""
         if self._noise_prior is None:
-            return theta, self.prior.noise
+            return theta, np.full(theta.shape[:-1], self.prior.noise)
         return theta[..., :-1], np.where(theta[..., -1] > 0, theta[..., -1], np.nan)
 
     def _squared_residuals(self, w: np.ndarray) -> np.ndarray:
         design = self.design()
-        blocks = np.array_split(w, 1 + len(w) * len(design) // _CELLS_AT_ONCE)
+        blocks = [w[points] for points in batches(len(w), cells_each=len(design))] or [w]
         return np.concatenate([np.square(b @ design.T - self.y).sum(axis=1) for b in blocks])
-
-    def _log_prior(self, theta: np.ndarray) -> np.ndarray:
-        w, variance = self._split(theta)
-        if self._noise_prior is None:
-            return self.prior.logpdf(w)
-        density = self.prior.logpdf(w, variance if self.prior.form == "relative" else 1.0)
-        return np.where(theta[:, -1] <= 0, -np.inf, density + self._noise_prior.logpdf(variance))
-
-    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray:
-        w, variance = self._split(theta)
-        normaliser = len(self.y) * (LOG_2PI + np.log(variance))
-        density = -0.5 * (self._squared_residuals(w) / variance + normaliser)
-        return density if w is theta else np.where(theta[:, -1] <= 0, -np.inf, density)
-
-    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        deviation = rng.standard_normal((count, self.prior.basis.size)) @ self.prior.user_root.T
-        if self._noise_prior is None:
-            return self.prior.mean + deviation
-        variance = self._noise_prior.ppf(rng.random((count, 1)))
-        if self.prior.form == "relative":
-            deviation *= np.sqrt(variance)
-        return np.hstack([self.prior.mean + deviation, variance])
-
-    def _prior_center(self) -> np.ndarray:
-        if self._noise_prior is None:
-            return self.prior.mean
-        return np.append(self.prior.mean, np.log(shape_and_scale(self._noise_prior)[1]))
-
-    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
-        w, variance = self._split(theta)
-        return self._evolve(y=read_only(rng.normal(self.design() @ w, np.sqrt(variance))))
-
-    def _observations(self) -> np.ndarray:
-        return self.y[:, None]
-
-    def _constrain(self, unconstrained: np.ndarray) -> np.ndarray:
-        return self._map_noise(np.exp, unconstrained)
-
-    def _unconstrain(self, theta: np.ndarray) -> np.ndarray:
-        return self._map_noise(np.log, theta)
-
-    def _map_noise(self, function: np.ufunc, points: np.ndarray) -> np.ndarray:
-        if self._noise_prior is None:
-            return points
-        return np.concatenate([points[..., :-1], function(points[..., -1:])], axis=-1)
 
     def _with_default_prior(self) -> Self:
         if np.ptp(self.y) == 0:
@@ -289,9 +297,9 @@ class LinearRegression(Regression):
             self.prior.basis,
             noise=self.prior.noise,
             response=self.y,
-            intercept=self._coding.intercept,
+            intercept=self.coding.intercept,
         )
-        return self._with_prior(prior)
+        return self.with_prior(prior)
 
     def _fitted_log_likelihood(self) -> float:
         return self._posterior.fitted_log_likelihood()

@@ -1,15 +1,22 @@
 """Links from the linear predictor z to P(class 1) = F(z). Both have F(-z) = 1 - F(z)."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from bayesgauge_models.prior import LOG_2PI
 
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
 
 class Link(ABC):
+    nanoseconds: float  # about what log F costs, by which a reference plans its effort
+
     @abstractmethod
     def probability(self, z: np.ndarray) -> np.ndarray: ...
 
@@ -21,14 +28,14 @@ class Link(ABC):
         return self.log_probability(z).sum(axis=0)
 
     @abstractmethod
-    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slope_and_curvature(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first derivative of log F, and minus its second."""
 
     @abstractmethod
-    def symbolic_log_probability(self, z: Any) -> Any: ...
+    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable: ...
 
     @abstractmethod
-    def symbolic_log_odds(self, z: Any) -> Any: ...
+    def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable: ...
 
     @abstractmethod
     def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +43,8 @@ class Link(ABC):
 
 
 class Logit(Link):
+    nanoseconds = 3.0
+
     def probability(self, z: np.ndarray) -> np.ndarray:
         return special.expit(z)
 
@@ -51,16 +60,16 @@ class Logit(Link):
         factors += 1.0
         return z.sum(axis=0) / 2 - np.log(factors.prod(axis=0))
 
-    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slope_and_curvature(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope = special.expit(-z)
         return slope, slope * special.expit(z)
 
-    def symbolic_log_probability(self, z: Any) -> Any:
+    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable:
         import pytensor.tensor as pt
 
         return -pt.softplus(-z)
 
-    def symbolic_log_odds(self, z: Any) -> Any:
+    def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable:
         return z
 
     def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
@@ -71,22 +80,24 @@ class Logit(Link):
 
 
 class Probit(Link):
+    nanoseconds = 20.0
+
     def probability(self, z: np.ndarray) -> np.ndarray:
         return special.ndtr(z)
 
     def log_probability(self, z: np.ndarray) -> np.ndarray:
         return special.log_ndtr(z)
 
-    def slope_and_bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slope_and_curvature(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope = np.exp(-0.5 * (z**2 + LOG_2PI) - special.log_ndtr(z))
         return slope, np.clip(slope * (slope + z), 0.0, 1.0)
 
-    def symbolic_log_probability(self, z: Any) -> Any:
+    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable:
         import pymc as pm
 
         return pm.logcdf(pm.Normal.dist(), z)
 
-    def symbolic_log_odds(self, z: Any) -> Any:
+    def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable:
         return self.symbolic_log_probability(z) - self.symbolic_log_probability(-z)
 
     def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import finite_array, one_of, read_only
-from bayesgauge_models.base import Declaration
+from bayesgauge_models.arguments import Table, finite_array, one_of, read_only
 from bayesgauge_models.coin import log_binomial_coefficient
-from bayesgauge_models.frame import Frame, build_frame
+from bayesgauge_models.distributions import Frozen
 from bayesgauge_models.links import LINKS, Link
-from bayesgauge_models.margins import MarginLikelihood, find_mode, is_separable
+from bayesgauge_models.margins import MarginForm, MarginLikelihood, is_separable
+from bayesgauge_models.predictor import Predictor
 from bayesgauge_models.prior import resolve_prior
+from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
+from bayesgauge_models.snapshot import Declaration, Observed, Record
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.labels import Classes
 
@@ -66,45 +69,45 @@ class LogisticRegression(Regression):
     (['w[intercept]', 'w[x1]'], 'Yes')
     """
 
+    is_discrete = True
+
     link: str
     trials: np.ndarray
     _classes: Classes | None
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Table,
+        y: ArrayLike,
         *,
-        prior_var: Any = None,
-        prior_mean: Any = None,
+        prior_var: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
         prior_scale: float | None = None,
         intercept: bool = True,
         link: str = "logit",
-        trials: Any = None,
-        positive: Any = None,
+        trials: ArrayLike | None = None,
+        positive: object = None,
     ) -> None:
         if trials is not None and positive is not None:
             raise ValueError("positive= chooses between two classes, but with trials y is a count.")
         column = self._take_data(X, y, intercept)
-        self._assign(_classes=Classes.learn(column, positive) if trials is None else None)
-        outcomes = self._read_outcomes(column)
-        self._assign(
-            y=outcomes,
-            trials=_read_trials(1 if trials is None else trials, outcomes),
-            link=one_of("link", link, LINKS),
-            prior=resolve_prior(
-                *self._column_basis(),
-                prior_var=prior_var,
-                prior_mean=prior_mean,
-                prior_scale=prior_scale,
-            ),
+        prior = resolve_prior(
+            *self._choose_basis(),
+            prior_var=prior_var,
+            prior_mean=prior_mean,
+            prior_scale=prior_scale,
         )
+        self.assign(_classes=Classes.learn(column, positive) if trials is None else None)
+        self.assign(y=self._read_outcomes(column), prior=prior, link=one_of("link", link, LINKS))
+        self.assign(trials=_read_trials(1 if trials is None else trials, self.y))
 
     def __str__(self) -> str:
-        kind = "Logistic regression" if self.link == "logit" else "Probit regression"
+        text = self._sentence(
+            "Logistic regression" if self.link == "logit" else "Probit regression"
+        )
         if self.positive is None:
-            return f"{self._describe(kind)}, counting successes in {self.trials.sum():,.0f} trials"
-        return f"{self._describe(kind)}; the positive class is {self.positive!r}"
+            return f"{text}, counting successes in {self.trials.sum():,.0f} trials"
+        return f"{text}; the positive class is {self.positive!r}"
 
     @property
     def positive(self) -> str | None:
@@ -122,7 +125,7 @@ class LogisticRegression(Regression):
         effect = "only the prior keeps the weights finite and the posterior is skewed"
         return (*super().notes, f"{cause}, so {effect}.")
 
-    def probability(self, w: Any, X: Any = None) -> np.ndarray:
+    def probability(self, w: ArrayLike, X: Table | None = None) -> np.ndarray:
         """Return P(y = 1) given weights (..., weights), as (..., rows): by default the fitted rows.
 
         >>> bg.LogisticRegression([1, 2], [0, 1]).probability([-3, 2]).round(3)
@@ -130,7 +133,7 @@ class LogisticRegression(Regression):
         """
         return self._link.probability(self._as_points(w) @ self.design(X).T)
 
-    def decision_boundary(self, w: Any) -> DecisionBoundary:
+    def decision_boundary(self, w: ArrayLike) -> DecisionBoundary:
         """Return where P(y = 1) is one half, for weights of shape (weights,).
 
         >>> model = bg.LogisticRegression([[0, 1], [1, 0]], [0, 1])
@@ -138,8 +141,8 @@ class LogisticRegression(Regression):
         >>> line.slope, line.intercept
         (-2.0, -0.5)
         """
-        weights = self._as_points(finite_array("w", w)).reshape(self._layout.size)
-        has_intercept = self._coding.intercept
+        weights = self._as_points(finite_array("w", w)).reshape(self.layout.size)
+        has_intercept = self.coding.intercept
         normal, offset = weights[has_intercept:], float(weights[0]) if has_intercept else 0.0
         if not normal.any():
             raise ValueError("Every feature's weight is zero, so there is no boundary.")
@@ -150,12 +153,13 @@ class LogisticRegression(Regression):
             return DecisionBoundary(normal, offset, np.inf, np.nan)
         return DecisionBoundary(normal, offset, -first / second + 0.0, -offset / second + 0.0)
 
-    def add_data(self, X: Any, y: Any, trials: Any = None) -> Self:
+    def add_data(self, X: Table, y: ArrayLike, trials: ArrayLike | None = None) -> Self:
+        """Return the model of the old rows and these together. Counts need their ``trials``."""
         if (trials is None) == (self._classes is None):
             raise ValueError("Give trials for the new rows if, and only if, the model has counts.")
         model = super().add_data(X, y)
         added = _read_trials(1 if trials is None else trials, model.y[len(self.y) :])
-        return model._evolve(trials=read_only(np.concatenate([self.trials, added])))
+        return model.evolve(trials=read_only(np.concatenate([self.trials, added])))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
@@ -171,8 +175,8 @@ class LogisticRegression(Regression):
                 pm.Bernoulli("y", logit_p=log_odds, observed=observed, shape=rows)
         return model
 
-    def _declaration(self) -> Declaration:
-        likelihood, frame = self._frame_likelihood, self._frame
+    def declaration(self) -> Declaration:
+        likelihood, frame = self._margin_form.likelihood, self.frame
         data = {
             "margin_matrix": likelihood.margins.matrix,
             "margin_offset": likelihood.margins.offset,
@@ -181,13 +185,58 @@ class LogisticRegression(Regression):
             "prior_offset": frame.prior.offset,
             "constant": np.array(likelihood.constant + frame.log_prior_constant),
         }
-        return Declaration(
-            family=(LogisticRegression, self.link, self._layout.size),
-            declare=partial(_declare, self._link),
-            data=data,
-            to_textbook=frame.weights,
-            faster_in_batches=self.link == "logit",
-        )
+        family = (LogisticRegression, self.link, self.layout.size)
+        return Declaration(family, partial(_declare, self._link), data, self.link == "logit")
+
+    def inverse_link(self, z: np.ndarray) -> np.ndarray:
+        return self._link.probability(z)
+
+    def outcome(self, mean: np.ndarray, theta: np.ndarray) -> Frozen:
+        from scipy import stats
+
+        return stats.binom(self.trials.astype(int), mean)
+
+    def row_log_likelihood(self, z: np.ndarray, theta: np.ndarray, rows: slice) -> np.ndarray:
+        y, trials, log_f = self.y[rows], self.trials[rows], self._link.log_probability
+        return log_binomial_coefficient(trials, y) + y * log_f(z) + (trials - y) * log_f(-z)
+
+    def observed(self) -> list[Observed]:
+        return [Observed("y", self.y, self.is_discrete, self.trials)]
+
+    def predictor(self, X: Table | None = None) -> Predictor:
+        """The prediction is P(y = 1), and not a new outcome."""
+        predictor = super().predictor(X)
+        plug_in = self.inverse_link(predictor.linear(self._margin_form.mode))
+        return replace(predictor, outcome=None, plug_in=plug_in)
+
+    def margin_form(self) -> MarginForm:
+        return self._margin_form
+
+    def peak(self) -> np.ndarray:
+        return self.frame.weights(self._margin_form.mode)
+
+    def laplace_log_evidence(self) -> float:
+        return self._margin_form.laplace_log_evidence()
+
+    def plotted_outcomes(self) -> tuple[str, np.ndarray]:
+        label = self.target if self.positive is None else f"P({self.target} = {self.positive})"
+        return label, self.y / self.trials
+
+    def facts(self) -> dict[str, object]:
+        return super().facts() | {"positive": self.positive}
+
+    def record(self) -> Record:
+        record = regression_record(self, "logistic")
+        record.facts.update(link=self.link, classes=self._classes and asdict(self._classes))
+        record.groups["observed_data"]["trials"] = ("row", self.trials)
+        return record
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Undo ``record``."""
+        trials, classes = record.groups["observed_data"]["trials"].values, record.facts["classes"]
+        model = restore_regression(partial(cls, link=record.facts["link"], trials=trials), record)
+        return model.evolve(_classes=classes and Classes(**classes))
 
     @property
     def _link(self) -> Link:
@@ -209,48 +258,21 @@ class LogisticRegression(Regression):
             link=self._link,
         )
 
-    @cached_property
-    def _frame(self) -> Frame:
-        # At z = 0 a trial carries the information of a Gaussian observation with sd 2.
-        rows = self._triangle[:-1, :-1] * np.sqrt(self.trials.mean()) / 2
-        return build_frame(self.prior, rows, np.zeros(len(rows)))
+    def _information_of_a_row(self) -> float:
+        return float(self.trials.mean()) / 4  # at z = 0, where P(1 - P) is 1/4
 
     @cached_property
-    def _frame_likelihood(self) -> MarginLikelihood:
-        return self._likelihood(self._predictor())
+    def _margin_form(self) -> MarginForm:
+        return MarginForm(self._likelihood(super().predictor().linear), self.frame)
 
-    @cached_property
-    def _peak(self) -> tuple[np.ndarray, np.ndarray]:
-        return find_mode(self._frame_likelihood, self._frame)
-
-    def _log_prior(self, theta: np.ndarray) -> np.ndarray:
-        return self.prior.logpdf(theta)
-
-    def _log_likelihood(self, theta: np.ndarray) -> np.ndarray:
+    def _sum_over_rows(self, theta: np.ndarray) -> np.ndarray:
         return self._likelihood(Affine(np.zeros(len(self.y)), self.design()))(theta)
 
-    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        normal = rng.standard_normal((count, self._layout.size))
-        return self.prior.mean + normal @ self.prior.user_root.T
-
-    def _prior_center(self) -> np.ndarray:
-        return self.prior.mean
-
-    def _simulate(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
-        successes = rng.binomial(self.trials.astype(int), self.probability(theta))
-        return self._evolve(y=read_only(successes.astype(float)))
-
-    def _observations(self) -> np.ndarray:
-        return np.column_stack([self.y, self.trials])
-
-    def _with_default_prior(self) -> Self:
-        return self._with_prior(resolve_prior(self.prior.labels, self.prior.basis))
-
     def _fitted_log_likelihood(self) -> float:
-        return float(self._frame_likelihood(self._peak[0][None])[0])
+        return float(self._margin_form.likelihood(self._margin_form.mode[None])[0])
 
 
-def _read_trials(trials: Any, successes: np.ndarray) -> np.ndarray:
+def _read_trials(trials: ArrayLike, successes: np.ndarray) -> np.ndarray:
     counts = cells.numbers(cells.as_column("trials", trials))
     if len(counts) not in (1, len(successes)):
         raise ValueError(f"trials has {len(counts):,} values but y has {len(successes):,}.")

@@ -7,17 +7,20 @@ label". The likelihood is then the product of F(margin) over the rows.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.batches import batches
 from bayesgauge_models.frame import Frame
 from bayesgauge_models.links import Link
+from bayesgauge_models.prior import LOG_2PI
 
-# Blocks any smaller leave threads waiting on the interpreter lock.
-_CELLS_AT_ONCE = 2**18
-_ROWS_AT_ONCE = 512
+_FACTORS_IN_A_PRODUCT = 512  # see ``Link.log_product``
+_MAX_NEWTON_STEPS = 200
+_CONVERGED = 1e-7  # the length of a Newton step, in posterior sds
 _ROWS_TO_TRY_FIRST = 2_000
 
 
@@ -31,15 +34,13 @@ class MarginLikelihood:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """The log likelihood of (points, weights), in blocks, so that memory stays bounded."""
         total = np.full(len(points), self.constant)
-        at_once = _CELLS_AT_ONCE // min(len(self.counts), _ROWS_AT_ONCE)
-        # The offset rides along as one more column, which saves a pass over each block.
+        # The offset is one more column, which saves a pass over each block.
         padded = np.column_stack([points, np.ones(len(points))])
-        for first_row in range(0, len(self.counts), _ROWS_AT_ONCE):
-            rows = slice(first_row, first_row + _ROWS_AT_ONCE)
+        for first_row in range(0, len(self.counts), _FACTORS_IN_A_PRODUCT):
+            rows = slice(first_row, first_row + _FACTORS_IN_A_PRODUCT)
             matrix = np.column_stack([self.margins.matrix[rows], self.margins.offset[rows]])
             has_counts = np.any(self.counts[rows] != 1)
-            for start in range(0, len(points), at_once):
-                block = slice(start, start + at_once)
+            for block in batches(len(points), cells_each=len(matrix)):
                 z = matrix @ padded[block].T
                 if has_counts:
                     total[block] += self.counts[rows] @ self.link.log_probability(z)
@@ -48,29 +49,41 @@ class MarginLikelihood:
         return total
 
 
-def find_mode(likelihood: MarginLikelihood, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-    """Return the peak of log g in the frame, and minus the Hessian there.
+@dataclass(frozen=True, eq=False)
+class MarginForm:
+    """log g of a binary regression, in the coordinates v of its frame."""
 
-    log g is concave, so Newton's method with step halving reaches it from anywhere.
-    """
-    rows, prior = likelihood.margins.matrix, frame.prior
+    likelihood: MarginLikelihood
+    frame: Frame
 
-    def log_g(v: np.ndarray) -> float:
-        return float(likelihood(v[None])[0] + frame.log_prior(v))
+    def log_g(self, v: np.ndarray) -> float:
+        return float(self.likelihood(v[None])[0] + self.frame.log_prior(v))
 
-    v = np.zeros(rows.shape[1])
-    for _ in range(200):
-        slope, bend = likelihood.link.slope_and_bend(likelihood.margins(v))
-        gradient = (likelihood.counts * slope) @ rows - prior(v) @ prior.matrix
-        precision = (rows.T * (likelihood.counts * bend)) @ rows + prior.matrix.T @ prior.matrix
-        step = linalg.cho_solve(linalg.cho_factor(precision), gradient)
-        if gradient @ step < 1e-14:
-            return v + step, precision
-        height = log_g(v)
-        while log_g(v + step) < height - 1e-12 * (1 + abs(height)):
-            step = step / 2
-        v = v + step
-    raise ValueError("The peak of the posterior was not found. Try a narrower prior.")
+    @cached_property
+    def mode(self) -> np.ndarray:
+        """log g is concave, so Newton's method with step halving reaches it from anywhere."""
+        v = np.zeros(len(self.frame.prior.offset))
+        for _ in range(_MAX_NEWTON_STEPS):
+            gradient, precision = self._gradient_and_precision(v)
+            step = linalg.cho_solve(linalg.cho_factor(precision), gradient)
+            if gradient @ step < _CONVERGED**2:
+                return v + step
+            height = self.log_g(v)
+            while self.log_g(v + step) < height - 1e-12 * (1 + abs(height)):
+                step = step / 2
+            v = v + step
+        raise ValueError("The peak of the posterior was not found. Try a narrower prior.")
+
+    def laplace_log_evidence(self) -> float:
+        log_determinant = np.linalg.slogdet(self._gradient_and_precision(self.mode)[1])[1]
+        return self.log_g(self.mode) + float(len(self.mode) * LOG_2PI - log_determinant) / 2
+
+    def _gradient_and_precision(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        likelihood, prior = self.likelihood, self.frame.prior
+        rows, counts = likelihood.margins.matrix, likelihood.counts
+        slope, curvature = likelihood.link.slope_and_curvature(likelihood.margins(v))
+        gradient = (counts * slope) @ rows - prior(v) @ prior.matrix
+        return gradient, (rows.T * (counts * curvature)) @ rows + prior.matrix.T @ prior.matrix
 
 
 def is_separable(signed_rows: np.ndarray) -> bool:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge_models.arguments import positive
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorLike, TensorVariable
 
 
 @dataclass(frozen=True)
@@ -35,22 +39,22 @@ class InverseGamma:
         """The mean, infinite for a shape of 1 or less."""
         return self.scale / (self.shape - 1) if self.shape > 1 else np.inf
 
-    def logpdf(self, variance: Any) -> np.ndarray:
+    def logpdf(self, variance: np.ndarray | float) -> np.ndarray:
         """The log density at positive ``variance``, of any shape."""
         ratio = self.scale / variance
         return self.shape * np.log(ratio) - ratio - np.log(variance) - special.gammaln(self.shape)
 
-    def pdf(self, variance: Any) -> np.ndarray:
+    def pdf(self, variance: ArrayLike) -> np.ndarray:
         """The density at ``variance``, of any shape."""
         inside = np.greater(variance, 0)
         return np.where(inside, np.exp(self.logpdf(np.where(inside, variance, 1.0))), 0.0)[()]
 
-    def cdf(self, variance: Any) -> np.ndarray:
+    def cdf(self, variance: ArrayLike) -> np.ndarray:
         """The probability of a value under ``variance``, of any shape."""
         with np.errstate(divide="ignore"):
             return special.gammaincc(self.shape, self.scale / np.maximum(variance, 0.0))
 
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         """The quantiles at probabilities ``q``, of any shape."""
         with np.errstate(divide="ignore", over="ignore"):
             return self.scale / special.gammainccinv(self.shape, q)
@@ -65,11 +69,11 @@ class ExponentialSd:
     def __str__(self) -> str:
         return f"noise sd ~ Exponential(mean {self.mean_sd:.4g})"
 
-    def logpdf(self, variance: Any) -> np.ndarray:
+    def logpdf(self, variance: np.ndarray | float) -> np.ndarray:
         sd = np.sqrt(variance)
         return -sd / self.mean_sd - np.log(2 * sd * self.mean_sd)
 
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         return (self.mean_sd * np.log1p(-np.asarray(q))) ** 2
 
 
@@ -83,9 +87,11 @@ def shape_and_scale(prior: NoisePrior) -> tuple[float, float]:
     return 0.5, prior.mean_sd**2
 
 
-def declare_variance(kind: type[NoisePrior], shape: Any, scale: Any, **options: Any) -> Any:
+def declare_variance(
+    kind: type[NoisePrior], shape: TensorLike, scale: TensorLike, initval: float | None = None
+) -> TensorVariable:
     """Add ``noise_var`` to the PyMC model in context."""
     import pymc as pm
 
     distribution = pm.InverseGamma if kind is InverseGamma else pm.Weibull
-    return distribution("noise_var", alpha=shape, beta=scale, **options)
+    return distribution("noise_var", alpha=shape, beta=scale, initval=initval)

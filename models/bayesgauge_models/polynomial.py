@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from functools import partial
+from typing import NoReturn, Self
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayesgauge_models.arguments import whole_number
+from bayesgauge_models.arguments import Table, whole_number
 from bayesgauge_models.basis import Basis, PowerBasis, center_and_scale
 from bayesgauge_models.limits import MAX_DEGREE, require_design_fits
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.noise import InverseGamma
+from bayesgauge_models.records import regression_record, restore_regression
+from bayesgauge_models.snapshot import Record
 from bayesgauge_models.tables import columns as cells
 
 
@@ -29,14 +33,14 @@ class PolynomialRegression(LinearRegression):
 
     def __init__(
         self,
-        x: Any,
-        y: Any,
+        x: Table,
+        y: ArrayLike,
         degree: int,
         *,
         noise_var: float | InverseGamma | None = None,
-        prior_var: Any = None,
-        relative_prior_var: Any = None,
-        prior_mean: Any = None,
+        prior_var: ArrayLike | None = None,
+        relative_prior_var: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
         prior_scale: float | None = None,
     ) -> None:
         degree = whole_number("degree", degree, minimum=0)
@@ -45,7 +49,7 @@ class PolynomialRegression(LinearRegression):
         column = cells.as_column("x", x)
         require_design_fits(len(column), degree + 1)
         numeric = pd.Series(cells.numbers(column), column.index, name=column.name)
-        self._assign(degree=degree)
+        self.assign(degree=degree)
         super().__init__(
             numeric if isinstance(x, pd.Series | pd.DataFrame) else {column.name: numeric},
             y,
@@ -57,7 +61,7 @@ class PolynomialRegression(LinearRegression):
         )
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, **options: Any) -> NoReturn:
+    def from_formula(cls, formula: str, data: Table, **options: object) -> NoReturn:
         """Not available: write the powers in a formula for ``LinearRegression`` instead."""
         raise ValueError(
             "A polynomial has one feature and takes no formula. Use from_frame, or "
@@ -65,10 +69,20 @@ class PolynomialRegression(LinearRegression):
         )
 
     def __str__(self) -> str:
-        return self._describe(f"Degree-{self.degree} polynomial regression")
+        return self._sentence(f"Degree-{self.degree} polynomial regression")
+
+    def record(self) -> Record:
+        return regression_record(self, "polynomial")
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Undo ``record``."""
+        degree = record.groups["prior_parameters"].sizes["coef"] - 1
+        build = partial(cls, degree=degree, noise_var=1.0)
+        return restore_regression(lambda X, y, **prior: build(X.table, y, **prior), record)
 
     def _choose_basis(self) -> tuple[tuple[str, ...], Basis]:
-        [name] = self._coding.columns
+        [name] = self.coding.columns
         powers = [name if power == 1 else f"{name}^{power}" for power in range(1, self.degree + 1)]
         basis = PowerBasis(*center_and_scale(self._features, centered=True), self.degree)
         return ("intercept", *powers), basis

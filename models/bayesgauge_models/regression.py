@@ -1,27 +1,33 @@
-"""What logistic, linear and polynomial regression share: features, weights and their prior."""
+"""What all regressions share: features, weights and their prior."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import listed, read_only
+from bayesgauge_models.arguments import Table, listed, read_only
 from bayesgauge_models.base import Model
 from bayesgauge_models.basis import Basis, ColumnBasis, center_and_scale
-from bayesgauge_models.frame import Frame
+from bayesgauge_models.batches import batches
+from bayesgauge_models.distributions import Frozen
+from bayesgauge_models.frame import Frame, build_frame
 from bayesgauge_models.layout import Layout, Variable
 from bayesgauge_models.limits import require_design_fits
-from bayesgauge_models.prior import Prior
+from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.prior import Prior, resolve_prior
+from bayesgauge_models.snapshot import Observed
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
 
-_ROWS_AT_ONCE = 8192
+_FEATURES_NAMED = 8
+_COLLINEAR = 1e-10  # a singular value of the design, once its columns have length 1
 
 
 class CodedTable:
@@ -32,17 +38,58 @@ class CodedTable:
 
 
 class Regression(Model):
-    """A model whose outcomes depend on the weights ``w`` through Φw."""
+    """w ~ N(prior_mean, prior_var); the mean of y is ``inverse_link(Φw)``.
+
+    The base of the built-in regressions, and of your own: docs/architecture.md has an example.
+    The arguments are as in ``LogisticRegression``.
+
+    >>> issubclass(bg.LogisticRegression, bg.Regression)
+    True
+    """
+
+    title: ClassVar[str] = "Regression"
+    is_discrete: ClassVar[bool]  # whether the likelihood is a probability, and not a density
 
     prior: Prior
     target: str
     y: np.ndarray
-    _coding: Coding
-    _table: pd.DataFrame
+    coding: Coding
+    table: pd.DataFrame  # the features of the fitted rows, before they are coded
+
+    def __init__(
+        self,
+        X: Table,
+        y: ArrayLike,
+        *,
+        prior_var: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
+        prior_scale: float | None = None,
+        intercept: bool = True,
+    ) -> None:
+        outcomes = self._read_outcomes(self._take_data(X, y, intercept))
+        prior = resolve_prior(
+            *self._choose_basis(),
+            prior_var=prior_var,
+            prior_mean=prior_mean,
+            prior_scale=prior_scale,
+        )
+        self.assign(y=outcomes, prior=prior)
+
+    @abstractmethod
+    def inverse_link(self, z: np.ndarray) -> np.ndarray:
+        """Return the mean outcome given z = Φw. It must increase with z."""
+
+    @abstractmethod
+    def row_log_likelihood(self, z: np.ndarray, theta: np.ndarray, rows: slice) -> np.ndarray:
+        """Return the log likelihood of each of ``y[rows]``, given z of shape (points, rows)."""
+
+    @abstractmethod
+    def outcome(self, mean: np.ndarray, theta: np.ndarray) -> Frozen:
+        """Return the SciPy distribution of y, given its mean of shape (points, rows)."""
 
     @classmethod
     def from_frame(
-        cls, data: Any, target: str, features: Sequence[str] | None = None, **options: Any
+        cls, data: Table, target: str, features: Sequence[str] | None = None, **options: Any
     ) -> Self:
         """Build the model from named columns: by default, every column but the target.
 
@@ -59,10 +106,10 @@ class Regression(Model):
             features = [column for column in table.columns if column not in outcomes]
         features = [features] if isinstance(features, str) else list(features)
         X, y, options = _split(table, target, features, options)
-        return cls(X, y, **options)  # type: ignore[call-arg]
+        return cls(X, y, **options)
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
+    def from_formula(cls, formula: str, data: Table, **options: Any) -> Self:
         """Build the model from a formula such as ``"y ~ a + log(b) + a:c"``.
 
         Put a column name with spaces between backticks. Otherwise it is like ``from_frame``.
@@ -79,9 +126,9 @@ class Regression(Model):
         table = cells.as_frame("data", data)
         X, y, options = _split(table, parsed.target, parsed.features, options)
         coding = FormulaCoding.checked(formula, Coding.learn(X, parsed.intercept), X)
-        return cls(CodedTable(X, coding), y, **options)  # type: ignore[call-arg]
+        return cls(CodedTable(X, coding), y, **options)
 
-    def design(self, X: Any = None) -> np.ndarray:
+    def design(self, X: Table | None = None) -> np.ndarray:
         """Return Φ, shape (rows, weights), in the user's units: by default for the fitted rows.
 
         >>> bg.PolynomialRegression([1, 2, 4], [0, 1, 1], degree=2).design([3])
@@ -89,17 +136,17 @@ class Regression(Model):
         """
         return self.prior.basis.raw(self._features if X is None else self._encode(X))
 
-    def add_data(self, X: Any, y: Any) -> Self:
+    def add_data(self, X: Table, y: ArrayLike) -> Self:
         """Return the model of the old rows and these together, with the prior unchanged.
 
         >>> len(bg.LinearRegression([1, 2, 4], [0, 1, 1]).add_data([5], [2]).y)
         4
         """
-        table, outcomes = self._coding.table(X), self._read_outcomes(cells.as_column("y", y))
+        table, outcomes = self.coding.table(X), self._read_outcomes(cells.as_column("y", y))
         _require_same_rows(len(table), len(outcomes))
         require_design_fits(len(self.y) + len(outcomes), self.prior.basis.size)
-        return self._evolve(
-            _table=pd.concat([self._table, table], ignore_index=True),
+        return self.evolve(
+            table=pd.concat([self.table, table], ignore_index=True),
             y=read_only(np.concatenate([self.y, outcomes])),
         )
 
@@ -114,21 +161,102 @@ class Regression(Model):
             return ()
         return (f"{cause}, so the prior alone decides some combinations of weights.",)
 
-    @abstractmethod
-    def _read_outcomes(self, column: pd.Series) -> np.ndarray: ...
-
-    @abstractmethod
-    def _with_default_prior(self) -> Self: ...
-
-    @abstractmethod
-    def _fitted_log_likelihood(self) -> float:
-        """The log likelihood at the centre of the posterior."""
+    @cached_property
+    def layout(self) -> Layout:
+        weights = Variable("w", ("coef",), (self.prior.labels,))
+        known_noise = self.prior.noise is None or isinstance(self.prior.noise, float)
+        return Layout((weights,) if known_noise else (weights, Variable("noise_var")))
 
     @cached_property
-    @abstractmethod
-    def _frame(self) -> Frame: ...
+    def frame(self) -> Frame:
+        """Well-scaled coordinates for the weights."""
+        rows = self._triangle[:-1, :-1] * np.sqrt(self._information_of_a_row())
+        return build_frame(self.prior, rows, np.zeros(len(rows)))
 
-    def _take_data(self, X: Any, y: Any, intercept: bool) -> pd.Series:
+    def conditioning(self) -> Affine:
+        return self.frame.weights
+
+    def prior_center(self) -> np.ndarray:
+        return self.prior.mean
+
+    def prior_log_density(self, theta: np.ndarray) -> np.ndarray:
+        return self.prior.logpdf(theta)
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        normal = rng.standard_normal((count, self.prior.basis.size))
+        return self.prior.mean + normal @ self.prior.user_root.T
+
+    def observed(self) -> list[Observed]:
+        return [Observed("y", self.y, self.is_discrete)]
+
+    def pointwise_log_likelihood(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        w = theta[:, : self.prior.basis.size]
+        for rows in batches(len(self.y), cells_each=len(w) + w.shape[1]):
+            z = w @ self.prior.basis.raw(self._features[rows]).T
+            yield self.row_log_likelihood(z, theta, rows)
+
+    def with_outcomes_drawn(self, theta: np.ndarray, rng: np.random.Generator) -> Self:
+        mean = self.inverse_link(self.design() @ theta[: self.prior.basis.size])
+        drawn = self.outcome(mean[None], theta[None]).rvs((1, len(mean)), rng)
+        return self.evolve(y=read_only(drawn[0].astype(float)))
+
+    def predictor(self, X: Table | None = None) -> Predictor:
+        features = self._features if X is None else self._encode(X)
+        linear = self.frame.standardised.projected(self.prior.basis.standardised(features))
+        return Predictor(self.frame.weights, linear, self.inverse_link, self.outcome)
+
+    def with_prior(self, prior: Prior) -> Self:
+        """Return the same data under ``prior``, which must be on the same basis."""
+        return self.evolve(prior=prior, _features=self._features, _triangle=self._triangle)
+
+    def prior_conflict(self) -> str | None:
+        # Twice the log likelihood lost is at most about chi-squared, one degree to a weight,
+        # under a prior that suits the data.
+        size = self.prior.basis.size
+        lost = self._with_default_prior()._fitted_log_likelihood() - self._fitted_log_likelihood()
+        if not 2 * lost > size + np.sqrt(2 * size):
+            return None
+        return (
+            f"The prior overrides the data: the log likelihood of the fit is {lost:.3g} lower "
+            "than under the default prior. A stated prior applies to the raw weights, intercept "
+            "included. Widen it, centre the features, or use the default."
+        )
+
+    def require_drawable(self) -> None:
+        self.frame.require_drawable()
+
+    def plotted_outcomes(self) -> tuple[str, np.ndarray]:
+        """Return an axis label, and the outcomes on the scale of the predictions."""
+        return self.target, self.y
+
+    def facts(self) -> dict[str, object]:
+        return super().facts() | {"rows": len(self.y), "positive": None}
+
+    def __str__(self) -> str:
+        return self._sentence(self.title)
+
+    def _sentence(self, title: str) -> str:
+        columns = self.coding.columns
+        features = ", ".join(columns[:_FEATURES_NAMED]) or "nothing but an intercept"
+        if len(columns) > _FEATURES_NAMED:
+            features += f" and {len(columns) - _FEATURES_NAMED} more"
+        return f"{title} of {self.target} on {features} ({len(self.y):,} rows)"
+
+    def _read_outcomes(self, column: pd.Series) -> np.ndarray:
+        return cells.numbers(column)
+
+    def _information_of_a_row(self) -> float:
+        """Roughly the curvature of a row's log likelihood in z. It only sets scales."""
+        return 1.0
+
+    def _with_default_prior(self) -> Self:
+        return self.with_prior(resolve_prior(self.prior.labels, self.prior.basis))
+
+    def _fitted_log_likelihood(self) -> float:
+        """The log likelihood at the centre of the posterior, or NaN if that is not known."""
+        return np.nan
+
+    def _take_data(self, X: Table | CodedTable, y: ArrayLike, intercept: bool) -> pd.Series:
         """Check and keep the features. Return the outcomes, still to be read."""
         table = X.table if isinstance(X, CodedTable) else cells.as_frame("X", X)
         outcomes = cells.as_column("y", y)
@@ -136,46 +264,36 @@ class Regression(Model):
         if isinstance(y, pd.Series | pd.DataFrame) and isinstance(X, pd.Series | pd.DataFrame):
             _require_same_order(table.index, outcomes.index)
         coding = X.coding if isinstance(X, CodedTable) else Coding.learn(table, bool(intercept))
-        self._assign(_coding=coding, _table=coding.table(table), target=str(outcomes.name))
+        self.assign(coding=coding, table=coding.table(table), target=str(outcomes.name))
         return outcomes
 
-    def _column_basis(self) -> tuple[tuple[str, ...], Basis]:
-        intercept = self._coding.intercept
-        labels = ("intercept",) * intercept + tuple(self._coding.names)
+    def _choose_basis(self) -> tuple[tuple[str, ...], Basis]:
+        intercept = self.coding.intercept
+        labels = ("intercept",) * intercept + tuple(self.coding.names)
         if not labels:
             raise ValueError("The model has no weights. Give a feature or keep the intercept.")
         if len(set(labels)) < len(labels):
             raise ValueError(f"Two weights would share a name in {listed(labels)}. Rename one.")
-        require_design_fits(len(self._table), len(labels))
+        require_design_fits(len(self.table), len(labels))
         return labels, ColumnBasis(*center_and_scale(self._features, intercept), intercept)
 
     @cached_property
     def _features(self) -> np.ndarray:
-        return self._coding.encode(self._table)
+        return self.coding.encode(self.table)
 
-    def _encode(self, X: Any) -> np.ndarray:
-        features = self._coding.encode(self._coding.table(X))
+    def _encode(self, X: Table) -> np.ndarray:
+        features = self.coding.encode(self.coding.table(X))
         if not len(features):
             raise ValueError("There are no rows to predict at.")
         return features
-
-    def _predictor(self, X: Any = None) -> Affine:
-        """The map from the frame's v to Φw, for the rows of ``X`` or the fitted rows."""
-        features = self._features if X is None else self._encode(X)
-        return self._frame.standardised.projected(self.prior.basis.standardised(features))
-
-    def _row_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """The standardised design, a few rows at a time."""
-        for start in range(0, len(self.y), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            yield rows, self.prior.basis.standardised(self._features[rows])
 
     @cached_property
     def _triangle(self) -> np.ndarray:
         """R of the QR of [B | y]. It holds all that a sum of squares needs from the rows."""
         size = self.prior.basis.size + 1
         triangle = np.zeros((size, size))
-        for rows, design in self._row_blocks():
+        for rows in batches(len(self.y), cells_each=size):
+            design = self.prior.basis.standardised(self._features[rows])
             block = np.column_stack([design, self.y[rows]])
             triangle = np.linalg.qr(np.vstack([block, triangle]), mode="r")
         return triangle
@@ -184,43 +302,8 @@ class Regression(Model):
         design = self._triangle[:-1, :-1]
         lengths = np.linalg.norm(design, axis=0)
         _, singular, directions = np.linalg.svd(design / np.where(lengths > 0, lengths, 1.0))
-        involved = np.abs(directions[singular < 1e-10]).sum(axis=0) > 1e-6
+        involved = np.abs(directions[singular < _COLLINEAR]).sum(axis=0) > 1e-6
         return [label for label, is_in in zip(self.prior.labels, involved, strict=True) if is_in]
-
-    @cached_property
-    def _layout(self) -> Layout:
-        weights = Variable("w", ("coef",), (self.prior.labels,))
-        known_noise = self.prior.noise is None or isinstance(self.prior.noise, float)
-        return Layout((weights,) if known_noise else (weights, Variable("noise_var")))
-
-    def _require_drawable(self) -> None:
-        self._frame.require_drawable()
-
-    def _widened(self, factor: float) -> Self:
-        return self._with_prior(self.prior.widened(factor))
-
-    def _with_prior(self, prior: Prior) -> Self:
-        """``prior`` must have the same basis, so that the rows need not be reduced again."""
-        return self._evolve(prior=prior, _features=self._features, _triangle=self._triangle)
-
-    def _prior_conflict(self) -> str | None:
-        # Twice the log likelihood lost is at most about chi-squared, one degree to a weight,
-        # under a prior that suits the data.
-        size = self.prior.basis.size
-        lost = self._with_default_prior()._fitted_log_likelihood() - self._fitted_log_likelihood()
-        if 2 * lost <= size + np.sqrt(2 * size):
-            return None
-        return (
-            f"The prior overrides the data: the log likelihood of the fit is {lost:.3g} lower "
-            "than under the default prior. A stated prior applies to the raw weights, intercept "
-            "included. Widen it, centre the features, or use the default."
-        )
-
-    def _describe(self, kind: str) -> str:
-        features = ", ".join(self._coding.columns[:8]) or "nothing but an intercept"
-        if len(self._coding.columns) > 8:
-            features += f" and {len(self._coding.columns) - 8} more"
-        return f"{kind} of {self.target} on {features} ({len(self.y):,} rows)"
 
 
 def _outcome_columns(target: str, options: dict[str, Any]) -> list[str]:

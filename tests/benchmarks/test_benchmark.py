@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scipy import special
 
 import bayesgauge as bg
 from bayesgauge.benchmarks.problems import resolve_problems
@@ -56,12 +58,26 @@ def test_faults_are_marked_rows_and_accuracy_comes_first():
         assert message in repr(result)
 
 
+def test_a_reported_split_of_the_time_is_held_to_the_clock():
+    def slow(target, **run):
+        time.sleep(0.3)
+        tree = target.to_draws(special.logit(samplers()["exact"](target, **run)))
+        tree["posterior"].attrs.update(warmup_seconds=0.05, sampling_seconds=0.15)
+        return tree
+
+    started = time.perf_counter()
+    [(_, run)] = bg.benchmark(COIN, slow, repeats=1, **QUIET).runs.iterrows()
+    assert 0.3 <= run["seconds"] < time.perf_counter() - started
+    assert (run["warmup_seconds"], run["sampling_seconds"]) == (0.05, 0.15)
+    assert run["setup_seconds"] >= 0.1
+    assert run["seconds"] - 0.15 < run["seconds_to_tolerance"] < run["seconds"]
+
+
 def test_costs_are_separated():
     runs = bg.benchmark("bounded", ["nuts", "metropolis"], repeats=1, **QUIET).runs.droplevel(
         [0, 2]
     )
     parts = runs[["setup_seconds", "warmup_seconds", "sampling_seconds"]]
-    np.testing.assert_allclose(parts.sum(axis="columns"), runs["seconds"])
     assert (parts > 0).all(axis=None)
     assert runs["density_calls"].tolist() == [0, 44_000]
     assert runs["gradient_calls"]["nuts"] > 10_000
@@ -75,7 +91,7 @@ def test_every_problem_has_a_true_answer(name):
     assert as_reference(found).error <= 0.01
     if problem.reference is not None:
         # Written by hand, so hold it to the model: for the true law, E[(x - mean) score] = -I.
-        theta, target = found._sample.theta[found._sample.first(8192)], bg.Target(problem.model)
+        theta, target = found.parts.sample().thinned(8192).theta, bg.Target(problem.model)
         terms = (theta - found.mean) * np.array([target.gradient(point) for point in theta])
         assert np.all(
             np.abs(terms.mean(axis=0) + 1) < 4.5 * terms.std(axis=0) / np.sqrt(len(terms))
@@ -133,3 +149,39 @@ def test_a_dask_cluster_gives_the_serial_draws(tmp_path):
         )
     assert_same_draws(spread, bg.benchmark(COIN, methods, **options))
     assert ranks.equals(bg.sbc(COIN["coin"], "metropolis", replicates=8, **QUIET).ranks)
+
+
+def test_the_runs_of_another_model_are_not_resumed(tmp_path):
+    def run(sign):
+        model = bg.LinearRegression([0, 1, 2], sign * np.array([1, 3, 4]), noise_var=1, prior_var=9)
+        return bg.benchmark({"line": model}, "laplace", repeats=1, out=tmp_path, **QUIET)
+
+    assert run(1).runs.equals(run(1).runs)
+    with pytest.raises(ValueError, match="different model"):
+        run(-1)
+
+
+def test_a_cancelled_task_is_one_marked_row():
+    class CancelsTheFirst(ThreadPoolExecutor):
+        has_cancelled = False
+
+        def submit(self, *call):
+            if self.has_cancelled:
+                return super().submit(*call)
+            self.has_cancelled, future = True, Future()
+            future.cancel()
+            future.set_running_or_notify_cancel()
+            return future
+
+    with CancelsTheFirst(1) as pool:
+        result = bg.benchmark(COIN, samplers()["exact"], repeats=2, executor=pool, **QUIET)
+    assert result.runs["verdict"].tolist() == ["error", "pass"]
+
+
+def test_a_process_group_that_has_finished_may_refuse_to_be_killed(monkeypatch):
+    def as_on_macos(group, signal):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "killpg", as_on_macos)
+    result = bg.benchmark(COIN, samplers()["exact"], repeats=1, timeout=60, **QUIET)
+    assert result.runs["verdict"].tolist() == ["pass"]

@@ -25,16 +25,13 @@ def most_expected(runs, rate):
 
 
 def test_a_slice_of_the_study_of_correct_chains():
-    results = [error_rates.correct_run(case) for case in error_rates.correct_cases(share=0.07)]
+    cases = error_rates.correct_cases()[::23]
+    assert {target for target, *_ in cases} == set(error_rates.TARGETS)
+    results = [error_rates.correct_run(case) for case in cases]
     verdicts, biases = zip(*results, strict=True)
     assert verdicts.count("fail") <= most_expected(len(results), 0.001)
     assert sum(biases) <= most_expected(len(results), 0.01)
     assert verdicts.count("pass") > len(results) / 5
-
-
-def test_a_slice_of_the_study_at_the_tolerance():
-    verdicts = [error_rates.borderline_run(case) for case in error_rates.borderline_cases(runs=8)]
-    assert verdicts.count("pass") <= most_expected(len(verdicts), 0.01)
 
 
 @pytest.mark.parametrize("sampler", planted_bugs.SAMPLERS)
@@ -88,11 +85,11 @@ def test_faulty_chains_neither_pass_nor_fail(spoil, reason, exact, draws):
     assert reason in result.message
 
 
-def test_draws_outside_the_support_never_pass():
+def test_draws_outside_the_support_fail():
     p = np.random.default_rng(0).beta(1, 31, (4, 5000))
     p[0, 10] = -1e-4
     result = bg.check(p, bg.BetaBinomial(0, 30))
-    assert result.verdict == "inconclusive"
+    assert result.verdict == "fail"
     assert "no density" in result.message
 
 

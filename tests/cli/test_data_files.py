@@ -32,7 +32,7 @@ def write_workbook(**sheets):
 
 def stan_draws(text):
     Path("stan.csv").write_text(text)
-    tree = read_saved_draws(["stan.csv"], bg.BetaBinomial(1, 2)._layout, None, None)
+    tree = read_saved_draws(["stan.csv"], bg.BetaBinomial(1, 2).layout, None, None)
     return tree["posterior"]["p"].values.tolist()
 
 

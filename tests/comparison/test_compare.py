@@ -11,7 +11,7 @@ def test_exact_leave_one_out_against_refitting(noise):
     model, (x, y) = quadratic(noise), curve()
     whole = bg.reference(model).log_evidence
     without = [
-        model._evolve(_table=model._table.drop(row), y=np.delete(y, row))._posterior.log_evidence
+        model.evolve(table=model.table.drop(row), y=np.delete(y, row)).closed_form().log_evidence
         for row in range(len(x))
     ]
     assert bg.compare({"m": model}).table["loo"]["m"] == pytest.approx(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -7,7 +9,7 @@ from bayesgauge.methods import metropolis
 from bayesgauge.methods.kernel import walk
 from bayesgauge.methods.tuning import Tuning
 from bayesgauge.numerics.peak import find_peak
-from bayesgauge.targets.density import Density
+from bayesgauge.targets.adapters import density_for_methods
 from cases import QUIET, classes, logistic, quadratic
 
 PROPOSALS = [{"proposal": name} for name in ("auto", "random_walk", "independence")] + [
@@ -35,7 +37,7 @@ def test_the_step_leaves_a_constrained_posterior_unchanged():
 
 @pytest.mark.parametrize("proposal", ["auto", "random_walk", "independence"])
 def test_the_fast_driver_leaves_the_posterior_unchanged(proposal, skewed):
-    density = Density.of(skewed.model)
+    density = density_for_methods(skewed.model)
     fit = find_peak(density.derivatives, density.value, density.start).gaussian
     tuning = Tuning.starting_at(fit, proposal)
 
@@ -60,7 +62,10 @@ def test_the_driver_passes_with_every_proposal(options, skewed):
 def test_the_compiled_and_batched_paths_give_the_plain_kernels_draws(monkeypatch):
     fast = bg.metropolis(logistic(), draws=200, tune=200, **QUIET)
     monkeypatch.setattr(metropolis, "_compiled_walk", lambda: walk)
-    monkeypatch.setattr(Density, "is_faster_in_batches", False)
+    declare = bg.LogisticRegression.declaration
+    monkeypatch.setattr(
+        bg.LogisticRegression, "declaration", lambda m: replace(declare(m), faster_in_batches=False)
+    )
     plain = bg.metropolis(logistic(), draws=200, tune=200, **QUIET)
     np.testing.assert_allclose(fast["posterior"]["w"], plain["posterior"]["w"], rtol=1e-7)
 

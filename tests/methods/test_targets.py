@@ -6,13 +6,13 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge.targets import graph, native
-from bayesgauge.targets.density import Density
+from bayesgauge.targets.adapters import density_for_methods
 from cases import QUIET, classes, logistic, model_of, quadratic
 
 
 def test_native_code_agrees_with_the_plain_graph():
     for model in (logistic(), quadratic("default")):
-        density = Density.of(model)
+        density = density_for_methods(model)
         points = np.random.default_rng(0).standard_normal((4, density.size))
         for point, batched in zip(points, density.values(points), strict=True):
             value, gradient, _ = density.derivatives(point)

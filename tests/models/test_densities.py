@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import bayesgauge as bg
-from bayesgauge.targets.density import Density
-from bayesgauge.targets.graph import NUMPY_MODE
+from bayesgauge.targets.adapters import density_for_methods
+from bayesgauge.targets.compiling import NUMPY_MODE
 from cases import NOISES, classes, curve, logistic, quadratic
 
 MODELS = {
@@ -23,7 +23,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_numpy_and_both_pymc_declarations_agree(name):
     model = MODELS[name]()
-    density, textbook = Density.of(model), model.to_pymc()
+    density, textbook = density_for_methods(model), model.to_pymc()
     own_scale, with_jacobian = (
         textbook.compile_logp(jacobian=jacobian, mode=NUMPY_MODE) for jacobian in (False, True)
     )

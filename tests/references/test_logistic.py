@@ -59,11 +59,10 @@ def test_probit_against_inference_gym():
 def test_many_rows_still_get_quadrature():
     model = bg.LogisticRegression(*classes(3000, 4))
     found = bg.reference(model)
-    sampled = found._run.estimate()
+    sample = found.parts.sample()
     assert (found.method, found.error < 1e-6) == ("Gauss-Hermite quadrature", True)
-    assert found.log_evidence == pytest.approx(
-        sampled.moments.log_total, abs=sampled.log_evidence_error
-    )
+    mean, standard_error = sample.mean_and_error(sample.theta)
+    assert np.all(np.abs(found.mean - mean) < 5 * standard_error)
 
 
 def test_counts_equal_repeated_rows():
@@ -97,7 +96,7 @@ def test_draws_are_fresh_and_pass():
 
 
 def test_sonar_under_a_wide_prior_is_refused():
-    with pytest.raises(bg.UnreliableReferenceError, match="effective size of.*narrower prior"):
+    with pytest.raises(bg.UnreliableReferenceError, match="effective size of.*Narrower priors"):
         bg.reference(model_of("sonar", prior_var=1e4))
 
 

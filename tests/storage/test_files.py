@@ -37,7 +37,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_validation_comes_back_whole(name, tmp_path):
     model = MODELS[name]()
-    at = None if name == "coin" else model._table[:2]
+    at = None if name == "coin" else model.table[:2]
     result = bg.validate(
         model, {"la/place": "laplace", "..": broken}, at=at, max_draws=2000, **QUIET
     )

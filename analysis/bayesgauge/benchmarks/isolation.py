@@ -1,6 +1,7 @@
 """A time limit for code that may never return: it runs in a process that can be killed.
 
-``multiprocessing`` will not do, because Dask's workers are daemons and may not use it.
+Process pools, loky's and pebble's too, are built on ``multiprocessing``, which Dask's workers may
+not use because they are daemons. Nor do pools kill the processes that a sampler starts.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 
@@ -75,7 +76,7 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the sampler prints must not get among the replies
     # Forked samplers close ``sys.stdin``, which would hang on the lock of a reading thread.
-    incoming, sys.stdin = sys.stdin.buffer, open(os.devnull)
+    incoming, sys.stdin = sys.stdin.buffer, open(os.devnull)  # noqa: SIM115
     requests: queue.Queue[Any] = queue.Queue()
 
     def listen() -> None:
@@ -108,14 +109,16 @@ def _start(packed: bytes) -> subprocess.Popen[bytes]:
     return child
 
 
-def _send(stream: Any, message: Any) -> None:
+def _send(stream: IO[bytes] | None, message: object) -> None:
+    assert stream is not None
     cloudpickle.dump(message, stream)
     stream.flush()
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
     """The whole group goes, since a sampler may have started processes of its own."""
-    with contextlib.suppress(ProcessLookupError):
+    # macOS raises PermissionError for a group whose processes have all finished.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
 
 

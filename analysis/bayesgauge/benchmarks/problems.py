@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +19,20 @@ from bayesgauge._models import (
 )
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.supplied import from_transform
+from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.arguments import one_of
+from bayesgauge_models.snapshot import Snapshot
+
+type ProblemLike = str | AnyModel | tuple[AnyModel, Reference]
+type Problems = ProblemLike | Sequence[ProblemLike] | Mapping[str, ProblemLike] | None
 
 
 @dataclass(frozen=True)
 class Problem:
     """``reference`` is given where ``bg.reference`` would refuse."""
 
-    model: Any
-    reference: Reference | None = None
+    model: Snapshot
+    reference: Reference | None
 
 
 def benchmark_problems() -> pd.Series:
@@ -40,7 +44,7 @@ def benchmark_problems() -> pd.Series:
     return pd.Series({name: build.__doc__ for name, build in _PROBLEMS.items()}, name="problem")
 
 
-def resolve_problems(problems: Any) -> dict[str, Problem]:
+def resolve_problems(problems: Problems) -> dict[str, Problem]:
     """Accept names, models, or a mapping from labels to those or to (model, reference)."""
     if problems is None:
         problems = list(_PROBLEMS)
@@ -53,107 +57,111 @@ def resolve_problems(problems: Any) -> dict[str, Problem]:
     for label, problem in problems.items():
         if isinstance(problem, str):
             problem = _PROBLEMS[one_of("problem", problem, _PROBLEMS)]()
-        resolved[str(label)] = Problem(*problem) if isinstance(problem, tuple) else Problem(problem)
+        model, reference = problem if isinstance(problem, tuple) else (problem, None)
+        resolved[str(label)] = Problem(snapshot(model), reference)
     return resolved
 
 
-def _classes(rows: int, features: int, strength: float, **options: Any) -> LogisticRegression:
+def _classes(
+    rows: int, features: int, strength: float, prior_var: float, intercept: bool = True
+) -> LogisticRegression:
     rng = np.random.default_rng([rows, features])
     X = rng.standard_normal((rows, features))
     z = X @ np.full(features, strength / np.sqrt(features))
-    return LogisticRegression(X, rng.random(rows) < special.expit(z), **options)
+    y = rng.random(rows) < special.expit(z)
+    return LogisticRegression(X, y, prior_var=prior_var, intercept=intercept)
 
 
-def _gaussian() -> Any:
+def _gaussian() -> ProblemLike:
     """Linear regression with known noise and 3 weights. Every method should pass."""
     cars = example_data("cars").dropna()
     X = cars[["weight_lb", "year"]]
     return LinearRegression((X - X.mean()) / X.std(), cars["mpg"], noise_var=12.0)
 
 
-def _raw_units() -> Any:
+def _raw_units() -> ProblemLike:
     """The sex of penguins from bill depth in mm and mass in g: weights of very different sizes."""
     penguins = example_data("penguins").dropna()
     return LogisticRegression.from_frame(penguins, "sex", ["bill_depth_mm", "body_mass_g"])
 
 
-def _skew() -> Any:
+def _skew() -> ProblemLike:
     """Logistic regression with 2 weights on 20 separable rows; the mean is far from the peak."""
     return _classes(20, 2, strength=1e3, prior_var=10.0, intercept=False)
 
 
-def _separation() -> Any:
+def _separation() -> ProblemLike:
     """Separable classes under a wide prior, whose posterior is a wedge with steep walls."""
     return _classes(30, 2, strength=1e3, prior_var=1e4)
 
 
-def _ill_conditioning() -> Any:
+def _ill_conditioning() -> ProblemLike:
     """A degree-5 polynomial in raw horsepower, whose weights are almost perfectly correlated."""
     cars = example_data("cars").dropna()
     return PolynomialRegression(cars["horsepower"], cars["mpg"], 5, noise_var=19.0, prior_var=1e4)
 
 
-def _many_rows() -> Any:
+def _many_rows() -> ProblemLike:
     """Logistic regression with 4 weights on 10,000 rows."""
     return _classes(10_000, 3, strength=1.5, prior_var=9.0)
 
 
-def _many_weights() -> Any:
+def _many_weights() -> ProblemLike:
     """Logistic regression with 40 weights on 400 rows."""
     return _classes(400, 39, strength=1.5, prior_var=1.0)
 
 
-def _unknown_noise() -> Any:
+def _unknown_noise() -> ProblemLike:
     """A line through 15 points, with the noise variance unknown."""
     cars = example_data("cars").dropna()[::27]
     return LinearRegression(cars["weight_lb"] / 1000 - 3, cars["mpg"])
 
 
-def _heavy_tails() -> Any:
+def _heavy_tails() -> ProblemLike:
     """A conjugate regression on 6 points, whose weights are Student-t with 10 degrees."""
     x = np.linspace(-1, 1, 6)
     noise = InverseGamma(2.0, 1.0)
     return LinearRegression(x, x + np.cos(7 * x), noise_var=noise, relative_prior_var=10.0)
 
 
-def _bounded() -> Any:
+def _bounded() -> ProblemLike:
     """A coin with 1 head in 12 tosses, whose posterior presses on p = 0."""
     return BetaBinomial(1, 12)
 
 
-def _funnel() -> Any:
+def _funnel() -> ProblemLike:
     """Neal's funnel in 5 dimensions: the scale of x ranges over orders of magnitude."""
     import pymc as pm
 
     with pm.Model() as model:
         v = pm.Normal("v", 0, 3)
         pm.Normal("x", 0, pm.math.exp(v / 2), shape=4)
-    reference = from_transform(
+    truth = from_transform(
         lambda z: np.hstack([3 * z[:, :1], np.exp(1.5 * z[:, :1]) * z[:, 1:]]),
         mean={"v": 0.0, "x": np.zeros(4)},
         variance=np.array([9.0, *[np.exp(4.5)] * 4]),
         # The fourth moment of x is finite, but no feasible number of draws would estimate it.
         tail_index=np.array([np.inf, *[3.0] * 4]),
     )
-    return model, reference
+    return model, Reference.of(truth)
 
 
-def _banana() -> Any:
+def _banana() -> ProblemLike:
     """Two parameters on a thin parabola, which no one covariance fits."""
     import pymc as pm
 
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("x") ** 2, 0.3)
-    reference = from_transform(
+    truth = from_transform(
         lambda z: np.column_stack([z[:, 0], z[:, 0] ** 2 + 0.3 * z[:, 1]]),
         mean={"x": 0.0, "y": 1.0},
         variance=np.array([1.0, 2.09]),
         tail_index=np.full(2, np.inf),
     )
-    return model, reference
+    return model, Reference.of(truth)
 
 
-def _two_modes() -> Any:
+def _two_modes() -> ProblemLike:
     """Two peaks, 12 sds apart, that hold 30% and 70% of the mass."""
     import pymc as pm
 
@@ -162,7 +170,7 @@ def _two_modes() -> Any:
     return model
 
 
-_PROBLEMS: dict[str, Callable[[], Any]] = {
+_PROBLEMS: dict[str, Callable[[], ProblemLike]] = {
     build.__name__.lstrip("_"): build
     for build in (
         *(_gaussian, _raw_units, _skew, _separation, _ill_conditioning, _many_rows, _many_weights),

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from os import PathLike
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesgauge import outputs
+from bayesgauge.checks.result import WORST_FIRST
 from bayesgauge.display import Displayed, Section, number
-from bayesgauge.storage.savable import Savable
+from bayesgauge_models.snapshot import Record
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 _COSTS = ("seconds_to_tolerance", "evaluations_to_tolerance", "ess_per_second")
 _PARTS = (
     *("seconds", "compile_seconds", "setup_seconds", "warmup_seconds", "sampling_seconds"),
     *("density_calls", "gradient_calls"),
 )
-_WORST_FIRST = ("error", "timeout", "fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Benchmark(Displayed, Savable):
+class Benchmark(Displayed, outputs.Savable):
     """``table`` summarises; ``runs`` has a row for each (problem, method, repeat).
 
     ``curves`` holds each run's worst error against its cost so far, and ``draws`` its DataTree.
@@ -32,11 +37,12 @@ class Benchmark(Displayed, Savable):
 
     runs: pd.DataFrame
     curves: pd.DataFrame
-    draws: dict[tuple[Any, ...], Any]
+    draws: dict[tuple[str, str, int], xr.DataTree]
     models: dict[str, Any]
     tolerance: float
     random_seed: int
     versions: dict[str, str]
+    record_models: Mapping[str, Callable[[], Record]] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -49,7 +55,7 @@ class Benchmark(Displayed, Savable):
         for key, runs in self.runs.groupby(level=["problem", "method"], sort=False):
             passed = runs[runs["verdict"] == "pass"]
             row = {
-                "verdict": min(runs["verdict"], key=_WORST_FIRST.index),
+                "verdict": min(runs["verdict"], key=WORST_FIRST.index),
                 "passed": len(passed),
                 "repeats": len(runs),
                 "worst_error": runs["worst_error"].median(),
@@ -68,61 +74,56 @@ class Benchmark(Displayed, Savable):
         order = pd.DataFrame(
             {
                 "problem_order": pd.factorize(table.index.get_level_values("problem"))[0],
-                "accuracy": -table["verdict"].map(_WORST_FIRST.index),
+                "accuracy": -table["verdict"].map(WORST_FIRST.index),
                 "cost": table["seconds_to_tolerance"],
             }
         )
         return table.loc[order.sort_values(list(order)).index]
 
-    def plot(self, problem: str | None = None, cost: str = "seconds", ax: Any = None) -> Any:
-        """Plot the worst error against "seconds" or "evaluations" for one problem.
+    def plot(
+        self, problem: str | None = None, cost: str = "seconds", ax: Axes | None = None
+    ) -> Axes:
+        """Plot the worst error against "seconds" or "evaluations" for one problem. Return the axes.
 
         >>> ax = bg.benchmark("bounded", "metropolis", repeats=1, progressbar=False).plot()
         """
-        from bayesgauge.reports.diagnostic_plots import error_against_cost
-
-        return error_against_cost(self, problem, cost, ax=ax)
-
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Write a report as one file that opens offline.
-
-        >>> bg.benchmark("bounded", "laplace", repeats=1, progressbar=False).to_html("runs.html")
-        """
-        from bayesgauge.reports.pages import write_benchmark
-
-        write_benchmark(self, path)
-
-    def _brief(self) -> pd.DataFrame:
-        table = self.table
-
-        def spread(cost: str) -> list[str]:
-            columns = table[[cost, f"{cost}_min", f"{cost}_max"]].itertuples(index=False)
-            return [
-                "-" if pd.isna(median) else f"{number(median)} ({number(low)} to {number(high)})"
-                for median, low, high in columns
-            ]
-
-        return pd.DataFrame(
-            {
-                "verdict": table["verdict"],
-                "passed": table["passed"].astype(str) + "/" + table["repeats"].astype(str),
-                "worst error": table["worst_error"],
-                "seconds to tolerance": spread("seconds_to_tolerance"),
-                "evaluations": table["evaluations_to_tolerance"],
-                "ESS per second": spread("ess_per_second"),
-            }
-        )
-
-    def _failures(self) -> list[str]:
-        failed = self.runs[self.runs["verdict"].isin(["error", "timeout"])]
-        lines = [f"{key[1]} on {key[0]}: {message}" for key, message in failed["message"].items()]
-        return list(dict.fromkeys(lines))
-
-    def _legend(self) -> str:
-        return (
-            f"Cost until the worst error stays under {self.tolerance:g} sd, as the median (and "
-            "range) of the runs that passed."
-        )
+        return outputs.plot(self, ax, problem=problem, cost=cost)
 
     def _sections(self) -> list[Section]:
-        return [self._legend(), self._brief(), *self._failures(), f"Seed {self.random_seed}."]
+        return [legend(self), brief(self), *failures(self), f"Seed {self.random_seed}."]
+
+
+def brief(result: Benchmark) -> pd.DataFrame:
+    """Return the few columns of ``table`` that are shown."""
+    table = result.table
+
+    def spread(cost: str) -> list[str]:
+        columns = table[[cost, f"{cost}_min", f"{cost}_max"]].itertuples(index=False)
+        return [
+            "-" if pd.isna(median) else f"{number(median)} ({number(low)} to {number(high)})"
+            for median, low, high in columns
+        ]
+
+    return pd.DataFrame(
+        {
+            "verdict": table["verdict"],
+            "passed": table["passed"].astype(str) + "/" + table["repeats"].astype(str),
+            "worst error": table["worst_error"],
+            "seconds to tolerance": spread("seconds_to_tolerance"),
+            "evaluations": table["evaluations_to_tolerance"],
+            "ESS per second": spread("ess_per_second"),
+        }
+    )
+
+
+def failures(result: Benchmark) -> list[str]:
+    failed = result.runs[result.runs["verdict"].isin(["error", "timeout"])]
+    lines = [f"{key[1]} on {key[0]}: {message}" for key, message in failed["message"].items()]
+    return list(dict.fromkeys(lines))
+
+
+def legend(result: Benchmark) -> str:
+    return (
+        f"Cost until the worst error stays under {result.tolerance:g} sd, as the median (and "
+        "range) of the runs that passed."
+    )

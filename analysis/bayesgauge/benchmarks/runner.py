@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from os import PathLike
-from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from bayesgauge.benchmarks.isolation import TimeLimited
-from bayesgauge.benchmarks.journal import Journal
-from bayesgauge.benchmarks.problems import resolve_problems
+from bayesgauge.benchmarks.journal import Journal, Settings, fingerprint
+from bayesgauge.benchmarks.problems import Problems, resolve_problems
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.benchmarks.scoring import Scored, score
 from bayesgauge.benchmarks.timing import Job, Timed, Timer
 from bayesgauge.checks.check import Gauge
-from bayesgauge.checks.validation import DEFAULT_METHODS
-from bayesgauge.methods.registry import resolve_methods
+from bayesgauge.checks.validation import DEFAULT_METHODS, completion
+from bayesgauge.methods.registry import Methods, resolve_methods
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import as_reference
 from bayesgauge.remote import run_tasks
 from bayesgauge_models.arguments import Seed, positive, resolve_seed, whole_number
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.limits import require_at_most, require_draws_fit
+from bayesgauge_models.snapshot import Snapshot
 
 MAX_RUNS = 10_000
 
 
 def benchmark(
-    problems: Any = None,
-    methods: Any = DEFAULT_METHODS,
+    problems: Problems = None,
+    methods: Methods = DEFAULT_METHODS,
     *,
     repeats: int = 3,
     draws: int | None = None,
@@ -62,6 +63,10 @@ def benchmark(
     out : folder
         Each finished run is written there at once, and the same call later resumes.
 
+    Returns
+    -------
+    Benchmark
+
     Examples
     --------
     >>> result = bg.benchmark("bounded", repeats=1, random_seed=1, progressbar=False)
@@ -84,51 +89,54 @@ def benchmark(
         name: Gauge(as_reference(problem.reference or problem.model), tolerance)
         for name, problem in posed.items()
     }
+    completions = {name: completion(models[name], gauges[name].reference) for name in posed}
+    prints = {name: fingerprint(models[name], gauges[name].reference) for name in posed if journal}
 
-    def settings(job: Job) -> dict[str, Any]:
-        truth = gauges[job.problem].reference
-        posterior = [*truth.sd.tolist(), *(abs(truth.mean) + truth.sd).tolist()]
-        return {
-            "random_seed": seed,
-            "draws": lengths[job.method],
-            "tolerance": tolerance,
-            "posterior": posterior,
-        }
+    def settings(job: Job) -> Settings:
+        given = {"random_seed": seed, "draws": lengths[job.method], "tolerance": tolerance}
+        return {**given, **prints[job.problem]}
+
+    def finished_earlier(job: Job) -> Scored | None:
+        if journal is None:
+            return None
+        return journal.read(job, settings(job), lambda d: gauges[job.problem].check(d).worst_error)
 
     # Methods take turns within a repeat, so that a slow spell of the machine falls on them all.
     jobs = [Job(p, m, repeat) for p in posed for repeat in range(repeats) for m in chosen]
-    done = {job: run for job in jobs if journal and (run := journal.read(job, settings(job)))}
+    done = {job: run for job in jobs if (run := finished_earlier(job))}
     waiting = [job for job in jobs if job not in done]
 
     with ExitStack() as stack:
-        work: Any = Timer(models, chosen, lengths, INDEPENDENT_CHAINS, seed)
+        timer = Timer(models, chosen, lengths, INDEPENDENT_CHAINS, seed)
+        work: Callable[[Job], Timed] = timer
         if timeout is not None:
-            work = stack.enter_context(closing(TimeLimited(work, timeout)))
+            work = stack.enter_context(closing(TimeLimited(timer, timeout)))
         finished = stack.enter_context(closing(run_tasks(work, waiting, executor)))
         for index, timed in tqdm(
             finished, "Benchmark", len(waiting), leave=False, disable=not progressbar
         ):
             job = waiting[index]
             if isinstance(timed, Timed):
-                done[job] = score(timed, gauges[job.problem])
+                done[job] = score(timed, gauges[job.problem], completions[job.problem])
                 if journal:
                     journal.write(job, settings(job), done[job])
             else:  # The executor failed, not the method, so a resumed benchmark tries again.
                 lost = Timed(failure=f"The executor lost the run. {type(timed).__name__}: {timed}")
-                done[job] = score(lost, gauges[job.problem])
+                done[job] = score(lost, gauges[job.problem], completions[job.problem])
     return _collect({job: done[job] for job in jobs}, models, tolerance, seed)
 
 
 def _collect(
-    done: dict[Job, Scored], models: dict[str, Any], tolerance: float, seed: int
+    done: dict[Job, Scored], models: dict[str, Snapshot], tolerance: float, seed: int
 ) -> Benchmark:
     index = pd.MultiIndex.from_tuples(done, names=Job._fields)
     curves = {job: pd.DataFrame(run.curve, dtype=float) for job, run in done.items()}
     return Benchmark(
         runs=pd.DataFrame([run.row for run in done.values()], index=index),
         curves=pd.concat(curves, names=[*Job._fields, "checkpoint"]),
-        draws={tuple(job): run.draws for job, run in done.items() if run.draws is not None},
-        models=models,
+        draws={job[:]: run.draws for job, run in done.items() if run.draws is not None},
+        models={name: model.source for name, model in models.items()},
+        record_models={name: model.record for name, model in models.items()},
         tolerance=tolerance,
         random_seed=seed,
         versions=versions(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,6 @@ import xarray as xr
 from bayesgauge.benchmarks.timing import Timed
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.functions import Points
-from bayesgauge.draws import read_draws
 
 _CHECKPOINTS = 40
 _MEASURES = (
@@ -28,13 +28,17 @@ class Scored:
     draws: xr.DataTree | None
 
 
-def score(timed: Timed, gauge: Gauge) -> Scored:
+def score(timed: Timed, gauge: Gauge, complete: Callable[[xr.DataTree], xr.DataTree]) -> Scored:
     row: dict[str, Any] = {"verdict": "timeout" if timed.timed_out else "error"}
     row |= dict.fromkeys(_MEASURES, np.nan) | {"message": timed.failure}
     no_curve: dict[str, list[float]] = {"seconds": [], "evaluations": [], "worst_error": []}
     if timed.draws is None:
         return Scored(row, no_curve, None)
-    check = gauge.check(timed.draws)
+    try:
+        draws = complete(timed.draws)
+        check = gauge.check(draws, is_of_this_model=True)
+    except ValueError as refusal:
+        return Scored(row | {"message": str(refusal)}, no_curve, timed.draws)
     attrs = next(iter(timed.draws.children.values()), timed.draws).attrs
     row |= {name: float(attrs[name]) for name in _MEASURES[-4:] if name in attrs}
     row |= {"message": check.message, "seconds": timed.seconds, "draws": float(check.draw_count)}
@@ -51,7 +55,7 @@ def score(timed: Timed, gauge: Gauge) -> Scored:
         "compile_seconds": timed.compile_seconds,
         "setup_seconds": timed.seconds - np.nansum(row["warmup_seconds"]) - row["sampling_seconds"],
     }
-    shares, errors = _errors_so_far(timed.draws, gauge)
+    shares, errors = _errors_so_far(draws, gauge)
     # Each draw costs the same. What a method does not report as sampling is paid up front.
     sampling = attrs.get("sampling_seconds", timed.seconds)
     calls, warm_up_calls = (
@@ -70,19 +74,16 @@ def score(timed: Timed, gauge: Gauge) -> Scored:
 
 def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndarray]:
     """The worst standardised error had the chains been stopped early, at shares of their length."""
-    draws = read_draws(tree, gauge.reference._layout)
+    draws = gauge.read(tree)
     chains, length, _ = draws.theta.shape
     steps = np.geomspace(1, length // draws.walkers, _CHECKPOINTS).round().astype(int)
     stops = np.unique(steps) * draws.walkers
-    points, worst = (
-        Points(draws.theta.reshape(draws.count, -1), gauge.reference),
-        np.zeros(len(stops)),
-    )
+    points, worst = Points(draws.flat, gauge.truth), np.zeros(len(stops))
     for functions in gauge.functions:
-        with np.errstate(all="ignore"):
-            totals = (
-                functions.evaluate(points).reshape(chains, length, -1).mean(axis=0).cumsum(axis=0)
-            )
-            errors = np.abs(totals[stops - 1] / stops[:, None] - functions.mean) / functions.sd
-        worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
+        for at in functions.batches(draws.count):
+            with np.errstate(all="ignore"):
+                values = functions.evaluate(points, at).reshape(chains, length, -1).mean(axis=0)
+                means = values.cumsum(axis=0)[stops - 1] / stops[:, None]
+                errors = np.abs(means - functions.mean[at]) / functions.sd[at]
+            worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
     return stops / length, worst

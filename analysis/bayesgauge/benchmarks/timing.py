@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -13,6 +13,7 @@ from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import derive_seed
+from bayesgauge_models.snapshot import Snapshot
 
 _PRIMING_DRAWS = 50
 
@@ -37,7 +38,7 @@ class Timed:
 class Timer:
     def __init__(
         self,
-        models: dict[str, Any],
+        models: dict[str, Snapshot],
         methods: dict[str, Method],
         draws: dict[str, int],
         chains: int,
@@ -52,7 +53,7 @@ class Timer:
         try:
             target, compile_seconds = self.prepare(job)
             seed = derive_seed(self._seed, *job)
-            run = Run.of(target._density, self._draws[job.method], self._chains, seed)
+            run = Run.of(target.density, self._draws[job.method], self._chains, seed)
             started = time.perf_counter()
             draws = self._methods[job.method](target, run)
             return Timed(draws, time.perf_counter() - started, compile_seconds)
@@ -66,7 +67,7 @@ class Timer:
             started, spent = time.perf_counter(), 0.0
             target, method = Target(self._models[job.problem]), self._methods[job.method]
             if method.is_built_in:
-                primed = method(target, Run.of(target._density, _PRIMING_DRAWS, self._chains, 0))
+                primed = method(target, Run.of(target.density, _PRIMING_DRAWS, self._chains, 0))
                 attrs = primed["posterior"].attrs
                 spent = attrs.get("warmup_seconds", 0.0) + attrs.get("sampling_seconds", 0.0)
             else:

@@ -8,20 +8,26 @@ from __future__ import annotations
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 from tqdm import tqdm
 
-from bayesgauge.checks.replicates import RANK_DRAWS, Ranker, Replicate, simulate
+from bayesgauge import outputs
+from bayesgauge.checks.replicates import RANK_DRAWS, Replicate, run_replicate
 from bayesgauge.checks.result import Verdict
 from bayesgauge.display import Section
-from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, resolve_methods
+from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, MethodLike, resolve_methods
 from bayesgauge.remote import run_tasks
-from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
+from bayesgauge.targets.adapters import AnyModel, snapshot
+from bayesgauge_models.arguments import Seed, derive_seed, resolve_seed, whole_number
 from bayesgauge_models.limits import require_at_most
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FALSE_ALARM = 0.001
 MAX_REPLICATES = 100_000
@@ -46,23 +52,21 @@ class Calibration(Verdict):
     random_seed: int
     max_rank: int = RANK_DRAWS
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Plot each quantity's rank ECDF minus the uniform one, and return the axes.
 
         >>> result = bg.sbc(bg.BetaBinomial(6, 9), "laplace", replicates=20, progressbar=False)
         >>> ax = result.plot()
         """
-        from bayesgauge.reports.diagnostic_plots import rank_ecdf
-
-        return rank_ecdf(self, ax=ax)
+        return outputs.plot(self, ax)
 
     def _sections(self) -> list[Section]:
         return [f"{self.verdict}. {self.message}", self.table]
 
 
 def sbc(
-    model: Any,
-    method: Any = "nuts",
+    model: AnyModel,
+    method: MethodLike = "nuts",
     *,
     replicates: int = 200,
     draws: int = 250,
@@ -77,6 +81,9 @@ def sbc(
     method fails with probability 0.001 at most. "pass" means that no miscalibration was found,
     which 200 replicates ensure only for errors of about 0.4 sd or more.
 
+    ``method`` is as in ``validate`` and ``executor`` as in ``benchmark``.
+    Returns a ``Calibration``.
+
     >>> coin = bg.BetaBinomial(6, 9)
     >>> bg.sbc(coin, "metropolis", replicates=50, random_seed=1, progressbar=False).verdict
     'pass'
@@ -87,11 +94,13 @@ def sbc(
     chosen = list(resolve_methods(method).values())
     if len(chosen) > 1:
         raise ValueError("sbc takes one method. Call it once for each.")
-    method = LAPLACE_BY_NEWTON if chosen[0] is METHODS["laplace"] else chosen[0]
-    ranker = Ranker(model, method, whole_number("draws", draws, minimum=(RANK_DRAWS + 1) // 4))
-    names, tasks = simulate(model, replicates, seed)
+    runner = LAPLACE_BY_NEWTON if chosen[0] is METHODS["laplace"] else chosen[0]
+    draws = whole_number("draws", draws, minimum=(RANK_DRAWS + 1) // 4)
+    model = snapshot(model)
+    model.require_simulable()
 
-    finished = run_tasks(ranker, tasks, executor)
+    seeds = [derive_seed(seed, index) for index in range(replicates)]
+    finished = run_tasks(partial(run_replicate, model, runner, draws), seeds, executor)
     outcomes = dict(tqdm(finished, "SBC", replicates, leave=False, disable=not progressbar))
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, Exception)]
     if len(errors) == replicates:
@@ -100,7 +109,7 @@ def sbc(
     ranks = pd.DataFrame(
         [outcome.ranks for outcome in done.values()],
         index=pd.Index(list(done), name="replicate"),
-        columns=[*names, "log likelihood"],
+        columns=[*model.layout.names, "log likelihood"],
     )
     slow = sum(not outcome.mixed for outcome in done.values())
     table = _uniformity_tests(ranks)
@@ -142,7 +151,9 @@ def _conclude(
     if slow > _MAX_SHARE_UNUSABLE * total:
         return "inconclusive", f"The chains mixed too slowly on {slow} of {total} data sets."
     left_out = f" It failed to run on {len(errors)} more." if errors else ""
-    worst = table["p_value"].idxmin()
+    # A parameter is easier to picture than the log likelihood, so it is named if it can be.
+    p_values = table["p_value"]
+    worst = (p_values[:-1] if p_values[:-1].min() * len(table) < FALSE_ALARM else p_values).idxmin()
     shift, width, p_value = table.loc[worst]
     if p_value * len(table) < FALSE_ALARM:
         if abs(shift) > abs(width):

@@ -3,42 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
+from bayesgauge.checks import obstacles, sentences, verdict
 from bayesgauge.checks.functions import Points, omissions, parameter_functions
 from bayesgauge.checks.measurement import measure
-from bayesgauge.checks.mixing import MAX_R_HAT, MIN_ESS, diagnose, effective_sizes, find_fault
 from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
-from bayesgauge.checks.sentences import explain
-from bayesgauge.checks.verdict import FALSE_FAIL, FALSE_PASS, Finding, judge
-from bayesgauge.draws import Draws, read_draws
+from bayesgauge.draws import Draws, DrawsLike, read_draws
+from bayesgauge.draws.diagnostics import diagnose, find_fault
+from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
-from bayesgauge.threads import single_threaded_blas
-from bayesgauge_models.arguments import positive
+from bayesgauge.targets.adapters import AnyModel
+from bayesgauge.threads import ONE_BLAS_THREAD
+from bayesgauge_models.arguments import Table, positive
+
+# An error this large, in true sds, is more often another model than a fault in a sampler.
+_FAR_OFF = 0.5
 
 
 def check(
-    draws: Any,
-    model_or_reference: Any,
+    draws: DrawsLike,
+    model_or_reference: AnyModel | Reference,
     *,
     tolerance: float = 0.1,
-    at: Any = None,
+    at: Table | None = None,
     probability_tolerance: float | None = None,
 ) -> Check:
-    """Judge draws against the true posterior: pass, fail or inconclusive.
+    """Judge draws against the true posterior, and return a ``Check``: pass, fail or inconclusive.
 
     Parameters
     ----------
     draws
-        A DataTree, Dataset or DataArray with named axes, a dict of arrays (chain, draw, ...), or
-        one array (chain, draw, parameter), all on the variables' own scales. An axis named
-        ``walker`` declares an ensemble.
+        A DataTree, Dataset or DataArray with named axes, a DataFrame, a dict of arrays (chain,
+        draw, ...), or one array (chain, draw, parameter), all on the variables' own scales. An
+        axis named ``walker`` declares an ensemble. Weighted draws are refused.
     tolerance : float
         The error to allow in each test function, in its true sds.
     at : (rows, features)
@@ -53,9 +55,8 @@ def check(
     'pass'
     """
     positive("tolerance", tolerance)
-    return Gauge(as_reference(model_or_reference), tolerance, at, probability_tolerance).check(
-        draws
-    )
+    gauge = Gauge(as_reference(model_or_reference), tolerance, at, probability_tolerance)
+    return gauge.check(draws)
 
 
 class Gauge:
@@ -65,144 +66,142 @@ class Gauge:
         self,
         reference: Reference,
         tolerance: float = 0.1,
-        at: Any = None,
+        at: Table | None = None,
         probability_tolerance: float | None = None,
     ) -> None:
         if at is None and probability_tolerance is not None:
             raise ValueError("probability_tolerance applies to predictions. Say where, with at=.")
-        reference._require_drawable()
-        self.reference, self.tolerance = reference, positive("tolerance", tolerance)
-        self._probability_tolerance = probability_tolerance
-        with single_threaded_blas():
-            self.functions = parameter_functions(reference)
-            self._predictions = (
-                None if at is None else PredictionTests(reference, at, probability_tolerance)
-            )
+        self.reference, self.truth = reference, reference.parts
+        self.truth.require_drawable()
+        self.tolerance, self._predictions = positive("tolerance", tolerance), None
+        with ONE_BLAS_THREAD:
+            self.functions = parameter_functions(self.truth)
+            if at is not None:
+                self._predictions = PredictionTests(reference, at, probability_tolerance)
 
-    def check(self, drawn: Any) -> Check:
-        reference = self.reference
-        draws = read_draws(drawn, reference._layout)
-        varies = reference.sd > 0
-        with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
-            diagnostics = diagnose(draws, reference.names)[varies]
+    def read(self, drawn: DrawsLike) -> Draws:
+        model = self.truth.model
+        draws = read_draws(drawn, self.truth.layout, model.derived_names if model else ())
+        if model:
+            model.require_own_draws(draws.attrs)
+        draws.require_unweighted()
+        return draws
+
+    def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:
+        """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
+        draws, varies = self.read(drawn), self.truth.varies
+        divergences = (
+            [f"The sampler reported {draws.divergences:,} divergences."]
+            if draws.divergences
+            else []
+        )
+        with ONE_BLAS_THREAD, np.errstate(all="ignore"):
             result = Check(
                 verdict="inconclusive",
                 message="",
-                reference=reference,
+                reference=self.reference,
                 tolerance=self.tolerance,
-                diagnostics=diagnostics,
+                diagnostics=diagnose(draws)[varies],
                 divergences=draws.divergences,
                 draw_count=draws.count,
-                notes=(*omissions(reference), *_divergence_note(draws)),
+                notes=(*omissions(self.truth), *divergences),
                 draws=draws.tree,
-                **self._evidence(draws),
             )
-            if fault := find_fault(draws, reference.names, varies):
-                return self._unjudged(result, f"The draws cannot be judged: {fault}.")
-            return self._judged(result, draws)
+            result = self._with_evidence(result, log_evidence_estimates(draws.tree))
+            if fault := find_fault(draws, varies):
+                return self._throughout(result, f"The draws cannot be judged: {fault}.")
+            result = self._judged(result, draws)
+        if result.verdict != "fail":
+            return result
+        is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
+        advice = [result.message]
+        if "covariance" in draws.tree.children.get("fit", ()):
+            advice.append(sentences.AFTER_LAPLACE)
+        if is_healthy and result.worst_error >= _FAR_OFF and not is_of_this_model:
+            advice.append(sentences.ANOTHER_MODEL)
+        return replace(result, message=" ".join(advice))
 
     def failure(self, error: Exception) -> Check:
-        """The result for a method that could not be run."""
+        """Return the result for a method that could not be run."""
         result = Check(
             verdict="error", message="", reference=self.reference, tolerance=self.tolerance
         )
-        return self._unjudged(result, f"It could not be run. {type(error).__name__}: {error}")
+        return self._throughout(result, f"It could not be run. {type(error).__name__}: {error}")
 
-    def _unjudged(self, result: Check, message: str) -> Check:
+    def _throughout(self, result: Check, message: str) -> Check:
+        """The same verdict and message for the predictions as for the parameters."""
         if self._predictions is not None:
             result = replace(result, prediction_verdict=result.verdict, prediction_message=message)
         return replace(result, message=message)
 
     def _judged(self, result: Check, draws: Draws) -> Check:
-        points = Points(draws.theta.reshape(draws.count, -1), self.reference)
-        functions = self.functions
-        obstacle, least_growth = _poor_mixing(result.diagnostics)
-        if points.log_density is not None and not np.isfinite(points.log_density).all():
+        points, functions = Points(draws.flat, self.truth), self.functions
+        if not np.isfinite(points.log_density).all():
             functions = [each for each in functions if each.kind != "log density"]
-            outside = int((~np.isfinite(points.log_density)).sum())
-            obstacle = f"{outside:,} draws lie where the posterior has no density."
-            result = replace(result, notes=(*result.notes, obstacle))
-        slowest = effective_sizes(points.theta[:, self.reference.sd > 0], draws)[1].min()
+        slowest = draws.effective_sizes(points.theta[:, self.truth.varies])[1].min()
+        measured = [part for each in functions for part in measure(each, points, draws)]
+        finding = verdict.judge(measured, self.tolerance, slowest)
+        result = replace(result, bias_detected=finding.bias_detected, table=finding.table)
 
-        def conclude(finding: Finding, tolerance: float, unit: str) -> tuple[str, str, float]:
+        if impossible := obstacles.count_impossible(points, self.truth):
+            result = replace(result, verdict="fail", bias_detected=True, draws_needed=draws.count)
+            message = f"{impossible:,} of the draws lie where the posterior has no density."
+            if finding.verdict == "fail":
+                message = f"{sentences.explain(finding.table, 'fail', self.tolerance)} {message}"
+            return self._throughout(result, message)
+        obstacle, least_growth = obstacles.poor_mixing(result.diagnostics)
+        is_open = finding.verdict == "inconclusive" or (finding.verdict == "pass" and obstacle)
+        if label := is_open and obstacles.lasting_disagreement(
+            functions, finding.table, points, draws
+        ):
+            message = sentences.DISAGREEMENT.format(label=label)
+            return self._throughout(replace(result, draws_needed=np.inf), message)
+
+        def conclude(
+            finding: verdict.Finding, tolerance: float, unit: str
+        ) -> tuple[str, str, float]:
             needed = _round_up(draws.count * max(finding.growth, least_growth))
             if finding.verdict == "fail" or (finding.verdict == "pass" and not obstacle):
-                return (
-                    finding.verdict,
-                    explain(finding.table, finding.verdict, tolerance, unit),
-                    needed,
-                )
-            reason = obstacle or explain(finding.table, "inconclusive", tolerance, unit)
-            if np.isinf(needed):
-                advice = "The reference is not accurate enough to settle it; ask for more accuracy."
-            else:
-                advice = f"About {max(needed, 2 * draws.count):,.0f} draws in all should settle it."
-            return "inconclusive", f"{reason} {advice}", max(needed, 2 * draws.count)
+                message = sentences.explain(finding.table, finding.verdict, tolerance, unit)
+                return finding.verdict, message, needed
+            reason = obstacle or sentences.explain(finding.table, "inconclusive", tolerance, unit)
+            needed = max(needed, 2 * draws.count)
+            return "inconclusive", f"{reason} {sentences.what_would_settle(needed)}", needed
 
-        finding = judge([measure(f, points, draws) for f in functions], self.tolerance, slowest)
-        verdict, message, needed = conclude(finding, self.tolerance, "sd")
-        result = replace(
-            result,
-            verdict=verdict,
-            message=message,
-            bias_detected=finding.bias_detected,
-            table=finding.table,
-            draws_needed=needed,
-        )
-        if self._predictions is None:
+        found, message, needed = conclude(finding, self.tolerance, "sd")
+        result = replace(result, verdict=found, message=message, draws_needed=needed)
+        if (tests := self._predictions) is None:
             return result
-        tolerance = self._probability_tolerance or self.tolerance
-        finding = judge(self._predictions.measure(points, draws), tolerance, slowest)
-        verdict, message, more = conclude(
-            finding, tolerance, "" if self._probability_tolerance else "sd"
+        tolerance = tests.probability_tolerance or self.tolerance
+        finding = verdict.judge(tests.measure(points, draws), tolerance, slowest)
+        found, message, more = conclude(
+            finding, tolerance, "" if tests.probability_tolerance else "sd"
         )
         return replace(
             result,
-            prediction_verdict=verdict,
+            prediction_verdict=found,
             prediction_message=message,
             prediction_table=finding.table,
             draws_needed=max(needed, more),
         )
 
-    def _evidence(self, draws: Draws) -> dict[str, Any]:
-        """Judge a log evidence in the group ``fit``: one number, or one for each chain."""
-        fit, reference = draws.tree.children.get("fit"), self.reference
-        if fit is None or "log_evidence" not in fit or np.isnan(reference.log_evidence):
-            return {}
-        estimates = np.asarray(fit["log_evidence"]).ravel()
-        count, size = len(estimates), abs(estimates.mean() - reference.log_evidence)
+    def _with_evidence(self, result: Check, estimates: np.ndarray | None) -> Check:
+        if estimates is None or np.isnan(self.truth.log_evidence):
+            return result
+        count, error = estimates.size, abs(estimates.mean() - self.truth.log_evidence)
 
-        def reach(level: float) -> float:
-            if count == 1:
-                return reference.log_evidence_error if fit["log_evidence"].ndim == 0 else np.inf
-            noise = -special.stdtrit(count - 1, level) * estimates.std(ddof=1) / np.sqrt(count)
-            return float(noise + reference.log_evidence_error)
+        def margin(level: float) -> float:
+            noise = 0.0 if estimates.ndim == 0 else np.inf
+            if count > 1:
+                noise = -special.stdtrit(count - 1, level) * estimates.std(ddof=1) / np.sqrt(count)
+            return float(noise + self.truth.log_evidence_error)
 
-        verdict = "inconclusive"
-        if size + reach(FALSE_PASS) < self.tolerance:
-            verdict = "pass"
-        elif size - reach(FALSE_FAIL) > self.tolerance:
-            verdict = "fail"
-        return {"log_evidence": float(estimates.mean()), "evidence_verdict": verdict}
-
-
-def _poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:
-    """Why the chains cannot pass whatever their errors, and the growth that would mend it."""
-    r_hat = diagnostics["r_hat"].fillna(np.inf)
-    ess = diagnostics[["ess_bulk", "ess_tail"]].min(axis="columns").fillna(1.0)
-    # R-hat reliably falls under its limit only well past the least ESS that is accepted.
-    growth = 4 * MIN_ESS / ess.min()
-    if r_hat.max() > MAX_R_HAT:
-        return f"The chains disagree: R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}.", growth
-    if ess.min() < MIN_ESS:
-        return f"The ESS of {ess.idxmin()} is only {ess.min():.0f}.", growth
-    return None, growth
-
-
-def _divergence_note(draws: Draws) -> list[str]:
-    if not draws.divergences:
-        return []
-    return [f"The sampler reported {draws.divergences:,} divergences."]
+        found = "inconclusive"
+        if error + margin(verdict.FALSE_PASS) < self.tolerance:
+            found = "pass"
+        elif error - margin(verdict.FALSE_FAIL) > self.tolerance:
+            found = "fail"
+        return replace(result, log_evidence=float(estimates.mean()), evidence_verdict=found)
 
 
 def _round_up(count: float) -> float:

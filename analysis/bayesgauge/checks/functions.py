@@ -6,158 +6,170 @@ They are fixed by the reference alone, before any draws are seen.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bayesgauge.references.reference import STANDARD_ERRORS_IN_A_BOUND, Reference
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.references.parts import Parts
 from bayesgauge_models.arguments import listed
+from bayesgauge_models.batches import batches
 
 TAIL_LEVELS = (0.05, 0.5, 0.95)
+_LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
 MAX_PRODUCTS = 2016  # every pair, up to 64 parameters
-_FUNCTIONS_AT_ONCE = 32
 _POINTS_FOR_SDS = 2**16
+_LEAST_FUNCTIONS_IN_A_BATCH = 8
+
+# Gives (points, functions), for a slice of the functions.
+type Evaluate = Callable[[Points, slice], np.ndarray]
 
 
 class Points:
     """Parameter vectors (points, parameters), with the views of them that functions share."""
 
-    def __init__(self, theta: np.ndarray, reference: Reference) -> None:
-        self.theta, self.reference = theta, reference
+    def __init__(self, theta: np.ndarray, truth: Parts) -> None:
+        self.theta, self._truth = theta, truth
 
     @cached_property
     def whitened(self) -> np.ndarray:
-        return np.asfortranarray(self.reference._whiten(self.theta))
+        return np.asfortranarray(self._truth.whitening(self.theta))
 
     @cached_property
-    def log_density(self) -> np.ndarray | None:
+    def log_density(self) -> np.ndarray:
+        """Zero, if the reference has none."""
         with np.errstate(all="ignore"):
-            return self.reference._log_density(self.theta)
+            known = self._truth.log_density
+            return known(self.theta) if known else np.zeros(len(self.theta))
 
 
 @dataclass(frozen=True, eq=False)
 class Functions:
-    """Some test functions of one kind, with their true means and sds."""
+    """The test functions of one kind. Each array has an entry for each function."""
 
     kind: str
     labels: list[str]
-    evaluate: Callable[[Points], np.ndarray]  # gives (points, functions)
+    evaluate: Evaluate
     mean: np.ndarray
     sd: np.ndarray
-    mean_error: np.ndarray  # the reference's standard error of each mean, in units of ``sd``
+    # The reference's error in ``mean`` has a part with a bound, and a part that is random.
+    bound: np.ndarray
+    standard_error: np.ndarray
+    unit: np.ndarray | None = None  # of the errors, if that is not ``sd``
+    is_variance: bool = False  # whether these are squares with a true mean of 1
+    has_true_sd: bool = True  # moments alone do not give the sd of a square
     # An indicator that seldom fires says little of how well the chain mixes, so each is
     # paired with the quantity it is an indicator of.
-    underlying: Callable[[Points], np.ndarray] | None = None
+    underlying: Evaluate | None = None
+
+    def batches(self, points: int) -> list[slice]:
+        return batches(len(self.labels), points, least=_LEAST_FUNCTIONS_IN_A_BATCH)
+
+    def on_sample(self, sample: WeightedSample, points: Points) -> Functions:
+        """Return these with ``mean`` and ``standard_error`` taken from the reference's points."""
+        parts = self.batches(len(points.theta))
+        found = [sample.mean_and_error(self.evaluate(points, each)) for each in parts]
+        mean, standard_error = np.hstack(found)
+        return replace(self, mean=mean, standard_error=standard_error)
 
 
-_by_reference: WeakKeyDictionary[Reference, list[Functions]] = WeakKeyDictionary()
+_by_reference: WeakKeyDictionary[Parts, list[Functions]] = WeakKeyDictionary()
 
 
-def parameter_functions(reference: Reference) -> list[Functions]:
-    if reference not in _by_reference:
-        _by_reference[reference] = list(_Builder(reference).all())
-    return _by_reference[reference]
+def parameter_functions(truth: Parts) -> list[Functions]:
+    if truth not in _by_reference:
+        _by_reference[truth] = [each for each in _Builder(truth).all() if each.labels]
+    return _by_reference[truth]
 
 
-def omissions(reference: Reference) -> list[str]:
+def omissions(truth: Parts) -> list[str]:
     """Name what is left out because it has no finite variance, or to save time."""
-    notes = []
+    notes, names = [], np.array(truth.layout.names)
     for order, what in ((2, "mean"), (4, "spread")):
-        heavy = np.array(reference.names)[reference._tail_index <= order].tolist()
-        if heavy:
-            notes.append(f"The {what} of {listed(heavy)} is not checked: its tails are too heavy.")
-    size = len(reference.names)
-    if size * (size - 1) // 2 > MAX_PRODUCTS:
+        if heavy := names[truth.tail_index <= order].tolist():
+            notes.append(
+                f"The {what} of {listed(heavy)} is not checked: its tails are too heavy. It is "
+                "judged by its quantiles."
+            )
+    if len(names) * (len(names) - 1) // 2 > MAX_PRODUCTS:
         notes.append(f"A fixed sample of {MAX_PRODUCTS:,} cross-products is checked, not all.")
     return notes
 
 
 class _Builder:
-    def __init__(self, reference: Reference) -> None:
-        self._reference, self._sample = reference, reference._sample
-        self._moment_error = reference.error / STANDARD_ERRORS_IN_A_BOUND
-        self._varies = reference.sd > 0
-        if self._sample is not None:
-            chosen = self._sample.first(_POINTS_FOR_SDS)
-            self._points = Points(self._sample.theta[chosen], reference)
-            self._weights = self._sample.weights[chosen] / self._sample.weights[chosen].sum()
+    def __init__(self, truth: Parts) -> None:
+        self._truth, self._sample = truth, truth.sample and truth.sample()
+        # The error of trusted draws is random, and is measured for each function by itself.
+        self._is_of_draws = truth.allowed_bias is not None
+        self._bounds = np.where(self._is_of_draws, truth.allowed_bias or 0.0, truth.errors)
+        if self._sample:
+            self._points = Points(self._sample.theta, truth)
+            self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
+            self._thinned_points = Points(self._thinned.theta, truth)
 
     def all(self) -> Iterator[Functions]:
-        reference = self._reference
-        for index in _blocks(np.flatnonzero(self._varies & (reference._tail_index > 2))):
-            yield self._means(index)
-        for index in _blocks(np.flatnonzero(self._varies & (reference._tail_index > 4))):
-            yield self._variances(index)
-        if reference._has_marginals:
-            for level, thresholds in zip(TAIL_LEVELS, reference.quantile(TAIL_LEVELS), strict=True):
-                for index in _blocks(np.flatnonzero(self._varies)):
-                    yield self._tails(index, level, thresholds[index])
-        size = reference._whiten(np.zeros((1, len(reference.mean)))).shape[1]
-        if size > 1 and reference._has_correlations:
-            for index in _blocks(np.arange(size)):
-                yield self._whitened(index)
-            first, second = np.triu_indices(size, k=1)
-            pairs = np.sort(np.random.default_rng(0).permutation(len(first))[:MAX_PRODUCTS])
-            first, second = (np.append(np.arange(size), side[pairs]) for side in (first, second))
-            for index in _blocks(np.arange(len(first))):
-                yield self._products(first[index], second[index])
-        if self._sample is not None and self._sample.log_density is not None:
-            yield from self._log_density(self._sample.log_density[:, None])
+        for functions in self._moments():
+            if self._sample and self._is_of_draws and functions.labels:
+                functions = functions.on_sample(self._sample, self._points)
+            yield functions
+        varies, heavy = self._truth.varies, self._truth.tail_index <= 4
+        if self._sample:
+            yield from (self._tails(np.flatnonzero(varies), level) for level in TAIL_LEVELS)
+            for level in _LEVELS_WITHOUT_MOMENTS if heavy.any() else ():
+                yield self._tails(np.flatnonzero(varies & heavy), level)
+            yield from self._log_density(self._sample)
+        elif heavy.any():
+            raise ValueError(
+                "This reference was loaded without its model, and has tails too heavy to judge by "
+                "moments alone. Call bg.reference on the model again."
+            )
+
+    def _moments(self) -> Iterator[Functions]:
+        truth = self._truth
+        yield self._means(np.flatnonzero(truth.varies & (truth.tail_index > 2)))
+        yield self._variances(np.flatnonzero(truth.varies & (truth.tail_index > 4)))
+        if not truth.has_correlations or truth.whitening.size < 2:
+            return
+        size = truth.whitening.size
+        # Errors in correlated parameters can add up in the narrow direction between them.
+        bounds = self._bounds @ np.abs(truth.whitening.slopes)
+        bounds = np.minimum(bounds, truth.error_in_any_direction)
+        yield Functions(
+            "whitened",
+            [f"mean of whitened coordinate {i + 1}" for i in range(size)],
+            lambda points, at: points.whitened[:, at],
+            *(np.zeros(size), np.ones(size), bounds, np.zeros(size)),
+        )
+        first, second = np.triu_indices(size, k=1)
+        pairs = np.sort(np.random.default_rng(0).permutation(len(first))[:MAX_PRODUCTS])
+        yield self._products(np.arange(size), np.arange(size), bounds)
+        yield self._products(first[pairs], second[pairs], bounds)
 
     def _names(self, index: np.ndarray) -> list[str]:
-        return [self._reference._layout.names[i] for i in index]
+        return [self._truth.layout.names[i] for i in index]
 
     def _means(self, index: np.ndarray) -> Functions:
+        sd = self._truth.sd[index]
         return Functions(
             "mean",
             [f"mean of {name}" for name in self._names(index)],
-            lambda points: points.theta[:, index],
-            self._reference.mean[index],
-            self._reference.sd[index],
-            np.full(len(index), self._moment_error),
+            lambda points, at: points.theta[:, index[at]],
+            *(self._truth.mean[index], sd, self._bounds[index] * sd, np.zeros(len(index))),
         )
 
     def _variances(self, index: np.ndarray) -> Functions:
-        mean, sd = self._reference.mean[index], self._reference.sd[index]
+        mean, sd, bounds = self._truth.mean[index], self._truth.sd[index], self._bounds[index]
         return self._second_moments(
             "spread",
             [f"spread of {name}" for name in self._names(index)],
-            lambda points: np.square((points.theta[:, index] - mean) / sd),
-            np.ones(len(index)),
+            lambda points, at: np.square((points.theta[:, index[at]] - mean[at]) / sd[at]),
+            (bounds, bounds),
+            is_variance=True,
         )
 
-    def _tails(self, index: np.ndarray, level: float, thresholds: np.ndarray) -> Functions:
-        def beyond(theta: np.ndarray) -> np.ndarray:
-            return ((theta[:, index] > thresholds) == (level > 0.5)).astype(float)
-
-        share, error = np.full(len(index), min(level, 1 - level)), np.zeros(len(index))
-        if self._sample is not None and not self._reference._has_exact_marginals:
-            share, error = self._sample.mean_and_error(beyond(self._sample.theta))
-        sd = np.sqrt(share * (1 - share))
-        side = "above" if level > 0.5 else "below"
-        return Functions(
-            "tail",
-            [f"share of {name} {side} its {level:.0%} point" for name in self._names(index)],
-            lambda points: beyond(points.theta),
-            share,
-            sd,
-            error / sd,
-            underlying=lambda points: points.theta[:, index],
-        )
-
-    def _whitened(self, index: np.ndarray) -> Functions:
-        return Functions(
-            "whitened",
-            [f"mean of whitened coordinate {i + 1}" for i in index],
-            lambda points: points.whitened[:, index],
-            np.zeros(len(index)),
-            np.ones(len(index)),
-            np.full(len(index), self._moment_error),
-        )
-
-    def _products(self, first: np.ndarray, second: np.ndarray) -> Functions:
+    def _products(self, first: np.ndarray, second: np.ndarray, bounds: np.ndarray) -> Functions:
         labels = [
             f"square of whitened coordinate {i + 1}"
             if i == j
@@ -167,37 +179,67 @@ class _Builder:
         return self._second_moments(
             "product",
             labels,
-            lambda points: points.whitened[:, first] * points.whitened[:, second],
-            (first == second).astype(float),
+            lambda points, at: points.whitened[:, first[at]] * points.whitened[:, second[at]],
+            (bounds[first], bounds[second]),
+            is_variance=np.array_equal(first, second),
         )
 
     def _second_moments(
         self,
         kind: str,
         labels: list[str],
-        evaluate: Callable[[Points], np.ndarray],
-        mean: np.ndarray,
+        evaluate: Evaluate,
+        bounds: tuple[np.ndarray, np.ndarray],
+        is_variance: bool,
     ) -> Functions:
-        # Moments alone do not give the sd of a square, so a Gaussian's stands in for it.
-        sd = np.sqrt(1 + mean)
-        if self._sample is not None:
-            sd = np.sqrt(self._weights @ np.square(evaluate(self._points) - mean))
-        # A relative error in an sd is twice as large in the variance.
-        return Functions(kind, labels, evaluate, mean, sd, (1 + mean) * self._moment_error / sd)
+        """Products of two standardised factors, whose means and sds have errors of ``bounds``."""
+        mean, bound = np.full(len(labels), float(is_variance)), sum(bounds) + 2 * np.prod(bounds, 0)
+        sd = np.sqrt(1 + mean)  # a normal's, which stands in if there are no points
+        functions = Functions(kind, labels, evaluate, mean, sd, bound, 0 * sd, None, is_variance)
+        if not self._sample:
+            return replace(functions, has_true_sd=False)
+        for at in functions.batches(len(self._thinned.theta)):
+            squares = np.square(evaluate(self._thinned_points, at) - mean[at])
+            sd[at] = np.sqrt(self._thinned.weights @ squares)
+        return functions
 
-    def _log_density(self, values: np.ndarray) -> Iterator[Functions]:
+    def _tails(self, index: np.ndarray, level: float) -> Functions:
+        truth = self._truth
+        assert truth.marginal is not None
         assert self._sample is not None
-        mean, error = self._sample.mean_and_error(values)
-        sd = self._sample.sd(values)
+        marginals = [truth.marginal(i) for i in index]
+        ends = np.array([marginal.ppf(level) for marginal in marginals])
+        side, share = (
+            "above" if level > 0.5 else "below",
+            np.full(len(index), min(level, 1 - level)),
+        )
+        sd = np.sqrt(share * (1 - share))
+        functions = Functions(
+            "tail",
+            [f"share of {name} {side} its {level:.0%} point" for name in self._names(index)],
+            lambda points, at: 1.0 * ((points.theta[:, index[at]] > ends[at]) == (level > 0.5)),
+            *(share, sd, self._bounds[index] * sd, 0 * sd),
+            underlying=lambda points, at: points.theta[:, index[at]],
+        )
+        if not truth.has_exact_marginals:
+            functions = functions.on_sample(self._sample, self._points)
+        if truth.allowed_bias:
+            # Where the density is high, a small shift moves a large share past the end.
+            shifts = np.outer(truth.allowed_bias * truth.sd[index], [-1, 1]) + ends[:, None]
+            moved = [abs(m.cdf(at) - level).max() for m, at in zip(marginals, shifts, strict=True)]
+            functions = replace(functions, bound=np.maximum(functions.bound, moved))
+        return functions
+
+    def _log_density(self, sample: WeightedSample) -> Iterator[Functions]:
+        if sample.log_density is None:
+            return
+        values = sample.log_density[:, None]
+        (mean, standard_error), sd = sample.mean_and_error(values), sample.sd(values)
         # A uniform posterior has a constant log density, which tests nothing.
         if sd[0] > 1e-9 * (1 + abs(mean[0])):
-            labels = ["mean log density"]
-            yield Functions("log density", labels, _log_density_of, mean, sd, error / sd)
-
-
-def _log_density_of(points: Points) -> np.ndarray:
-    return np.asarray(points.log_density)[:, None]
-
-
-def _blocks(index: np.ndarray) -> list[np.ndarray]:
-    return [index[at : at + _FUNCTIONS_AT_ONCE] for at in range(0, len(index), _FUNCTIONS_AT_ONCE)]
+            yield Functions(
+                "log density",
+                ["mean log density"],
+                lambda points, at: points.log_density[:, None],
+                *(mean, sd, self._bounds.max() * sd, standard_error),
+            )

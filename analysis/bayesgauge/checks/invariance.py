@@ -17,8 +17,11 @@ from scipy import special, stats
 
 from bayesgauge.checks.result import Verdict
 from bayesgauge.display import Section
+from bayesgauge.numerics.whitening import Whitening
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
+from bayesgauge.targets.adapters import AnyModel, snapshot
+from bayesgauge.targets.density import Density
 from bayesgauge.targets.target import Target
 from bayesgauge_models.arguments import Seed, fraction, resolve_seed, whole_number
 from bayesgauge_models.limits import require_draws_fit
@@ -54,7 +57,7 @@ class KernelCheck(Verdict):
 
 def check_kernel(
     make_step: Callable[..., Any],
-    model: Any,
+    model: AnyModel,
     *,
     reference: Reference | None = None,
     chains: int = 4000,
@@ -67,8 +70,9 @@ def check_kernel(
     ``make_step`` is called inside the PyMC model's context: with no argument or, if it requires
     one, with the ``pm.Model`` (or with a ``Target``, if the argument is named ``target``). It
     returns a PyMC step, whose tuning is then frozen, or a function ``(position, rng) ->
-    position`` on the Target's flat vector. A correct kernel fails with probability
-    ``false_alarm`` at most.
+    position`` on the Target's flat vector. Such a function may also be passed as it is.
+
+    Returns a ``KernelCheck``. A correct kernel fails with probability ``false_alarm`` at most.
 
     >>> bg.check_kernel(bg.MetropolisHastings, bg.BetaBinomial(6, 9), random_seed=1).verdict
     'pass'
@@ -77,25 +81,28 @@ def check_kernel(
     level = fraction("false_alarm", false_alarm) / _MAX_ROUNDS
     doubt = level ** (1 / _MAX_ROUNDS)
     rng = np.random.default_rng(resolve_seed(random_seed))
+    model = snapshot(model)
     target = Target(model)
     require_draws_fit(_LATER_ROUNDS_GROWTH * chains, 1, target.ndim)
-    truth = as_reference(model if reference is None else reference)
-    truth._require_drawable()
-    transition, density = _transition(make_step, target, rng), target._density
+    truth, density = as_reference(model if reference is None else reference).parts, target.density
+    transition = _transition(make_step, target, rng)
 
     for rounds in range(1, _MAX_ROUNDS + 1):
-        before = truth._draw(chains if rounds == 1 else _LATER_ROUNDS_GROWTH * chains, rng)
-        starts = density.unconstrain(before)
+        drawn = truth.draws(chains if rounds == 1 else _LATER_ROUNDS_GROWTH * chains, rng)
+        # The reference may hold the variables in another order, and others besides.
+        [theta] = model.layout.flatten(truth.layout.to_dataset(drawn[None]))
+        starts = model.unconstrain(theta)
+        starts = starts[np.isfinite(starts).all(axis=1)]  # a draw can round onto a bound
         ends = starts.copy()
         for chain in range(len(ends)):
             for _ in range(steps):
                 ends[chain] = transition(ends[chain].copy(), rng)
-        before, after = density.constrain(starts), density.constrain(ends)
+        before, after = model.constrain(starts), model.constrain(ends)
         moved = float((ends != starts).any(axis=1).mean())
         if not np.isfinite(after).all():
             table = pd.DataFrame({"p_value": [0.0]}, index=["finite"])
             return KernelCheck("fail", "The kernel returned NaN or infinity.", table, moved, rounds)
-        table = _paired_tests(before, after, truth)
+        table = _paired_tests(np.vstack([starts, ends]), density, float(truth.errors.max()))
         p_value = table["p_value"].min() * len(table)
         if p_value <= level:
             worst = table["p_value"].idxmin()
@@ -108,12 +115,15 @@ def check_kernel(
             break
         level /= doubt
 
-    varies = truth.sd > 0
-    distance = np.sqrt(np.square((after - before)[:, varies] / truth.sd[varies]).mean(axis=0))
+    varies = _varies(before)
+    # Unlike an sd, the interquartile range always exists.
+    scale = stats.iqr(before[:, varies], axis=0, scale="normal")
+    distance = np.sqrt(np.square((after - before)[:, varies] / scale).mean(axis=0))
     if moved < _MIN_SHARE_MOVED or distance.min() < _MIN_DISTANCE_MOVED:
+        slowest = np.array(model.layout.names)[varies][distance.argmin()]
         message = (
             f"The chains hardly moved: {moved:.0%} of them did, and "
-            f"{np.array(truth.names)[varies][distance.argmin()]} went {distance.min():.2g} sd. "
+            f"{slowest} went {distance.min():.2g} sd. "
             "Give the kernel a scale that suits the posterior, or take more steps."
         )
         return KernelCheck("inconclusive" if moved else "fail", message, table, moved, rounds)
@@ -121,34 +131,45 @@ def check_kernel(
     return KernelCheck("pass", message, table, moved, rounds)
 
 
-def _paired_tests(before: np.ndarray, after: np.ndarray, truth: Reference) -> pd.DataFrame:
-    """Test that each function has the same mean before and after.
+def _varies(theta: np.ndarray) -> np.ndarray:
+    return stats.iqr(theta, axis=0) > 1e-13 * np.abs(np.median(theta, axis=0))
+
+
+def _paired_tests(free: np.ndarray, density: Density, reference_error: float) -> pd.DataFrame:
+    """Test that each function has the same mean in both halves of ``free``: before and after.
 
     Ranks make the differences bounded, so that the normal approximation holds far into the tail.
     """
-    theta = np.vstack([before, after])
-    whitened = truth._whiten(theta)
-    columns = {f"mean of {name}": theta[:, i] for i, name in enumerate(truth.names)}
-    for i, name in enumerate(truth.names):
+    theta, positions = density.model.constrain(free), density.to_textbook.inverse(free)
+    cov = np.atleast_2d(np.cov(positions, rowvar=False))
+    whitened = Whitening.of(positions.mean(axis=0), cov, np.diag(cov) > 0)(positions)
+    columns = {}
+    for i in np.flatnonzero(_varies(theta)).tolist():
+        name = density.model.layout.names[i]
+        columns[f"mean of {name}"] = theta[:, i]
         columns[f"spread of {name}"] = np.abs(theta[:, i] - np.median(theta[:, i]))
     for i in range(whitened.shape[1] if whitened.shape[1] > 1 else 0):
         columns[f"spread of whitened coordinate {i + 1}"] = np.abs(whitened[:, i])
         for j in range(max(0, i - 10), i):
             label = f"product of whitened coordinates {j + 1} and {i + 1}"
             columns[label] = whitened[:, i] * whitened[:, j]
-    if (log_density := truth._log_density(theta)) is not None:
-        columns["mean log density"] = np.nan_to_num(log_density, nan=-np.inf)
+    columns["mean log density"] = density.values(positions)
 
     ranks = stats.rankdata(np.column_stack(list(columns.values())), axis=0) / len(theta)
-    change = ranks[len(before) :] - ranks[: len(before)]
+    before, after = np.split(ranks, 2)
+    change = after - before
     z = change.sum(axis=0) / np.sqrt(np.maximum(np.square(change).sum(axis=0), 1e-300))
+    # A correct kernel moves chains from an imperfect reference to the truth, by up to this much.
+    excess = np.maximum(np.abs(z) - reference_error * np.sqrt(len(change)), 0.0)
     return pd.DataFrame(
-        {"shift": change.mean(axis=0), "z": z, "p_value": 2 * special.ndtr(-np.abs(z))},
+        {"shift": change.mean(axis=0), "z": z, "p_value": 2 * special.ndtr(-excess)},
         index=list(columns),
     )
 
 
-def _transition(make_step: Callable[..., Any], target: Target, rng: Any) -> Transition:
+def _transition(
+    make_step: Callable[..., Any], target: Target, rng: np.random.Generator
+) -> Transition:
     if not callable(make_step):
         raise ValueError("make_step must be a function that builds the step, not the step itself.")
     required = [
@@ -157,6 +178,8 @@ def _transition(make_step: Callable[..., Any], target: Target, rng: Any) -> Tran
         if parameter.default is parameter.empty
         and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
     ]
+    if len(required) == 2:
+        return make_step
     with target.model as model:
         step = make_step(*[target if name == "target" else model for name in required[:1]])
     if not hasattr(step, "step"):
@@ -165,7 +188,7 @@ def _transition(make_step: Callable[..., Any], target: Target, rng: Any) -> Tran
     step.setup_chain(rng.spawn(1)[0], 0, 1)
     step.stop_tuning()
     # A built-in model lists w first, but its PyMC form may have to declare the noise first.
-    order = target._density.layout.variables
+    order = target.density.model.layout.variables
     names = [model.rvs_to_values[model[variable.name]].name for variable in order]
     like = model.initial_point(random_seed=0)
     edges = np.cumsum([like[name].size for name in names])[:-1]

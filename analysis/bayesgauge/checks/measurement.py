@@ -2,66 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesgauge.checks.functions import Functions, Points
-from bayesgauge.checks.mixing import effective_sizes
 from bayesgauge.draws import Draws
+from bayesgauge.numerics.sobol import REPLICATES
+
+# An estimate of the ESS sums over several autocorrelation times, so it has this many times
+# fewer degrees of freedom than the ESS itself.
+_ESS_PER_DEGREE_OF_FREEDOM = 8.0
+# The sd of a square over its mean is 1.4 for a normal variable and 2.8 for an exponential one.
+_HEAVY_TAILED = 3.5
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Everything is one entry for each function. Errors are in the units of the tolerance."""
+    """Each array has an entry for each function. Errors are in the units of the tolerance."""
 
     kind: str
     labels: list[str]
     estimate: np.ndarray
     truth: np.ndarray
-    error: np.ndarray
+    unit: np.ndarray
     ess: np.ndarray
     series_ess: np.ndarray  # what the estimate of the Monte Carlo error itself rests on
-    reference_error: np.ndarray
+    reference_bound: np.ndarray
+    reference_standard_error: np.ndarray
     # From a number of standard errors to how far the error may lie below and above its estimate.
-    reach: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    half_widths: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    is_variance: bool = False
+    # Where a normal's sd stands in for the unit: the draws' own sd of the function over that,
+    # and whether their tails are so heavy that rare values, yet unseen, could move the mean.
+    own_unit: np.ndarray | float = 1.0
+    is_heavy_tailed: np.ndarray | bool = False
 
-    def interval(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        below, above = (np.hypot(side, z * self.reference_error) for side in self.reach(z))
-        return self.error - below, self.error + above
+    @property
+    def error(self) -> np.ndarray:
+        return (self.estimate - self.truth) / self.unit
+
+    def interval(self, level: float, slowest_ess: float, to_pass: bool = False) -> np.ndarray:
+        """Return (lower, upper), each of which is wrong with probability ``level`` at most.
+
+        Random errors add in squares. A bound is no such error, so it adds as it is.
+        """
+        degrees = np.minimum(self.series_ess, slowest_ess) / _ESS_PER_DEGREE_OF_FREEDOM
+        z = -special.stdtrit(np.maximum(degrees, 0.5), level)
+        of_draws = np.array(self.half_widths(z)) * (np.minimum(self.own_unit, 1) if to_pass else 1)
+        of_reference = -special.stdtrit(REPLICATES - 1, level) * self.reference_standard_error
+        below, above = np.hypot(of_draws, of_reference) + self.reference_bound
+        return np.array([self.error - below, self.error + above])
 
 
-def measure(functions: Functions, points: Points, draws: Draws) -> Measurement:
-    values = functions.evaluate(points)
-    estimate = values.mean(axis=0)
-    ess, series_ess = effective_sizes(values, draws)
+def measure(functions: Functions, points: Points, draws: Draws) -> Iterator[Measurement]:
+    for at in functions.batches(draws.count):
+        yield _measure(functions, at, points, draws)
+
+
+def _measure(functions: Functions, at: slice, points: Points, draws: Draws) -> Measurement:
+    values, sd = functions.evaluate(points, at), functions.sd[at]
+    unit = sd if functions.unit is None else functions.unit[at]
+    estimate, own_sd = draws.mean(values), draws.sd(values)
+    ess, series_ess = draws.effective_sizes(values)
     if functions.underlying is None:
         # A chain that has missed a tail has too small a variance just when its mean is off.
-        spread = np.maximum(values.std(axis=0) / functions.sd, 1.0)
+        standard_error = np.maximum(own_sd, sd) / np.sqrt(ess) / unit
 
-        def reach(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return (z * spread / np.sqrt(ess),) * 2
+        def half_widths(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return z * standard_error, z * standard_error
 
     else:
-        of_quantity = effective_sizes(functions.underlying(points), draws)
+        of_quantity = draws.effective_sizes(functions.underlying(points, at))
         ess, series_ess = np.minimum((ess, series_ess), of_quantity)
 
-        def reach(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def half_widths(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             low, high = wilson_interval(estimate, ess, z)
-            return (estimate - low) / functions.sd, (high - estimate) / functions.sd
+            return (estimate - low) / unit, (high - estimate) / unit
 
-    error = (estimate - functions.mean) / functions.sd
+    is_assumed = not functions.has_true_sd
     return Measurement(
-        functions.kind,
-        functions.labels,
-        estimate,
-        functions.mean,
-        error,
-        ess,
-        series_ess,
-        functions.mean_error,
-        reach,
+        *(
+            functions.kind,
+            functions.labels[at],
+            estimate,
+            functions.mean[at],
+            unit,
+            ess,
+            series_ess,
+        ),
+        *(functions.bound[at] / unit, functions.standard_error[at] / unit, half_widths),
+        is_variance=functions.is_variance,
+        own_unit=own_sd / unit if is_assumed else 1.0,
+        is_heavy_tailed=is_assumed and own_sd > _HEAVY_TAILED * draws.mean(np.abs(values)),
     )
 
 
@@ -69,7 +104,7 @@ def wilson_interval(
     share: np.ndarray, size: np.ndarray, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The score interval, which uses the variance under each hypothesis and not the draws'."""
-    pull = z**2 / size
-    center = (share + pull / 2) / (1 + pull)
-    half_width = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    weight = z**2 / size
+    center = (share + weight / 2) / (1 + weight)
+    half_width = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return center - half_width, center + half_width

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from bayesgauge.references.reference import Reference
 if TYPE_CHECKING:
     import xarray as xr
 
+WORST_FIRST = ("error", "timeout", "fail", "inconclusive", "pass")
+
 
 class Verdict(Displayed):
     """A result that can stand as a test."""
@@ -22,6 +24,8 @@ class Verdict(Displayed):
 
     def assert_pass(self) -> None:
         """Raise ``AssertionError``, saying what is off, unless every verdict is "pass".
+
+        That includes those on predictions and on the evidence, if they were judged.
 
         >>> ref = bg.reference(bg.BetaBinomial(6, 9))
         >>> bg.check(ref.sample(random_seed=1), ref).assert_pass()
@@ -102,37 +106,55 @@ class Check(Verdict):
         return float(self.diagnostics["ess_bulk"].min()) if len(self.diagnostics) else np.nan
 
     def _passed(self) -> bool:
-        return self.verdict == "pass" and self.prediction_verdict in (None, "pass")
-
-    def _row(self) -> dict[str, Any]:
-        row = {
-            "verdict": self.verdict,
-            "prediction_verdict": self.prediction_verdict,
-            "worst_error": self.worst_error,
-            "bias_detected": self.bias_detected,
-            "r_hat": self.r_hat,
-            "ess": self.ess,
-            "divergences": self.divergences,
-            "draws": self.draw_count,
-        }
-        if self.prediction_verdict is None:
-            del row["prediction_verdict"]
-        return row
-
-    def _sentences(self, name: str = "") -> list[str]:
-        lines = [f"{name}{self.verdict}. {self.message}"]
-        if self.prediction_verdict is not None:
-            lines.append(f"{name}predictions: {self.prediction_verdict}. {self.prediction_message}")
-        if self.evidence_verdict is not None:
-            standing = {"pass": "within", "fail": "not within"}.get(
-                self.evidence_verdict, "perhaps within"
-            )
-            lines[0] += (
-                f" Its log evidence, {self.log_evidence:.3f}, is {standing} {self.tolerance:g} "
-                f"of the true {self.reference.log_evidence:.3f}."
-            )
-        return lines
+        return overall_verdict(self) == "pass"
 
     def _sections(self) -> list[Section]:
-        summary = pd.DataFrame([self._row()], index=[""])
-        return [*self._sentences(), summary, *(f"Note: {note}" for note in self.notes)]
+        summary = pd.DataFrame([summary_row(self)], index=[""])
+        return [*verdict_lines(self), summary, *(f"Note: {note}" for note in self.notes)]
+
+
+def verdicts(check: Check) -> dict[str, str]:
+    """Return the verdict on each thing that was judged."""
+    found = {
+        "parameters": check.verdict,
+        "predictions": check.prediction_verdict,
+        "evidence": check.evidence_verdict,
+    }
+    return {subject: verdict for subject, verdict in found.items() if verdict}
+
+
+def overall_verdict(check: Check) -> str:
+    return min(verdicts(check).values(), key=WORST_FIRST.index)
+
+
+def summary_row(check: Check) -> dict[str, object]:
+    row: dict[str, object] = {
+        "verdict": check.verdict,
+        "prediction_verdict": check.prediction_verdict,
+        "worst_error": check.worst_error,
+        "bias_detected": check.bias_detected,
+        "r_hat": check.r_hat,
+        "ess": check.ess,
+        "divergences": check.divergences,
+        "draws": check.draw_count,
+    }
+    if check.prediction_verdict is None:
+        del row["prediction_verdict"]
+    return row
+
+
+def verdict_lines(check: Check, prefix: str = "") -> list[str]:
+    """Return a line for each verdict, worst first."""
+    settled = {"pass": "within", "fail": "not within"}
+    standing = settled.get(str(check.evidence_verdict), "perhaps within")
+    messages = {
+        "parameters": check.message,
+        "predictions": check.prediction_message,
+        "evidence": f"Its log evidence, {check.log_evidence:.3f}, is {standing} "
+        f"{check.tolerance:g} of the true {check.reference.log_evidence:.3f}.",
+    }
+    lines: list[str] = []
+    for subject, found in sorted(verdicts(check).items(), key=lambda v: WORST_FIRST.index(v[1])):
+        label = "" if subject == "parameters" and not lines else f"{subject}: "
+        lines.append(f"{prefix}{label}{found}. {messages[subject]}")
+    return lines

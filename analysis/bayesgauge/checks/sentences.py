@@ -1,4 +1,4 @@
-"""One plain sentence on what a table of errors shows."""
+"""Plain sentences on what a table of errors shows, and on what to do next."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,25 @@ _PLAINEST_FIRST = (
     *("mean", "spread", "tail", "prediction", "interval end"),
     *("whitened", "product", "log density"),
 )
+AFTER_LAPLACE = (
+    "The posterior is not Gaussian enough for Laplace: sample it with bg.nuts instead. If only a "
+    "built-in model's predictions matter, at= judges those, and they may be good enough."
+)
+ANOTHER_MODEL = (
+    "The chains look healthy and miss by a long way, so the draws may come from another model, "
+    "prior or parameterisation."
+)
+DISAGREEMENT = (
+    "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "
+    "it. They may be in separate modes, or have run on different models or settings. Check each "
+    "chain by itself."
+)
+
+
+def what_would_settle(draws_needed: float) -> str:
+    if np.isinf(draws_needed):
+        return "The reference is not accurate enough to settle it; ask for more accuracy."
+    return f"About {draws_needed:,.0f} draws in all should settle it."
 
 
 def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd") -> str:
@@ -18,8 +37,11 @@ def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd
             f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
         )
     if verdict == "inconclusive":
-        widest = np.maximum(-table["lower"], table["upper"]).idxmax()
+        unsettled = table[table["status"] == "unsettled"]
+        widest = np.maximum(-unsettled["lower"], unsettled["upper"]).idxmax()
         low, high = table.loc[widest, ["lower", "upper"]]
+        if max(-low, high) < tolerance:  # so it is a limit on the sd that keeps it from passing
+            return f"So far {_error(table, widest, unit)}, which is too uncertain to pass or fail."
         return (
             f"The error in the {widest} could be anywhere from {low:.2g} to {high:.2g}, "
             f"against a tolerance of {allowed}."

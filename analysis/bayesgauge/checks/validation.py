@@ -3,49 +3,62 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgauge.checks.result import Check
+from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.functions import omissions
+from bayesgauge.checks.result import WORST_FIRST, Check, summary_row, verdict_lines, verdicts
 from bayesgauge.display import Displayed, Section
+from bayesgauge.draws import read_draws
+from bayesgauge.outputs import Savable
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import as_reference
-from bayesgauge.references.reference import Reference
-from bayesgauge.storage.savable import Savable
+from bayesgauge.references.reference import Reference, describe
+from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.arguments import (
     Seed,
+    Table,
     derive_seed,
+    listed,
     positive,
     resolve_seed,
     whole_number,
 )
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.limits import MAX_DRAWN_VALUES, require_draws_fit
+from bayesgauge_models.snapshot import Record, Snapshot
 
 if TYPE_CHECKING:
-    from bayesgauge.checks.check import Gauge
-    from bayesgauge.methods.registry import Method
-    from bayesgauge.methods.runs import Run
-    from bayesgauge.targets.target import Target
+    import xarray as xr
+
+    from bayesgauge.methods.registry import Methods
 
 DEFAULT_METHODS = ("nuts", "metropolis", "laplace")
 DEFAULT_MAX_DRAWS = 400_000
 # A pilot's estimate of the ESS is noisy, and the fresh run's tuning will differ from its own.
 _MARGIN = 1.5
+_TITLES = {"nuts": "NUTS", "metropolis": "Metropolis-Hastings", "laplace": "Laplace"}
+_PHRASES = {
+    "pass": "passed",
+    "fail": "failed",
+    "inconclusive": "could not be judged",
+    "error": "could not be run",
+}
 
 
 def validate(
-    model: Any,
-    methods: Any = DEFAULT_METHODS,
+    model: AnyModel,
+    methods: Methods = DEFAULT_METHODS,
     *,
     reference: Reference | None = None,
     tolerance: float = 0.1,
-    at: Any = None,
+    at: Table | None = None,
     probability_tolerance: float | None = None,
     max_draws: int | None = None,
     cores: int | None = None,
@@ -68,6 +81,12 @@ def validate(
         The most draws to judge for one method, over its four chains together: 400,000.
     tolerance, at, probability_tolerance
         As in ``check``.
+    cores, random_seed, progressbar
+        As in ``bg.nuts``.
+
+    Returns
+    -------
+    Validation
 
     Examples
     --------
@@ -75,50 +94,71 @@ def validate(
     >>> result.table["verdict"].to_dict()
     {'nuts': 'pass', 'metropolis': 'pass', 'laplace': 'pass'}
     """
-    from bayesgauge.checks.check import Gauge
+    # These import PyMC, which loading a saved validation should not wait for.
     from bayesgauge.methods.registry import resolve_methods
     from bayesgauge.methods.runs import Run
     from bayesgauge.targets.target import Target
 
     chosen, seed = resolve_methods(methods), resolve_seed(random_seed)
     positive("tolerance", tolerance)
-    target = Target(model)
-    size = target._density.layout.size
+    model = snapshot(model)
+    target, size = Target(model), model.layout.size
     if max_draws is None:
         max_draws = min(DEFAULT_MAX_DRAWS, MAX_DRAWN_VALUES // (4 * size))
     longest = whole_number("max_draws", max_draws, INDEPENDENT_CHAINS) // INDEPENDENT_CHAINS
     require_draws_fit(longest, INDEPENDENT_CHAINS, size)
-    limit = Run.of(target._density, longest, INDEPENDENT_CHAINS, seed, cores, progressbar)
+    limit = Run.of(target.density, longest, INDEPENDENT_CHAINS, seed, cores, progressbar)
 
     started = time.perf_counter()
     truth = as_reference(model if reference is None else reference)
     gauge = Gauge(truth, tolerance, at, probability_tolerance)
+    complete = completion(model, truth)
     reference_seconds = time.perf_counter() - started
+
+    def run_and_judge(name: str, draws: int, *labels: str) -> Check:
+        run = replace(limit, draws=draws, seed=reduce(derive_seed, (name, *labels), seed))
+        is_of_this_model = chosen[name].is_built_in and reference is None
+        return gauge.check(complete(chosen[name](target, run)), is_of_this_model)
 
     checks, seconds = {}, {}
     for name, method in chosen.items():
         started = time.perf_counter()
         try:
-            checks[name] = _run_and_judge(
-                method, target, gauge, replace(limit, seed=derive_seed(seed, name))
-            )
+            draws = min(method.draws, longest)
+            if draws < longest:
+                # The pilot only sizes the run. Judging it too would be two chances to pass.
+                pilot = run_and_judge(name, draws // 2, "pilot")
+                # An ensemble returns more draws than chains x draws, so go by what came back.
+                wanted = _MARGIN * (draws // 2) * pilot.draws_needed / pilot.draw_count
+                draws = draws if np.isnan(wanted) else int(np.clip(wanted, draws, longest))
+            checks[name] = run_and_judge(name, draws)
         except Exception as error:
             checks[name] = gauge.failure(error)
         seconds[name] = time.perf_counter() - started
-    return Validation(model, truth, checks, seconds, reference_seconds, seed, versions())
+    results = checks, seconds, reference_seconds, seed, versions()
+    return Validation(model.source, truth, *results, model.record)
 
 
-def _run_and_judge(method: Method, target: Target, gauge: Gauge, limit: Run) -> Check:
-    draws = min(method.draws, limit.draws)
-    if draws < limit.draws:
-        # The pilot only sizes the run. Judging it too would be two chances to pass.
-        short = replace(limit, draws=draws // 2, seed=derive_seed(limit.seed, "pilot"))
-        pilot = gauge.check(method(target, short))
-        if not np.isnan(pilot.draws_needed):
-            # An ensemble returns more draws than chains x draws, so go by what came back.
-            wanted = _MARGIN * short.draws * pilot.draws_needed / pilot.draw_count
-            draws = int(np.clip(wanted, draws, limit.draws))
-    return gauge.check(method(target, replace(limit, draws=draws)))
+def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree], xr.DataTree]:
+    """Return what adds to a method's draws the Deterministics that ``reference`` holds."""
+    stems = {name.partition("[")[0]: name for name in reference.parts.layout.columns}
+    extra = [stem for stem, name in stems.items() if not {stem, name} & {*model.layout.columns}]
+    if unknown := [name for name in extra if name not in model.derived_names]:
+        raise ValueError(
+            f"The reference holds {listed(unknown)}, but the model's variables are "
+            f"{listed([*model.layout.columns, *model.derived_names])}. Give it the same names."
+        )
+
+    def complete(tree: xr.DataTree) -> xr.DataTree:
+        if "posterior" not in tree.children or all(name in tree["posterior"] for name in extra):
+            return tree
+        draws = read_draws(tree, model.layout, model.derived_names)
+        tree["posterior"] = (
+            tree["posterior"].to_dataset().assign(draws.by_walker(model.derive)[extra])
+        )
+        return tree
+
+    return complete
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,10 +173,11 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
     model: Any
     reference: Reference
     _checks: dict[str, Check]
-    _seconds: dict[str, float]
-    _reference_seconds: float
+    seconds: dict[str, float]  # for each method
+    reference_seconds: float
     random_seed: int
     versions: dict[str, str]
+    record_model: Callable[[], Record]  # as it was when the methods ran
 
     def __getitem__(self, method: str) -> Check:
         return self._checks[method]
@@ -150,56 +191,55 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
     @property
     def table(self) -> pd.DataFrame:
         """One row for each method. ``seconds`` includes compiling, the pilot and judging."""
-        rows = [check._row() | {"seconds": self._seconds[name]} for name, check in self.items()]
+        rows = [
+            summary_row(check) | {"seconds": self.seconds[name]} for name, check in self.items()
+        ]
         table = pd.DataFrame(rows, index=pd.Index(list(self), name="method"))
         return table.astype({"divergences": "Int64"})
 
     @property
     def summary(self) -> str:
-        """Which methods can be trusted for this model, in plain words."""
-        phrases = {
-            "pass": "can be trusted for this model",
-            "fail": "cannot be trusted for this model",
-            "inconclusive": "could not be judged from these draws",
-            "error": "could not be run",
-        }
-        parts: list[str] = []
-        for verdict, phrase in phrases.items():
-            if names := [_TITLES.get(n, n) for n in self if self[n].verdict == verdict]:
-                is_second = verdict == "fail" and parts
-                parts.append(f"{_joined(names)} {'cannot' if is_second else phrase}")
-        return "; ".join(parts) + "."
-
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Write a report as one file that opens offline.
-
-        >>> result = bg.validate(bg.BetaBinomial(6, 9), "laplace", progressbar=False)
-        >>> result.to_html("report.html")
-        """
-        from bayesgauge.reports.pages import write_validation
-
-        write_validation(self, path)
-
-    def _notes(self) -> list[str]:
-        shared = dict.fromkeys(
-            note for check in self.values() for note in check.notes if "divergences" not in note
+        """What was run and how it did, in plain words."""
+        by_outcome: dict[str, list[str]] = {}
+        for name, check in self.items():
+            by_outcome.setdefault(_outcome(check), []).append(_title(name, check))
+        outcomes = [f"{_joined(titles)} {outcome}" for outcome, titles in by_outcome.items()]
+        return (
+            f"On this model, {'; '.join(outcomes)}. Other samplers and settings may differ: "
+            "judge your own fit with bg.check(draws, model)."
         )
-        return [*self.reference.notes, *shared]
 
     def _sections(self) -> list[Section]:
         return [
             self.summary,
             self.table,
-            *(line for name, check in self.items() for line in check._sentences(f"{name}: ")),
+            *(line for name, check in self.items() for line in verdict_lines(check, f"{name}: ")),
             "",
-            *self.reference._model_lines(),
-            self.reference._accuracy_sentence(),
-            *(f"Note: {note}" for note in self._notes()),
+            *describe(self.reference),
+            *(f"Note: {note}" for note in shared_notes(self)),
             f"Seed {self.random_seed}.",
         ]
 
 
-_TITLES = {"nuts": "NUTS", "metropolis": "Metropolis-Hastings", "laplace": "Laplace"}
+def shared_notes(result: Validation) -> list[str]:
+    """Return the notes on the reference, and on the tests, which are the same for all methods."""
+    return [*result.reference.notes, *omissions(result.reference.parts)]
+
+
+def _title(name: str, check: Check) -> str:
+    """Many libraries have a NUTS, so ours is named as ours."""
+    posterior = check.draws and check.draws.children.get("posterior")
+    is_ours = posterior and posterior.attrs.get("inference_library") == "bayesgauge"
+    return f"bayesgauge's {_TITLES[name]}" if is_ours and name in _TITLES else name
+
+
+def _outcome(check: Check) -> str:
+    found, parts = verdicts(check), []
+    for verdict in sorted(set(found.values()), key=WORST_FIRST.index):
+        subjects = [f"the {subject}" for subject in found if found[subject] == verdict]
+        needs_subjects = len(found) > 1 and verdict != "error"
+        parts.append(_PHRASES[verdict] + (f" for {_joined(subjects)}" if needs_subjects else ""))
+    return ", but ".join(parts)
 
 
 def _joined(names: list[str]) -> str:

@@ -20,9 +20,11 @@ from bayesgauge.checks.measurement import Measurement
 FALSE_PASS = 0.006
 FALSE_FAIL = 0.0005
 FALSE_BIAS = 0.003
-# An estimate of the ESS sums over several autocorrelation times, so it has this many times
-# fewer degrees of freedom than the ESS itself.
-_ESS_PER_DEGREE_OF_FREEDOM = 8.0
+# With rare large values the sd of a square is huge, and most of the variance could be missing
+# within the tolerance. So an sd must also be within this factor of the truth.
+MAX_SD_RATIO = 1.25
+_CHANCE_OF_NO_VERDICT = 0.01  # in a run of the length that is advised
+_NO_LIMITS = np.array([[-np.inf], [np.inf]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,36 +37,38 @@ class Finding:
 
 def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float) -> Finding:
     """``slowest_ess`` is that of the slowest parameter, which limits what any error proves."""
-    count = sum(len(measurement.labels) for measurement in measurements)
-
-    def interval(one_sided_level: float | None) -> np.ndarray:
-        parts = []
-        for measurement in measurements:
-            df = np.minimum(measurement.series_ess, slowest_ess) / _ESS_PER_DEGREE_OF_FREEDOM
-            z = np.ones(len(df))
-            if one_sided_level is not None:
-                z = -special.stdtrit(np.maximum(df, 0.5), one_sided_level)
-            parts.append(measurement.interval(z))
-        return np.concatenate(parts, axis=1)
 
     def column(name: str) -> np.ndarray:
-        return np.concatenate([getattr(measurement, name) for measurement in measurements])
+        return np.hstack([np.broadcast_to(getattr(m, name), len(m.labels)) for m in measurements])
 
-    lower, upper = interval(FALSE_PASS)
-    within = (-tolerance < lower) & (upper < tolerance)
-    low, high = interval(FALSE_FAIL / (2 * count))
-    outside = (low > tolerance) | (high < -tolerance)
-    low, high = interval(FALSE_BIAS / (2 * count))
-    biased = (low > 0) | (high < 0)
-    low, high = interval(None)
+    def interval(level: float, to_pass: bool = False) -> np.ndarray:
+        return np.hstack([each.interval(level, slowest_ess, to_pass) for each in measurements])
 
+    error, is_variance, own_unit = column("error"), column("is_variance"), column("own_unit")
+    least, most = np.where(is_variance, _variance_limits(tolerance) / column("unit"), _NO_LIMITS)
+    # Where the unit is in doubt, each verdict takes the one that makes it harder to reach.
+    to_pass, to_fail = tolerance * np.minimum(own_unit, 1), tolerance * np.maximum(own_unit, 1)
+    lower, upper = interval(FALSE_PASS, to_pass=True)
+    within = (-to_pass < lower) & (upper < to_pass) & (least < error) & (error < most)
+
+    def proven(level: float, least: np.ndarray | float, most: np.ndarray | float) -> np.ndarray:
+        low, high = interval(level / (2 * len(error)))
+        # Values yet unseen can raise the mean of a square, and move a product's either way.
+        return np.where(
+            column("is_heavy_tailed"), is_variance & (low > most), (low > most) | (high < least)
+        )
+
+    floor, ceiling = np.maximum(least, -to_fail), np.minimum(most, to_fail)
+    outside, biased = proven(FALSE_FAIL, floor, ceiling), proven(FALSE_BIAS, 0.0, 0.0)
+    of_draws = np.hstack([np.mean(m.half_widths(np.ones(len(m.labels))), 0) for m in measurements])
+    of_reference, bound = column("reference_standard_error"), column("reference_bound")
     table = pd.DataFrame(
         {
-            "kind": [each.kind for each in measurements for _ in each.labels],
+            "kind": column("kind"),
             "estimate": column("estimate"),
             "truth": column("truth"),
-            "error": column("error"),
-            "standard_error": (high - low) / 2,
+            "error": error,
+            "standard_error": np.hypot(of_draws, of_reference),
             "lower": lower,
             "upper": upper,
             "ess": column("ess"),
@@ -72,31 +76,31 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
         },
         index=pd.Index(column("labels"), name="function"),
     )
+
+    def growth(room: np.ndarray, level: float, tests: int) -> np.ndarray:
+        """The factor on the draws at which an interval at ``level`` nearly always fits ``room``."""
+        standard_errors = -special.ndtri(level) - special.ndtri(_CHANCE_OF_NO_VERDICT / tests)
+        # An error within a tenth of the tolerance of it is not worth planning for.
+        room = np.maximum(room, tolerance / 10) - bound
+        allowed = (room / standard_errors) ** 2 - of_reference**2
+        return np.where((room > 0) & (allowed > 0), of_draws**2 / np.abs(allowed), np.inf)
+
+    # For a detected bias, plan with the estimate plus or minus 1.5 standard errors. Otherwise the
+    # estimate is mostly noise, so plan with two fewer, and with a third of the tolerance at most.
+    size, noise = np.abs(error), table["standard_error"].to_numpy()
+    limit = np.where(error > 0, ceiling, -floor)
+    if (beyond := biased & (size - bound > limit)).any():
+        needed = growth(size - 1.5 * noise - limit, FALSE_FAIL / (2 * len(size)), 1)[beyond].min()
+    else:
+        expected = np.where(biased, size + 1.5 * noise, np.clip(size - 2 * noise, 0, to_pass / 3))
+        needed = growth(np.minimum(to_pass - expected, -2 * least), FALSE_PASS, 2 * len(size)).max()
     verdict = "fail" if outside.any() else "pass" if within.all() else "inconclusive"
-    growth = _growth(table, biased, column("reference_error"), tolerance)
-    return Finding(verdict, bool(biased.any()), table, growth)
+    return Finding(verdict, bool(biased.any()), table, float(needed))
 
 
-def _growth(
-    table: pd.DataFrame, biased: np.ndarray, reference_error: np.ndarray, tolerance: float
-) -> float:
-    """The factor on the draws that would make a fresh run pass, or fail, nearly always."""
-    size, noise = table["error"].abs().to_numpy(), table["standard_error"].to_numpy()
-    shrinkable = np.maximum(noise**2 - reference_error**2, 0.0)
-
-    def factor(room: np.ndarray, standard_errors: float) -> np.ndarray:
-        allowed = (np.maximum(room, tolerance / 10) / standard_errors) ** 2 - reference_error**2
-        return np.where(allowed > 0, shrinkable / np.where(allowed > 0, allowed, 1.0), np.inf)
-
-    def z(level: float) -> float:
-        return float(-special.ndtri(level))
-
-    # An error that stands out is taken at its most awkward. The rest are mostly noise.
-    at_most = np.where(biased, size + 1.5 * noise, np.maximum(size - 2 * noise, 0.0))
-    at_most = np.where(biased, at_most, np.minimum(at_most, tolerance / 3))
-    to_pass = factor(tolerance - at_most, z(FALSE_PASS) + z(0.01 / (2 * len(size)))).max()
-    beyond = biased & (size > tolerance)
-    if not beyond.any():
-        return float(to_pass)
-    to_fail = factor(size - 1.5 * noise - tolerance, z(FALSE_FAIL / (2 * len(size))) + z(0.01))
-    return float(to_fail[beyond].min())
+def _variance_limits(tolerance: float) -> np.ndarray:
+    """How far a variance of 1 may fall and rise. A loose tolerance allows a normal's more."""
+    of_a_normal = np.sqrt(2) * tolerance
+    return np.array(
+        [[min(MAX_SD_RATIO**-2 - 1, -of_a_normal)], [max(MAX_SD_RATIO**2 - 1, of_a_normal)]]
+    )

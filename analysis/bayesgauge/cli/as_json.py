@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import json
 import math
-from typing import Any
 
 import pandas as pd
 
-from bayesgauge.checks.result import Check
+from bayesgauge.checks.result import Check, summary_row
 from bayesgauge.references.reference import Reference
-from bayesgauge_models.base import Model
-from bayesgauge_models.regression import Regression
 
 
-def dumps(value: Any) -> str:
+def dumps(value: object) -> str:
     return json.dumps(_plain(value), indent=2, allow_nan=False)
 
 
-def of_reference(reference: Reference) -> dict[str, Any]:
+def of_reference(reference: Reference) -> dict[str, object]:
     names = (
         "names",
         "mean",
@@ -30,16 +27,13 @@ def of_reference(reference: Reference) -> dict[str, Any]:
         "method",
         "notes",
     )
-    result = {"reference": {name: getattr(reference, name) for name in names}}
-    model = reference.model
-    if isinstance(model, Model):
-        result["model"] = {"description": str(model), "prior": str(model.prior)}
-    if isinstance(model, Regression):
-        result["model"] |= {"rows": len(model.y), "positive": getattr(model, "positive", None)}
+    result: dict[str, object] = {"reference": {name: getattr(reference, name) for name in names}}
+    if facts := reference.parts.model and reference.parts.model.facts():
+        result["model"] = facts
     return result
 
 
-def of_check(check: Check) -> dict[str, Any]:
+def of_check(check: Check) -> dict[str, object]:
     names = (
         "message",
         "draws_needed",
@@ -49,10 +43,10 @@ def of_check(check: Check) -> dict[str, Any]:
         "evidence_verdict",
         "notes",
     )
-    return check._row() | {name: getattr(check, name) for name in names}
+    return summary_row(check) | {name: getattr(check, name) for name in names}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, pd.DataFrame):
         return _plain(value.reset_index().to_dict("records"))
     if hasattr(value, "tolist"):

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import bayesgauge as bg
+from bayesgauge.atomic import require_writable
+from bayesgauge.checks.result import overall_verdict
 from bayesgauge.cli import as_json
 from bayesgauge.cli.models import Source, build_model, from_script, is_script
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge.extras import require_extra
-from bayesgauge.storage.atomic import require_writable
 from bayesgauge_models.regression import Regression
 
 NOT_ALL_PASSED = 1
@@ -37,7 +39,7 @@ def validate(options: Namespace) -> int:
     methods = {name: as_json.of_check(check) for name, check in result.items()}
     facts = {"methods": methods, "seed": result.random_seed, "versions": result.versions}
     _output(result, as_json.of_reference(result.reference) | facts, options)
-    return _status(options, all(check._passed() for check in result.values()))
+    return _status(options, all(overall_verdict(check) == "pass" for check in result.values()))
 
 
 def reference(options: Namespace) -> int:
@@ -53,10 +55,10 @@ def check(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
         model = build_model(options)
         truth = bg.reference(model)
-    draws = read_saved_draws(options.draws, truth._layout, options.variables, options.noise_sd)
+    draws = read_saved_draws(options.draws, truth.parts.layout, options.variables, options.noise_sd)
     result = bg.check(draws, truth, **_judging(options, model))
     _output(result, as_json.of_reference(truth) | as_json.of_check(result), options)
-    return _status(options, result._passed())
+    return _status(options, overall_verdict(result) == "pass")
 
 
 def compare(options: Namespace) -> int:
@@ -153,12 +155,12 @@ def _methods(names: list[str]) -> dict[str, Any]:
     }
 
 
-def _judging(options: Namespace, model: Any) -> dict[str, Any]:
+def _judging(options: Namespace, model: object) -> dict[str, Any]:
     at = None
     if options.at is not None:
         if options.standardize or not isinstance(model, Regression):
             raise ValueError("--at needs a built-in regression in the file's own units.")
-        columns = model._coding.columns
+        columns = model.coding.columns
         at = read_table(options.at, next(iter(columns), None), options)
         at = at.rename(columns=lambda name: match_column(name, columns))
     return {
@@ -195,7 +197,7 @@ def _check_outputs(options: Namespace) -> None:
         in_use[path] = f"the --{flag} file"
 
 
-def _output(result: Any, facts: dict[str, Any], options: Namespace) -> None:
+def _output(result: Any, facts: Mapping[str, object], options: Namespace) -> None:
     print(as_json.dumps(facts) if getattr(options, "json", False) else repr(result), flush=True)
     if getattr(options, "save", None):
         result.save(options.save)

@@ -111,7 +111,12 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     add("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
     add("--decimal", default=".", metavar="CHAR")
     add("--thousands", metavar="CHAR")
-    add("--sheet", default=0, metavar="NAME", help="of an Excel file (default: the first)")
+    add(
+        "--sheet",
+        default=0,
+        metavar="NAME",
+        help="of an Excel file (default: the one with the target)",
+    )
 
 
 def _add_judging(parser: Any, predictions: bool = True) -> None:

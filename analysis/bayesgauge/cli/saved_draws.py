@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgauge.storage.netcdf import read_any
+from bayesgauge.netcdf import read_any
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.layout import Layout
 

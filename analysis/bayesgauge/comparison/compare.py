@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge import predictions
 from bayesgauge.comparison import scores
-from bayesgauge.comparison.averaging import Average
 from bayesgauge.comparison.sensitivity import DEFAULT_SCALES, Sensitivity, over_prior_scales
 from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import PriorWarning
+from bayesgauge.outputs import Savable
 from bayesgauge.provenance import versions
-from bayesgauge.references.compute import compute_reference
-from bayesgauge.references.reference import Reference
-from bayesgauge.storage.savable import Savable
-from bayesgauge_models.arguments import listed, whole_number
+from bayesgauge.references import predictions
+from bayesgauge.references.compute import compute_parts
+from bayesgauge.references.parts import Parts, Request
+from bayesgauge.targets.adapters import AnyModel, snapshot
+from bayesgauge_models.arguments import Table, listed, whole_number
 from bayesgauge_models.base import Model
+from bayesgauge_models.distributions import Average
 from bayesgauge_models.limits import MAX_DEGREE
 from bayesgauge_models.polynomial import PolynomialRegression
+from bayesgauge_models.snapshot import Record, Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,7 +53,8 @@ class Comparison(Displayed, Savable):
     models: Mapping[Any, Any]
     notes: tuple[str, ...]
     versions: dict[str, str]
-    _references: dict[Any, Reference] = field(default_factory=dict)
+    record_models: Mapping[Hashable, Callable[[], Record]] = field(default_factory=dict)
+    _truths: dict[Hashable, Parts] = field(default_factory=dict)
 
     @property
     def best(self) -> Any:
@@ -65,7 +68,9 @@ class Comparison(Displayed, Savable):
         close = evidence[self.best] - evidence < _NEAR_TIE + error + error[self.best]
         return [name for name in self.models if close[name] and name != self.best]
 
-    def predict(self, X_new: Any = None, prob: float = 0.95, noise: bool = True) -> xr.Dataset:
+    def predict(
+        self, X_new: Table | None = None, prob: float = 0.95, noise: bool = True
+    ) -> xr.Dataset:
         """Predict as ``Reference.predict`` does, averaging the models by their probabilities.
 
         Each model takes the columns it needs from ``X_new``, so give them names if they differ.
@@ -78,10 +83,15 @@ class Comparison(Displayed, Savable):
         tails = predictions.interval_tails(prob)
         weights = self.table["probability"]
         names = [name for name in self.models if weights[name] > 1e-12]
-        blocks = zip(*(self._reference(n)._predictives(X_new, noise) for n in names), strict=True)
+        truths = list(filter(None, map(self.truth_of, names)))
+        if len(truths) < len(names):
+            raise ValueError(
+                "Predictions need built-in models. Any other is code, so is not stored."
+            )
+        each = [t.predictives(t.require_model().predictor(X_new), noise) for t in truths]
         shares = np.array([weights[name] for name in names])
-        summary = [predictions.summarise(Average(shares, parts), tails) for parts in blocks]
-        return predictions.as_dataset(np.hstack(summary), prob, None, X_new)
+        averages = (Average.of_parts(shares, parts) for parts in zip(*each, strict=True))
+        return predictions.as_dataset((predictions.summarise(a, tails) for a in averages), prob)
 
     def sensitivity(self, scales: Iterable[float] = DEFAULT_SCALES) -> Sensitivity:
         """Compare again with every weight's prior sd multiplied by each of ``scales``.
@@ -93,20 +103,11 @@ class Comparison(Displayed, Savable):
         """
         return over_prior_scales(self.models, scales)
 
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Write a report as one file that opens offline.
-
-        >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).to_html("comparison.html")
-        """
-        from bayesgauge.reports.pages import write_comparison
-
-        write_comparison(self, path)
-
-    def _reference(self, name: Any) -> Reference:
-        if name not in self._references:
-            predictions.require_predictions(self.models[name])
-            self._references[name] = compute_reference(self.models[name])
-        return self._references[name]
+    def truth_of(self, name: Hashable) -> Parts | None:
+        """Return the model's posterior, or None if it was code and so was not stored."""
+        if name not in self._truths and isinstance(model := self.models[name], Snapshot):
+            self._truths[name] = compute_parts(model, Request(needs_moments=False))
+        return self._truths.get(name)
 
     def _sections(self) -> list[Section]:
         kind = self.table.index.name
@@ -127,8 +128,8 @@ class Comparison(Displayed, Savable):
         ]
 
 
-def compare(models: Mapping[Any, Any]) -> Comparison:
-    """Compare named models, built-in or PyMC, of the same observations.
+def compare(models: Mapping[Any, AnyModel]) -> Comparison:
+    """Compare named models, built-in or PyMC, of the same observations. Return a ``Comparison``.
 
     >>> cars = bg.example_data("cars").dropna()
     >>> bg.compare({
@@ -139,11 +140,15 @@ def compare(models: Mapping[Any, Any]) -> Comparison:
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be a dict from names to models, with at least one.")
-    return _compare(dict(models), "model")
+    return _compare({name: snapshot(model) for name, model in models.items()}, "model")
 
 
-def select_degree(x: Any, y: Any, degrees: Iterable[int] = range(9), **prior: Any) -> Comparison:
-    """Compare polynomials of these degrees. ``prior`` goes to ``PolynomialRegression``.
+def select_degree(
+    x: Table, y: ArrayLike, degrees: Iterable[int] = range(9), **prior: Any
+) -> Comparison:
+    """Return the ``Comparison`` of polynomials in x (rows,) for y (rows,), indexed by degree.
+
+    ``prior`` goes to ``PolynomialRegression``.
 
     >>> x = np.linspace(-1, 1, 50)
     >>> bg.select_degree(x, x**2 + 0.05 * np.random.default_rng(0).normal(size=50)).best
@@ -161,51 +166,43 @@ def select_degree(x: Any, y: Any, degrees: Iterable[int] = range(9), **prior: An
     return _compare({d: PolynomialRegression(x, y, d, **prior) for d in chosen}, "degree")
 
 
-def _compare(models: dict[Any, Any], kind: str) -> Comparison:
-    _require_same_observations(models)
-    references = {name: compute_reference(model) for name, model in models.items()}
+def _compare(models: Mapping[Hashable, Snapshot], kind: str) -> Comparison:
+    _require_comparable(models)
+    request = Request(needs_moments=False)
+    truths = {name: compute_parts(model, request) for name, model in models.items()}
     rows, notes = [], []
-    for name, reference in references.items():
-        model = reference.model
-        if np.isnan(reference.log_evidence):
-            raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
+    for name, model in models.items():
+        scored = scores.leave_one_out(model, truths[name])
         rows.append(
             {
-                "log_evidence": reference.log_evidence,
-                "log_evidence_error": reference.log_evidence_error,
+                "log_evidence": truths[name].log_evidence,
+                "log_evidence_error": truths[name].log_evidence_error,
                 "laplace_log_evidence": scores.laplace_log_evidence(model),
-                **scores.leave_one_out(reference),
+                **scored,
             }
         )
-        if rows[-1]["pareto_k"] > scores.UNRELIABLE_PARETO_K:
+        notes += [f"In {kind} {name!r}: {note}" for note in model.evidence_notes]
+        if float(scored["pareto_k"]) > scores.UNRELIABLE_PARETO_K:
             notes.append(f"Leave-one-out is unreliable for {kind} {name!r}: Pareto k is over 0.7.")
-        if isinstance(model, Model) and (conflict := model._prior_conflict()):
+        if conflict := model.prior_conflict():
             notes.append(f"In {kind} {name!r}: {conflict}")
             warnings.warn(notes[-1], PriorWarning, stacklevel=3)
     table = pd.DataFrame(rows, index=pd.Index(list(models), name=kind, tupleize_cols=False))
     table.insert(2, "probability", special.softmax(table["log_evidence"].to_numpy()))
-    return Comparison(table, models, tuple(notes), versions(), references)
+    sources = {name: model.source for name, model in models.items()}
+    records = {name: model.record for name, model in models.items()}
+    return Comparison(table, sources, tuple(notes), versions(), records, truths)
 
 
-def _require_same_observations(models: dict[Any, Any]) -> None:
+def _require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
+    [first, *_], observed = models, {name: model.observed() for name, model in models.items()}
     for name, model in models.items():
-        if not isinstance(model, Model) and not hasattr(model, "observed_RVs"):
-            raise ValueError(f"Model {name!r} is a {type(model).__name__}, not a model.")
-    seen = {name: scores.observations(model) for name, model in models.items()}
-    [(first, (is_discrete, values)), *others] = seen.items()
-    for name, (other_is_discrete, other) in others:
-        shared = min(values.shape[1], other.shape[1])
-        if is_discrete != other_is_discrete:
-            cause = "one gives them a probability and the other a density"
-        elif len(values) != len(other):
-            cause = (
-                f"they have {len(values):,} and {len(other):,} rows (were different rows dropped?)"
+        if not model.has_proper_prior:
+            raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
+        if not observed[name]:
+            raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")
+        if cause := scores.difference_in_observations(observed[first], observed[name]):
+            raise ValueError(
+                f"Evidence compares models of the same observations, and {first!r} and {name!r} "
+                f"are not: {cause}."
             )
-        elif not np.array_equal(values[:, :shared], other[:, :shared]):
-            cause = "their outcomes differ (was one transformed, reordered or recoded?)"
-        else:
-            continue
-        raise ValueError(
-            f"Evidence compares models of the same observations, and {first!r} and {name!r} are "
-            f"not: {cause}."
-        )

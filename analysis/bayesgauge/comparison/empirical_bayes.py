@@ -45,15 +45,15 @@ def maximize_evidence(model: LinearRegression) -> EvidenceMaximum:
         prior = Prior(
             model.prior.labels, model.prior.basis, "stated", np.zeros(size), root, noise_var
         )
-        return model._with_prior(prior)
+        return model.with_prior(prior)
 
     def profile(log_ratio: float) -> tuple[float, float]:
         """With v / σ² fixed, the best σ² has a closed form. Return log Z there, and σ²."""
         unit = float(np.mean(model.y**2))
         fitted = with_variances(np.exp(log_ratio) * unit, unit)
-        squares = fitted._posterior.penalised_squares()
+        squares = fitted.closed_form().penalised_squares()
         gain = (squares - rows - rows * np.log(squares / rows)) / 2
-        return fitted._posterior.log_evidence + gain, unit * squares / rows
+        return fitted.closed_form().log_evidence + gain, unit * squares / rows
 
     # The evidence can have several peaks in v / σ², so scan before refining.
     lengths = np.linalg.norm(model.design(), axis=0)
@@ -76,4 +76,4 @@ def maximize_evidence(model: LinearRegression) -> EvidenceMaximum:
     noise_var = profile(found.x)[1]
     prior_var = float(np.exp(found.x) * noise_var)
     best = with_variances(prior_var, noise_var)
-    return EvidenceMaximum(prior_var, noise_var, best._posterior.log_evidence, best)
+    return EvidenceMaximum(prior_var, noise_var, best.closed_form().log_evidence, best)

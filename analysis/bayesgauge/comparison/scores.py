@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
-
 import numpy as np
+from scipy import special
 
 from bayesgauge.errors import ConvergenceError
-from bayesgauge.predictions import row_blocks
-from bayesgauge.references.reference import Reference
-from bayesgauge_models.base import Model
-from bayesgauge_models.coin import log_binomial_coefficient
-from bayesgauge_models.linear import LinearRegression
-from bayesgauge_models.logistic import LogisticRegression
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge.references.parts import Parts
+from bayesgauge_models.snapshot import Observed, Snapshot
 
-_PSIS_DRAWS = 1000
 UNRELIABLE_PARETO_K = 0.7
+_PSIS_DRAWS = 4000
+_PSIS_TAIL = 200  # PSIS fits the largest 3 √draws of the weights
 
 
-def laplace_log_evidence(model: Any) -> float:
-    """Laplace's estimate, as ``bg.laplace`` gives it. Regressions get there without PyMC."""
-    if isinstance(model, LinearRegression):
-        return model._posterior.laplace_log_evidence()
-    if isinstance(model, LogisticRegression):
-        mode, precision = model._peak
-        height = model._fitted_log_likelihood() + model._frame.log_prior(mode)
-        return float(height + (len(mode) * LOG_2PI - np.linalg.slogdet(precision)[1]) / 2)
+def laplace_log_evidence(model: Snapshot) -> float:
+    """Laplace's estimate, as ``bg.laplace`` gives it, or NaN if there is no peak."""
+    if (known := model.laplace_log_evidence()) is not None:
+        return known
     from bayesgauge.methods.laplace import laplace
 
     try:
@@ -36,67 +26,59 @@ def laplace_log_evidence(model: Any) -> float:
         return np.nan
 
 
-def leave_one_out(reference: Reference) -> dict[str, Any]:
-    """The sum over rows of log p(y_i | the other rows), its standard error and its method."""
-    model, pareto_k = reference.model, np.nan
-    if isinstance(model, LinearRegression):
-        fitted = model._predictor()
-        blocks = row_blocks(len(model.y), cells_per_row=500)
-        pointwise = np.concatenate(
-            [model._posterior.leave_one_out(fitted.rows(rows), model.y[rows]) for rows in blocks]
-        )
-    elif isinstance(model, Model) and not isinstance(model, LogisticRegression):
-        pointwise = np.array([reference.log_evidence])  # one observation leaves only the prior
-    else:
-        pointwise, pareto_k = _psis(reference)
+def leave_one_out(model: Snapshot, truth: Parts) -> dict[str, float | str]:
+    """The sum over rows of log p(yᵢ | the other rows), its standard error and its method."""
+    pointwise, method, pareto_k = model.exact_leave_one_out(), "exact", np.nan
+    if pointwise is None:
+        theta = truth.draws(_PSIS_DRAWS, np.random.default_rng(0))
+        found = [_psis(terms.T) for terms in model.pointwise_log_likelihood(theta)]
+        (pointwise, shapes), method = np.hstack(found), "PSIS"
+        pareto_k = float(shapes.max())
     return {
         "loo": float(pointwise.sum()),
         "loo_se": float(np.sqrt(len(pointwise) * pointwise.var())),
-        "loo_method": "exact" if np.isnan(pareto_k) else "PSIS",
+        "loo_method": method,
         "pareto_k": pareto_k,
     }
 
 
-def _psis(reference: Reference) -> tuple[np.ndarray, float]:
-    import arviz as az
+def _psis(log_likelihood: np.ndarray) -> np.ndarray:
+    """From (rows, draws) to each row's leave-one-out log density, and its Pareto k."""
+    from arviz_stats.base import array_stats
 
-    model, draws = reference.model, reference.sample(_PSIS_DRAWS, random_seed=0)
-    pointwise, shapes = [], []
-    for log_likelihood in _log_likelihoods(model, draws):
-        tree = az.from_dict({"log_likelihood": {"y": log_likelihood}})
-        tree["posterior"] = draws["posterior"]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a high Pareto k is reported in the comparison
-            found = az.loo(tree, pointwise=True, reff=1.0)
-        pointwise.append(found.elpd_i.values.ravel())
-        shapes.append(float(found.pareto_k.max()))
-    return np.concatenate(pointwise), max(shapes)
+    log_weights, shapes = (
+        special.log_softmax(-log_likelihood, axis=1),
+        np.zeros(len(log_likelihood)),
+    )
+    # A row that the parameters do not affect has equal weights, with no tail to smooth.
+    largest = np.partition(log_weights, -_PSIS_TAIL, axis=1)[:, -_PSIS_TAIL:]
+    if (has_tail := np.ptp(largest, axis=1) > 1e-9).any():
+        with np.errstate(all="ignore"):
+            # ArviZ takes the log likelihood, and negates it.
+            log_weights[has_tail], shapes[has_tail] = array_stats.psislw(log_likelihood[has_tail])
+    return np.array([special.logsumexp(log_weights + log_likelihood, axis=1), shapes])
 
 
-def _log_likelihoods(model: Any, draws: Any) -> Any:
-    """Yield (chain, draw, rows) for one block of rows after another."""
-    if not isinstance(model, LogisticRegression):
-        import pymc as pm
-
-        found = pm.compute_log_likelihood(
-            draws, model=model, extend_inferencedata=False, progressbar=False
+def difference_in_observations(first: list[Observed], second: list[Observed]) -> str | None:
+    """Say how two models' observations differ, if they do. The variables' order is no matter."""
+    rows = [sum(each.values.size for each in variables) for variables in (first, second)]
+    if rows[0] != rows[1]:
+        return f"they have {rows[0]:,} and {rows[1]:,} rows (were different rows dropped?)"
+    cause = "their outcomes differ (was one transformed, reordered or recoded?)"
+    for key in (lambda each: 0, lambda each: each.values.ravel().tolist()):
+        (values, is_discrete, trials), (other, other_is_discrete, other_trials) = (
+            np.hstack([_columns(each) for each in sorted(variables, key=key)])
+            for variables in (first, second)
         )
-        for values in found.data_vars.values():
-            yield values.values.reshape(*values.shape[:2], -1)
-        return
-    v, fitted = model._frame.weights.inverse(draws["posterior"]["w"].values), model._predictor()
-    for rows in row_blocks(len(model.y), cells_per_row=4 * _PSIS_DRAWS):
-        z, y, trials = fitted.rows(rows)(v), model.y[rows], model.trials[rows]
-        log_f = model._link.log_probability
-        yield log_binomial_coefficient(trials, y) + y * log_f(z) + (trials - y) * log_f(-z)
+        if np.array_equal(values, other) and not np.any(abs(trials - other_trials) > 0):
+            if np.array_equal(is_discrete, other_is_discrete):
+                return None
+            cause = "one gives them a probability and the other a density"
+    return cause
 
 
-def observations(model: Any) -> tuple[bool, np.ndarray]:
-    """Whether the outcomes are discrete, and their values, one row for each."""
-    if isinstance(model, Model):
-        return not isinstance(model, LinearRegression), model._observations()
-    observed = [np.ravel(model.rvs_to_values[rv].eval()) for rv in model.observed_RVs]
-    if not observed:
-        raise ValueError("A PyMC model with no observed variable has no evidence to compare.")
-    is_discrete = all(rv.dtype.startswith(("int", "bool")) for rv in model.observed_RVs)
-    return is_discrete, np.concatenate(observed)[:, None]
+def _columns(observed: Observed) -> np.ndarray:
+    trials = np.nan if observed.trials is None else observed.trials
+    return np.array(
+        np.broadcast_arrays(observed.values.ravel(), observed.is_discrete, trials), float
+    )

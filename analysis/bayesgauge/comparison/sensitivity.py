@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import UnreliableReferenceError
-from bayesgauge.references.compute import compute_reference
+from bayesgauge.references.compute import compute_parts
+from bayesgauge.references.parts import Request
 from bayesgauge_models.arguments import positive
 from bayesgauge_models.regression import Regression
 
 DEFAULT_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
-_ACCURACY = 0.005
+_REQUEST = Request(accuracy=0.005, needs_moments=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,16 +46,19 @@ class Sensitivity(Displayed):
         return [heading, shown, *(lines or ["The winner is the same at every scale."])]
 
 
-def over_prior_scales(models: Mapping[Any, Any], scales: Iterable[float]) -> Sensitivity:
+def over_prior_scales(
+    models: Mapping[Hashable, Regression], scales: Iterable[float]
+) -> Sensitivity:
     from scipy.optimize import brentq
 
     if not all(isinstance(model, Regression) for model in models.values()):
         raise ValueError("Sensitivity rescales the prior on weights, so it needs regressions.")
     ordered = sorted({positive("Each scale", scale) for scale in scales})
 
-    def evidence(name: Any, scale: float) -> float:
+    def evidence(name: Hashable, scale: float) -> float:
         try:
-            return compute_reference(models[name]._widened(scale), _ACCURACY).log_evidence
+            model = models[name].with_prior(models[name].prior.widened(scale))
+            return compute_parts(model, _REQUEST).log_evidence
         except UnreliableReferenceError:
             return np.nan
 
@@ -68,7 +71,7 @@ def over_prior_scales(models: Mapping[Any, Any], scales: Iterable[float]) -> Sen
     for (low, before), (high, after) in itertools.pairwise(_winners(table).dropna().items()):
         if before != after:
 
-            def gap(log_scale: float, pair: tuple[Any, Any] = (before, after)) -> float:
+            def gap(log_scale: float, pair: tuple[Hashable, ...] = (before, after)) -> float:
                 return evidence(pair[0], np.exp(log_scale)) - evidence(pair[1], np.exp(log_scale))
 
             flips.append((np.exp(brentq(gap, np.log(low), np.log(high), xtol=1e-3)), before, after))

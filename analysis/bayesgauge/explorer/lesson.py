@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import bayesgauge as bg
+from bayesgauge.draws import DrawsLike
 from bayesgauge.reports.canvas import finish
 
 _BIRDS_OF_EACH_SEX = 6
@@ -29,7 +30,7 @@ class Lesson:
         self.reference = bg.reference(self.model)
 
     @cached_property
-    def draws(self) -> dict[str, Any]:
+    def draws(self) -> dict[str, DrawsLike]:
         return {
             "metropolis": bg.metropolis(self.model, draws=1000, random_seed=1, progressbar=False),
             "laplace": bg.laplace(self.model, draws=1000, random_seed=1),
@@ -70,7 +71,7 @@ class Lesson:
         finish(weights, xlabel="w₁", ylabel="w₂")
         return figure
 
-    def _draw_data(self, ax: Any, w: np.ndarray) -> None:
+    def _draw_data(self, ax: Axes, w: np.ndarray) -> None:
         side = np.linspace(-3, 3, 60)
         nodes = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
         shade = self.model.probability(w, nodes).reshape(len(side), -1)
@@ -92,6 +93,6 @@ class Lesson:
             ax.annotate(
                 "", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": "crimson", "lw": 2}
             )
-            ax.text(*tip, " w", color="crimson")
+            ax.text(tip[0], tip[1], " w", color="crimson")
         ax.set(xlim=(-3, 3), ylim=(-3, 3))
         finish(ax, xlabel="x₁: bill depth", ylabel="x₂: mass")

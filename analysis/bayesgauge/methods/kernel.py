@@ -19,7 +19,7 @@ compiled by numba.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,9 +47,9 @@ def draw_moves(
     return Moves(independent, vectors, np.full(count, np.nan), -rng.exponential(size=count), df)
 
 
-def walk(
-    log_g: Callable[[np.ndarray, Any], float],
-    context: Any,
+def walk[Context](
+    log_g: Callable[[np.ndarray, Context], float],
+    context: Context,
     x: np.ndarray,
     log_g_x: float,
     moves: Moves,

@@ -3,49 +3,55 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
 
 import numba
 import numpy as np
 import xarray as xr
 from numba import types
+from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from bayesgauge.methods.kernel import Moves, draw_moves, walk
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
 from bayesgauge.numerics.peak import rough_gaussian
-from bayesgauge.targets.density import Density
-from bayesgauge.targets.native import LOG_DENSITY
-from bayesgauge.threads import map_on_threads, single_threaded_blas
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.targets.native import LOG_DENSITY, MachineCode
+from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
+from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, whole_number
+from bayesgauge_models.batches import batches
 
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
-_MAX_STEPS_AT_ONCE = 5_000
-_DATA_CELLS_AT_ONCE = 5e8
+# A step counts as this many cells of a batch, plus one for every so many numbers in the data.
+_CELLS_A_STEP, _DATA_A_CELL = 50, 2000
 
 
 def metropolis(
-    model: Any,
+    model: AnyModel,
     *,
     draws: int = 10_000,
     tune: int = 1000,
     chains: int = 4,
     cores: int | None = None,
     proposal: str = "auto",
-    scale: Any = None,
+    scale: ArrayLike | None = None,
     thin: int | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
     """Sample a built-in model or a continuous ``pm.Model`` with Metropolis-Hastings.
 
-    Returns ``draws`` draws in each chain, after ``tune`` of warm-up. ``sample_stats`` records
-    ``accepted`` for the step that ended in each draw.
-
     Parameters
     ----------
+    draws, tune : int
+        The draws kept in each chain, and those of warm-up before them.
+    chains, cores, random_seed, progressbar
+        As in ``bg.nuts``.
     proposal : "auto", "random_walk" or "independence"
         "auto" mixes the two, and leans on the random walk when few others are accepted.
     scale : number or (parameters,)
@@ -55,28 +61,33 @@ def metropolis(
         Steps for each kept draw. By default warm-up chooses it, and it is 1 unless the chain
         is slow or ``scale`` is given.
 
+    Returns
+    -------
+    DataTree
+        ``sample_stats`` records ``accepted`` for the step that ended in each draw.
+
     Examples
     --------
     >>> tree = bg.metropolis(bg.BetaBinomial(6, 9), random_seed=1, progressbar=False)
     >>> round(float(tree.posterior["p"].mean()), 1)
     0.6
     """
-    density = Density.of(model)
+    density = density_for_methods(model)
     run = Run.of(density, draws, chains, random_seed, cores, progressbar)
     return run_metropolis(density, run, tune, proposal, scale, thin)
 
 
 def run_metropolis(
-    density: Density,
+    density: CompiledDensity,
     run: Run,
     tune: int = 1000,
     proposal: str = "auto",
-    scale: Any = None,
+    scale: ArrayLike | None = None,
     thin: int | None = None,
 ) -> xr.DataTree:
     tune = run.warm_up_length(tune, density.size)
     thin = None if thin is None else whole_number("thin", thin)
-    with single_threaded_blas(), run.progress("Metropolis", run.chains * (tune + run.draws)) as bar:
+    with ONE_BLAS_THREAD, run.progress("Metropolis", run.chains * (tune + run.draws)) as bar:
         gaussian, _ = rough_gaussian(density.derivatives, density.value, density.start)
         if scale is None:
             tuning = Tuning.starting_at(gaussian, proposal)
@@ -112,7 +123,7 @@ def run_metropolis(
     )
 
 
-def _start(density: Density, gaussian: Any, rng: np.random.Generator) -> np.ndarray:
+def _start(density: CompiledDensity, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
     """A draw from the Laplace fit, pulled towards its centre until it is in the support."""
     for width in 0.7 ** np.arange(50):
         position = gaussian(width * rng.standard_normal(density.size))
@@ -135,17 +146,22 @@ class Chains:
     """Chains in progress. Each has its own generator, so threads do not affect the draws."""
 
     def __init__(
-        self, density: Density, starts: list[np.ndarray], rngs: list[Any], cores: int
+        self,
+        density: CompiledDensity,
+        starts: list[np.ndarray],
+        rngs: list[np.random.Generator],
+        cores: int,
     ) -> None:
+        # Compiling happens here, so that it is not booked as warm-up.
+        _ = density.machine_code(Affine.identity(density.size)).log_density
         self._density, self._rngs, self._cores = density, rngs, cores
-        self._log_density, self._walk = density.program.native.log_density, _compiled_walk()
+        self._walk = _compiled_walk()
         self._positions = np.array(starts)
         self._log_g = density.values(self._positions)
-        cells = sum(array.size for array in density.data) + 1
-        self._steps_at_once = int(np.clip(_DATA_CELLS_AT_ONCE / cells, 1, _MAX_STEPS_AT_ONCE))
+        self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
         self.steps = 0
 
-    def advance(self, tuning: Tuning, draws: int, progress: Any = None) -> Stretch:
+    def advance(self, tuning: Tuning, draws: int, progress: tqdm | None = None) -> Stretch:
         chains, size = self._positions.shape
         kept = Stretch(
             Window(np.empty((chains, draws, size)), np.empty((chains, draws)), *np.zeros((2, 2))),
@@ -153,11 +169,9 @@ class Chains:
         )
         x = np.array(tuning.whiten(self._positions), order="C")
         advance = partial(
-            self._advance_one, tuning, self._density.context(tuning.whitening), x, kept
+            self._advance_one, tuning, self._density.machine_code(tuning.whitening), x, kept
         )
-        at_once = max(1, self._steps_at_once // tuning.thin)
-        for first in range(0, draws, at_once):
-            span = slice(first, min(first + at_once, draws))
+        for span in batches(draws, cells_each=self._cells_a_step * tuning.thin):
             for proposed, accepted in map_on_threads(
                 partial(advance, span), range(chains), self._cores
             ):
@@ -172,7 +186,7 @@ class Chains:
     def _advance_one(
         self,
         tuning: Tuning,
-        context: np.ndarray,
+        code: MachineCode,
         x: np.ndarray,
         kept: Stretch,
         span: slice,
@@ -185,7 +199,14 @@ class Chains:
             moves.known_log_g[moves.independent] = self._density.values(candidates)
         path, log_g, accepted = np.empty((steps, size)), np.empty(steps), np.empty(steps, bool)
         self._walk(
-            self._log_density, context, x[chain], self._log_g[chain], moves, path, log_g, accepted
+            code.log_density,
+            code.context,
+            x[chain],
+            self._log_g[chain],
+            moves,
+            path,
+            log_g,
+            accepted,
         )
         x[chain], self._log_g[chain] = path[-1], log_g[-1]
 
@@ -198,7 +219,7 @@ class Chains:
 
 
 @cache
-def _compiled_walk() -> Any:
+def _compiled_walk() -> Callable[..., None]:
     vector, matrix, flags = types.float64[::1], types.float64[:, ::1], types.boolean[::1]
     moves = types.NamedTuple((flags, matrix, vector, vector, types.float64), Moves)
     signature = types.void(

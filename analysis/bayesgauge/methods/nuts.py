@@ -10,8 +10,9 @@ import xarray as xr
 
 from bayesgauge.methods.runs import Run
 from bayesgauge.numerics.peak import rough_gaussian
-from bayesgauge.targets.density import Density
-from bayesgauge.threads import single_threaded_blas
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, fraction
 
 # Once the posterior is whitened, little but the step size is left to learn.
@@ -29,7 +30,7 @@ _STATS = {
 
 
 def nuts(
-    model: Any,
+    model: AnyModel,
     *,
     draws: int = 2500,
     tune: int | None = None,
@@ -41,42 +42,56 @@ def nuts(
 ) -> xr.DataTree:
     """Sample a built-in model or a continuous ``pm.Model`` with NUTS.
 
-    Returns ``draws`` draws in each chain, after ``tune`` of warm-up: by default 250, or 1,000
-    if the density has no peak to whiten by. ``sample_stats`` records divergences.
+    Parameters
+    ----------
+    draws, tune : int
+        The draws kept in each chain, and those of warm-up before them: by default 250, or 1,000
+        if the density has no peak to whiten by.
+    chains, cores : int
+        The chains run on ``cores`` threads, by default all. The draws do not depend on that.
+    target_accept : float
+        The acceptance rate that the step size is tuned to. Raise it if there are divergences.
+    random_seed : int or Generator
 
+    Returns
+    -------
+    DataTree
+        ``sample_stats`` records divergences.
+
+    Examples
+    --------
     >>> tree = bg.nuts(bg.BetaBinomial(6, 9), draws=500, random_seed=1, progressbar=False)
     >>> tree.posterior["p"].shape
     (4, 500)
     """
-    density = Density.of(model)
+    density = density_for_methods(model)
     run = Run.of(density, draws, chains, random_seed, cores, progressbar)
     return run_nuts(density, run, tune, fraction("target_accept", target_accept))
 
 
 def run_nuts(
-    density: Density, run: Run, tune: int | None = None, target_accept: float = 0.8
+    density: CompiledDensity, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
-    with single_threaded_blas():
+    with ONE_BLAS_THREAD:
         whitening, has_peak = rough_gaussian(density.derivatives, density.value, density.start)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
-        compiled = density.program.native.for_nutpie(
-            density.context(whitening),
+        compiled = density.machine_code(whitening).for_nutpie(
             start=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
         )
         started = time.perf_counter()
         trace = sample_with_nutpie(compiled, run, tune=max(tune, 1), target_accept=target_accept)
-    stats = {ours: trace["sample_stats"][theirs].values for theirs, ours in _STATS.items()}
+    stats = {ours: np.asarray(trace["sample_stats"][theirs]) for theirs, ours in _STATS.items()}
     return run.tree(
         density,
-        whitening(trace["posterior"]["x"].values),
+        whitening(np.asarray(trace["posterior"]["x"])),
         stats,
         tuning_steps=tune,
         **split_cost(trace, time.perf_counter() - started),
     )
 
 
-def sample_with_nutpie(compiled: Any, run: Run, **settings: Any) -> Any:
+def sample_with_nutpie(compiled: object, run: Run, **settings: Any) -> xr.DataTree:
     """Unlike nutpie itself, let an interrupt through, so a cut-off run never looks whole."""
     import nutpie
 

@@ -6,17 +6,14 @@ Each is an ordinary method: (target, *, draws, chains, random_seed) -> draws.
 from __future__ import annotations
 
 import functools
-import logging
 import multiprocessing
 import time
-import warnings
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.extras import require_extra
 from bayesgauge.methods.nuts import sample_with_nutpie, split_cost
 from bayesgauge.methods.runs import Run
@@ -26,47 +23,32 @@ from bayesgauge.threads import available_cores
 _EMCEE_BURN_IN = 1000
 
 
-def _quietly(method: Callable[..., xr.DataTree]) -> Callable[..., xr.DataTree]:
-    """The check reports what is wrong with a run, so the sampler's own remarks are muted."""
-
-    @functools.wraps(method)
-    def muted(*arguments: Any, **options: Any) -> xr.DataTree:
-        logger = logging.getLogger("pymc")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return method(*arguments, **options)
-        finally:
-            logger.setLevel(level)
-
-    return muted
-
-
 def _cores(chains: int) -> int:
     # A daemon, such as a Dask worker, may not start processes.
     return 1 if multiprocessing.current_process().daemon else min(chains, available_cores())
 
 
-def _pm_sample(target: Target, calls_per_step: int | None = None, **options: Any) -> xr.DataTree:
+def _pm_sample(
+    target: Target, run: dict[str, int], calls_per_step: int | None = None, **options: object
+) -> xr.DataTree:
     """``calls_per_step`` counts density calls. Gradient samplers count their own."""
     tree = pm.sample(
         model=target.model,
-        cores=_cores(options["chains"]),
+        cores=_cores(run["chains"]),
         quiet=True,
         compute_convergence_checks=False,
         discard_tuned_samples=False,
+        **run,
         **options,
     )
     posterior = tree["posterior"]
     seconds = posterior.attrs["sampling_time"]
     if calls_per_step is not None:
-        tune, chains = posterior.attrs["tuning_steps"], options["chains"]
-        steps = tune + options["draws"]
+        tune, chains = posterior.attrs["tuning_steps"], run["chains"]
+        steps = tune + run["draws"]
         posterior.attrs.update(
             warmup_seconds=seconds * tune / steps,
-            sampling_seconds=seconds * options["draws"] / steps,
+            sampling_seconds=seconds * run["draws"] / steps,
             density_calls=calls_per_step * chains * steps,
             gradient_calls=0,
             warmup_calls=calls_per_step * chains * tune,
@@ -85,29 +67,24 @@ def _essentials(tree: xr.DataTree) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-@_quietly
 def pymc_sample(target: Target, **run: int) -> xr.DataTree:
     """``pm.sample`` with its defaults, which compiles nutpie's model on every call."""
-    return _pm_sample(target, **run)
+    return _pm_sample(target, run)
 
 
-@_quietly
-def pymc_nuts(target: Target, **run: Any) -> xr.DataTree:
-    return _pm_sample(target, nuts_sampler="pymc", **run)
+def pymc_nuts(target: Target, **run: int) -> xr.DataTree:
+    return _pm_sample(target, run, nuts_sampler="pymc")
 
 
-@_quietly
-def pymc_metropolis(target: Target, **run: Any) -> xr.DataTree:
+def pymc_metropolis(target: Target, **run: int) -> xr.DataTree:
     # It moves one element at a time, and evaluates the density at both points for each.
-    return _pm_sample(target, 2 * target.ndim, step=pm.Metropolis(model=target.model), **run)
+    return _pm_sample(target, run, 2 * target.ndim, step=pm.Metropolis(model=target.model))
 
 
-@_quietly
-def pymc_demetropolisz(target: Target, **run: Any) -> xr.DataTree:
-    return _pm_sample(target, 2, step=pm.DEMetropolisZ(model=target.model), **run)
+def pymc_demetropolisz(target: Target, **run: int) -> xr.DataTree:
+    return _pm_sample(target, run, 2, step=pm.DEMetropolisZ(model=target.model))
 
 
-@_quietly
 def pymc_smc(target: Target, **run: int) -> xr.DataTree:
     tree = pm.sample_smc(
         model=target.model,
@@ -116,25 +93,16 @@ def pymc_smc(target: Target, **run: int) -> xr.DataTree:
         compute_convergence_checks=False,
         **run,
     )
-    # Each chain's estimate is the last that is not NaN among its stages.
-    stages = [
-        np.hstack(chain.tolist()).astype(float)
-        for chain in tree["sample_stats"]["log_marginal_likelihood"].values.reshape(
-            run["chains"], -1
-        )
-    ]
-    estimates = [chain[np.isfinite(chain)][-1] for chain in stages]
     result = _essentials(tree)
-    result["fit"] = xr.Dataset({"log_evidence": ("chain", estimates)})
+    result["fit"] = xr.Dataset({"log_evidence": ("chain", log_evidence_estimates(tree))})
     return result
 
 
-@_quietly
 def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
     started = time.perf_counter()
     fit = pm.fit(model=target.model, random_seed=random_seed, progressbar=False)
     fitted = time.perf_counter()
-    layout = target._density.layout
+    layout = target.density.model.layout
     drawn = fit.sample(chains * draws, random_seed=random_seed + 1)["posterior"].to_dataset()
     tree = layout.to_tree(layout.flatten(drawn).reshape(chains, draws, -1))
     tree["posterior"].attrs.update(
@@ -148,16 +116,14 @@ def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> x
 
 
 @functools.lru_cache(maxsize=4)
-def _compiled_by_nutpie(model: pm.Model, data: tuple[bytes, ...]) -> Any:
-    """``data`` is part of the key because nutpie copies it, and ``pm.set_data`` may change it."""
+def _compiled_by_nutpie(target: Target) -> object:
     import nutpie
 
-    return nutpie.compile_pymc_model(model)
+    return nutpie.compile_pymc_model(target.model)
 
 
 def _nutpie(target: Target, adaptation: str, draws: int, chains: int, seed: int) -> xr.DataTree:
-    data = tuple(np.asarray(array).tobytes() for array in target._density.data)
-    compiled = _compiled_by_nutpie(target.model, data)
+    compiled = _compiled_by_nutpie(target)
     run = Run(draws, chains, seed, min(chains, available_cores()), progressbar=False)
     started = time.perf_counter()
     tree = sample_with_nutpie(compiled, run, adaptation=adaptation)
@@ -165,23 +131,19 @@ def _nutpie(target: Target, adaptation: str, draws: int, chains: int, seed: int)
     return _essentials(tree)
 
 
-@_quietly
 def nutpie_diagonal(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
     return _nutpie(target, "diag", draws, chains, random_seed)
 
 
-@_quietly
 def nutpie_low_rank(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
     return _nutpie(target, "low_rank", draws, chains, random_seed)
 
 
-@_quietly
-def numpyro_nuts(target: Target, **run: Any) -> xr.DataTree:
+def numpyro_nuts(target: Target, **run: int) -> xr.DataTree:
     require_extra("numpyro", "numpyro")
-    return _pm_sample(target, nuts_sampler="numpyro", **run)
+    return _pm_sample(target, run, nuts_sampler="numpyro")
 
 
-@_quietly
 def emcee_ensemble(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
     """One ensemble of ``draws`` steps. Its walkers take the place of chains."""
     emcee = require_extra("emcee", "emcee")

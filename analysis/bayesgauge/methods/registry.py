@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from types import FrameType
 
 import xarray as xr
 
-from bayesgauge.draws import read_draws
+from bayesgauge.draws import DrawsLike, read_draws
 from bayesgauge.methods import peers
 from bayesgauge.methods.laplace import laplace, run_laplace
 from bayesgauge.methods.metropolis import metropolis, run_metropolis
 from bayesgauge.methods.nuts import nuts, run_nuts
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
+from bayesgauge.threads import MUTED
 from bayesgauge_models.arguments import listed, one_of
+
+# A name, or a function (target, *, draws, chains, random_seed) -> draws.
+type MethodLike = str | Callable[..., DrawsLike]
+type Methods = MethodLike | Iterable[MethodLike] | Mapping[str, MethodLike]
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,23 @@ class Method:
 
 
 def _ours(function: Callable[..., xr.DataTree], target: Target, run: Run) -> xr.DataTree:
-    return function(target._density, run)
+    return function(target.density, run)
 
 
-def _plain(function: Callable[..., Any], target: Target, run: Run) -> xr.DataTree:
+def _plain(function: Callable[..., DrawsLike], target: Target, run: Run) -> xr.DataTree:
     target.density_calls = target.gradient_calls = 0
     drawn = function(target, draws=run.draws, chains=run.chains, random_seed=run.seed)
-    tree = read_draws(drawn, target._density.layout).tree.copy()
+    tree = read_draws(drawn, target.density.model.layout).tree.copy()
     if "posterior" in tree.children and target.density_calls + target.gradient_calls:
         counts = {"density_calls": target.density_calls, "gradient_calls": target.gradient_calls}
         tree["posterior"].attrs.update(counts)
     return tree
+
+
+def _peer(function: Callable[..., xr.DataTree], target: Target, run: Run) -> xr.DataTree:
+    """The check reports what is wrong with a run, so the sampler's own remarks are muted."""
+    with MUTED:
+        return _plain(function, target, run)
 
 
 METHODS = {
@@ -54,16 +65,16 @@ METHODS = {
         Method("nuts", partial(_ours, run_nuts)),
         Method("metropolis", partial(_ours, run_metropolis), draws=10_000),
         Method("laplace", partial(_ours, run_laplace), draws=10_000),
-        Method("pymc_sample", partial(_plain, peers.pymc_sample)),
-        Method("pymc_nuts", partial(_plain, peers.pymc_nuts)),
-        Method("pymc_metropolis", partial(_plain, peers.pymc_metropolis)),
-        Method("pymc_demetropolisz", partial(_plain, peers.pymc_demetropolisz)),
-        Method("pymc_smc", partial(_plain, peers.pymc_smc)),
-        Method("pymc_advi", partial(_plain, peers.pymc_advi)),
-        Method("nutpie", partial(_plain, peers.nutpie_diagonal)),
-        Method("nutpie_low_rank", partial(_plain, peers.nutpie_low_rank)),
-        Method("emcee", partial(_plain, peers.emcee_ensemble)),
-        Method("numpyro", partial(_plain, peers.numpyro_nuts)),
+        Method("pymc_sample", partial(_peer, peers.pymc_sample)),
+        Method("pymc_nuts", partial(_peer, peers.pymc_nuts)),
+        Method("pymc_metropolis", partial(_peer, peers.pymc_metropolis)),
+        Method("pymc_demetropolisz", partial(_peer, peers.pymc_demetropolisz)),
+        Method("pymc_smc", partial(_peer, peers.pymc_smc)),
+        Method("pymc_advi", partial(_peer, peers.pymc_advi)),
+        Method("nutpie", partial(_peer, peers.nutpie_diagonal)),
+        Method("nutpie_low_rank", partial(_peer, peers.nutpie_low_rank)),
+        Method("emcee", partial(_peer, peers.emcee_ensemble)),
+        Method("numpyro", partial(_peer, peers.numpyro_nuts)),
     )
 }
 
@@ -71,13 +82,13 @@ METHODS = {
 LAPLACE_BY_NEWTON = Method("laplace", partial(_ours, partial(run_laplace, use_find_map=False)))
 
 
-def resolve_methods(methods: Any) -> dict[str, Method]:
+def resolve_methods(methods: Methods) -> dict[str, Method]:
     """Accept a name or a function, a sequence of them, or a mapping from labels to them."""
     if isinstance(methods, Mapping):
         resolved = {str(label): _resolve(method) for label, method in methods.items()}
     else:
-        alone = isinstance(methods, str) or callable(methods)
-        found = [_resolve(method) for method in ([methods] if alone else methods)]
+        several = [methods] if isinstance(methods, str) or callable(methods) else methods
+        found = [_resolve(method) for method in several]
         resolved = {method.name: method for method in found}
         if len(resolved) < len(found):
             raise ValueError(
@@ -89,9 +100,10 @@ def resolve_methods(methods: Any) -> dict[str, Method]:
     return resolved
 
 
-def _resolve(method: Any) -> Method:
-    if any(method is ours for ours in (nuts, metropolis, laplace)):
-        return METHODS[method.__name__]
+def _resolve(method: MethodLike) -> Method:
+    for ours in (nuts, metropolis, laplace):
+        if method is ours:
+            return METHODS[ours.__name__]
     if callable(method):
         named = method.func if isinstance(method, partial) else method
         name = getattr(named, "__name__", type(named).__name__)
@@ -108,7 +120,7 @@ def _interrupts_surface() -> Iterator[None]:
         return
     interrupts = []
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: FrameType | None) -> None:
         interrupts.append(number)
         previous(number, frame)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -35,8 +34,8 @@ class Run:
         progressbar: bool = False,
     ) -> Run:
         draws, chains = whole_number("draws", draws), whole_number("chains", chains)
-        require_draws_fit(draws, chains, density.layout.size)
-        density.require_drawable()
+        require_draws_fit(draws, chains, density.model.layout.size)
+        density.model.require_drawable()
         cores = available_cores() if cores is None else whole_number("cores", cores)
         return cls(draws, chains, resolve_seed(random_seed), min(cores, chains), progressbar)
 
@@ -55,10 +54,10 @@ class Run:
         density: Density,
         positions: np.ndarray,
         stats: dict[str, np.ndarray] | None = None,
-        **attrs: Any,
+        **attrs: float,
     ) -> xr.DataTree:
         """Label positions (chain, draw, size), and record how they were made."""
-        posterior = density.layout.to_dataset(density.to_parameters(positions))
+        posterior = density.model.layout.to_dataset(density.to_parameters(positions))
         posterior.attrs = {
             "inference_library": "bayesgauge",
             "inference_library_version": __version__,

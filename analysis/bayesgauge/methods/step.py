@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 from pymc.blocking import RaveledVars
 from pymc.pytensorf import join_nonshared_inputs, make_shared_replacements
 from pymc.step_methods.arraystep import ArrayStepShared
 from pymc.step_methods.compound import Competence
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
+from pytensor.graph import Variable
 
 from bayesgauge.methods.kernel import draw_moves, walk
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
 from bayesgauge.numerics.peak import rough_gaussian
-from bayesgauge.targets.graph import Graph
+from bayesgauge.targets.graph import Graph, flatten, starting_point
+from bayesgauge_models.arguments import Seed
+
+type Stats = dict[str, bool]
 
 
 class MetropolisHastings(ArrayStepShared):
@@ -38,39 +44,46 @@ class MetropolisHastings(ArrayStepShared):
     name = "metropolis_hastings"
     default_blocked = True
     default_tune_steps = 2000
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+    stats_dtypes_shapes: ClassVar[dict[str, tuple[type, list[int]]]] = {
         "accepted": (bool, []),
         "independence": (bool, []),
     }
 
     def __init__(
         self,
-        vars: Any = None,
+        vars: Sequence[Variable] | None = None,
         *,
         proposal: str = "auto",
-        scale: Any = None,
+        scale: ArrayLike | None = None,
         model: pm.Model | None = None,
-        rng: Any = None,
+        rng: Seed = None,
         initial_point: dict[str, np.ndarray] | None = None,
-        compile_kwargs: dict[str, Any] | None = None,
+        compile_kwargs: dict[str, object] | None = None,
         blocked: bool = True,
     ) -> None:
         model = pm.modelcontext(model)
         chosen = model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
         variables = [variable for variable in model.value_vars if variable in chosen]
-        graph = Graph(model, variables)
+        point = starting_point(model)
+        start = flatten([point[variable] for variable in variables])
+        graph = Graph(model, {variable: point[variable].shape for variable in variables})
         if scale is None:
-            data = graph.current_data()
+            data = {s: point[s] if s in point else s.get_value() for s in graph.sources}
+
+            def derivatives(at: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+                value, gradient, hessian = graph.derivatives(data, at)
+                return float(value), gradient, hessian
+
             gaussian, _ = rough_gaussian(
-                lambda at: graph.derivatives(at, *data),
-                lambda at: float(graph.value(at, *data)),
-                graph.start,
+                derivatives,
+                lambda at: float(graph.value(data, at)[0]),
+                start,
             )
             self._first_tuning = Tuning.starting_at(gaussian, proposal)
         else:
-            self._first_tuning = Tuning.textbook(scale, proposal, graph.start, np.eye(graph.size))
+            self._first_tuning = Tuning.textbook(scale, proposal, start, np.eye(len(start)))
 
-        point = initial_point or graph.point
+        point = initial_point or {variable.name: value for variable, value in point.items()}
         shared = make_shared_replacements(point, variables, model)
         [log_density], position = join_nonshared_inputs(point, [model.logp()], variables, shared)
         with model:
@@ -79,18 +92,18 @@ class MetropolisHastings(ArrayStepShared):
         super().__init__(variables, shared, blocked, rng)
         self._reset(self.default_tune_steps)
 
-    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         """PyMC calls this before each chain. Nothing learnt in one chain reaches the next."""
         super().setup_chain(rng, tune, draws)
         self._reset(tune)
 
-    def step(self, point: dict[str, np.ndarray]) -> Any:
+    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[Stats]]:
         """Take one step from ``point``, and return the new point and the step's statistics."""
         # The base class flattens in the point's order, and PyMC records in the order it gave.
         moved, stats = super().step({name: point[name] for name in (*self.var_names, *self.shared)})
         return {name: moved.get(name, point[name]) for name in point}, stats
 
-    def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
+    def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[Stats]]:
         """The same, on the flat vector of unconstrained values."""
         tuning, position = self._tuning, q0.data
         # The last log density still holds unless another step, or the caller, moved something.
@@ -110,7 +123,7 @@ class MetropolisHastings(ArrayStepShared):
         return RaveledVars(position, q0.point_map_info), [stats]
 
     @staticmethod
-    def competence(var: Any, has_grad: bool) -> Competence:
+    def competence(var: Variable, has_grad: bool) -> Competence:
         """Any continuous variable will do."""
         return Competence.COMPATIBLE if var.dtype in continuous_types else Competence.INCOMPATIBLE
 
@@ -122,7 +135,7 @@ class MetropolisHastings(ArrayStepShared):
         self._position = np.empty(0)
         self._history: list[tuple[np.ndarray, float, bool, bool]] = []
 
-    def _learn(self, stats: dict[str, Any]) -> None:
+    def _learn(self, stats: Stats) -> None:
         self._history.append((self._x, self._log_g, stats["independence"], stats["accepted"]))
         if len(self._history) < self._windows[0]:
             return

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge_models.affine import Affine
@@ -16,6 +16,10 @@ _SHARES = {"auto": 0.8, "independence": 1.0, "random_walk": 0.0}
 _WINDOW_ENDS = np.cumsum([1, 1, 2, 3, 5, 8]) / 20
 _AUTOCORRELATION_TIME_KEPT = 3.0
 _MAX_THIN = 200
+# The share of independence proposals, interpolated from their acceptance rate. A few are always
+# tried, so that a better fit later on is noticed.
+_SHARE_BY_ACCEPTANCE = ([0.02, 0.1, 0.6], [0.1, 0.5, 0.95])
+_LEAST_STEPS_TO_RESCALE = 20
 
 
 def window_lengths(tune: int) -> list[int]:
@@ -50,7 +54,9 @@ class Tuning:
         return cls(gaussian, _best_step(len(gaussian.offset)), share, proposal)
 
     @classmethod
-    def textbook(cls, scale: Any, proposal: str, center: np.ndarray, to_user: np.ndarray) -> Tuning:
+    def textbook(
+        cls, scale: ArrayLike, proposal: str, center: np.ndarray, to_user: np.ndarray
+    ) -> Tuning:
         """A random walk that adds N(0, scale²) to each of ``to_user @ position``, for ever."""
         if one_of("proposal", proposal, _SHARES) == "independence":
             raise ValueError(
@@ -74,9 +80,9 @@ class Tuning:
         time = _autocorrelation_time(window)
 
         step_size, whitening = self.step_size, self.whitening
-        if window.proposed[0] >= 20:
+        if window.proposed[0] >= _LEAST_STEPS_TO_RESCALE:
             # For a Gaussian, the acceptance rate is about 2Φ(-c step_size) for some c.
-            wanted = 0.234 + 0.2 / size
+            wanted = 0.234 + 0.2 / size  # the optimum: 0.44 in one dimension, 0.234 in many
             step_size *= np.clip(special.ndtri(wanted / 2) / special.ndtri(walk_rate / 2), 0.1, 5)
             step_size *= 0.1 if window.accepted[0] == 0 else 1.0
         if window.accepted.sum() > 2 * size + 10 and chains * draws > 2 * size:
@@ -87,8 +93,7 @@ class Tuning:
 
         independence = self.independence
         if self.proposal == "auto":
-            # A few are always tried, so that a better fit later on is noticed.
-            independence = float(np.interp(independence_rate, [0.02, 0.1, 0.6], [0.1, 0.5, 0.95]))
+            independence = float(np.interp(independence_rate, *_SHARE_BY_ACCEPTANCE))
         thin = int(np.clip(round(self.thin * time / _AUTOCORRELATION_TIME_KEPT), 1, _MAX_THIN))
         return replace(
             self,
@@ -120,7 +125,7 @@ def _autocorrelation_time(window: Window) -> float:
 
 
 def _refit(x: np.ndarray, effective_size: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance root of x, believed only as far as they stand out from noise.
+    """The mean and covariance root of x, shrunk towards the current fit.
 
     The current fit is mean 0 and identity covariance. Each departure from it is shrunk by the
     share that sampling noise would explain, as in the James-Stein estimator.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -16,33 +17,37 @@ MIN_EFFECTIVE_SIZE = 1_000
 MIN_EFFICIENCY = 0.01
 # The chance allowed, were replicates normal, that any mean or sd is outside the stated bound.
 _MISS_RATE = 5e-4
-_PILOT_BUDGET = 6e7
+_PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
+_COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """An equal mixture of center + root x, where x = sinh(flare z) / flare and z is normal.
+    """An equal mixture of center + root x, where x = sinh(t z) / t and z is standard normal.
 
-    A flare of 0.17 has the shoulders of a Student-t with 50 degrees of freedom. Unlike a t, it
-    treats each coordinate alone and needs no extra dimension, which suits Sobol points.
+    t is the ``tail_weight``: 0.17 gives about a Student-t with 50 degrees of freedom. Unlike a
+    Student-t, it treats each coordinate alone and needs no extra dimension, which suits Sobol
+    points.
     """
 
     centers: np.ndarray  # (components, size)
     roots: np.ndarray  # (components, size, size)
-    flare: float
+    tail_weight: float
 
     @classmethod
-    def standard(cls, size: int, flare: float, width: float = 1.0) -> Proposal:
-        return cls(np.zeros((1, size)), width * np.eye(size)[None], flare)
+    def standard(cls, size: int, tail_weight: float, width: float = 1.0) -> Proposal:
+        return cls(np.zeros((1, size)), width * np.eye(size)[None], tail_weight)
 
     def place(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Put each normal point into every component. Return the points and their log density."""
-        flared = np.sinh(self.flare * z) / self.flare
+        stretched = np.sinh(self.tail_weight * z) / self.tail_weight
         size = z.shape[1]
-        points = (flared @ self.roots.reshape(-1, size).T + self.centers.ravel()).reshape(-1, size)
+        points = (stretched @ self.roots.reshape(-1, size).T + self.centers.ravel()).reshape(
+            -1, size
+        )
         if len(self.centers) > 1:
             return points, self.log_density(points)
-        return points, self._log_standard(z, flared) - np.linalg.slogdet(self.roots[0])[1]
+        return points, self._log_standard(z, stretched) - np.linalg.slogdet(self.roots[0])[1]
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         components, size = self.centers.shape
@@ -54,21 +59,21 @@ class Proposal:
         """Each component's log density, as (components, points)."""
         logs = []
         for center, root in zip(self.centers, self.roots, strict=True):
-            flared = (points - center) @ np.linalg.inv(root).T
-            z = np.arcsinh(self.flare * flared) / self.flare
-            logs.append(self._log_standard(z, flared) - np.linalg.slogdet(root)[1])
+            stretched = (points - center) @ np.linalg.inv(root).T
+            z = np.arcsinh(self.tail_weight * stretched) / self.tail_weight
+            logs.append(self._log_standard(z, stretched) - np.linalg.slogdet(root)[1])
         return np.array(logs)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return np.logaddexp.reduce(self.log_components(points)) - np.log(len(self.centers))
 
-    def _log_standard(self, z: np.ndarray, flared: np.ndarray) -> np.ndarray:
-        log_stretch = np.log1p(np.square(self.flare * flared)).sum(axis=1)
+    def _log_standard(self, z: np.ndarray, stretched: np.ndarray) -> np.ndarray:
+        log_stretch = np.log1p(np.square(self.tail_weight * stretched)).sum(axis=1)
         return -0.5 * (np.einsum("ij,ij->i", z, z) + log_stretch + z.shape[1] * LOG_2PI)
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class KeptPoints:
     """The first points of a run, one replicate after another."""
 
     x: np.ndarray
@@ -95,8 +100,9 @@ class ImportanceRun:
         self._length = 2 ** int(np.log2(max(points / self._per_draw, 32)))
         first = map_on_threads(lambda stream: self._weigh(stream(self._length)), self._streams)
         x, scaled, log_g, log_weights = map(np.concatenate, zip(*first, strict=True))
-        self.points = Points(x, scaled, log_g, log_weights, replicates)
+        self.points = KeptPoints(x, scaled, log_g, log_weights, replicates)
         self._sums = [Moments.of(scaled, log_weights) for _, scaled, _, log_weights in first]
+        self._first_count = self.count
 
     @property
     def count(self) -> int:
@@ -104,7 +110,9 @@ class ImportanceRun:
 
     @property
     def point_cost(self) -> float:
-        return self.integrand.cost + 45 * self.integrand.size * len(self.proposal.centers)
+        return self.integrand.cost + _COST_OF_A_COORDINATE * self.integrand.size * len(
+            self.proposal.centers
+        )
 
     @property
     def effective_size(self) -> float:
@@ -130,12 +138,31 @@ class ImportanceRun:
             standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
         multiple = -special.stdtrit(replicates - 1, _MISS_RATE / (2 * len(standard_errors)))
         bounds = np.nan_to_num(multiple * standard_errors, nan=np.inf, posinf=np.inf) + 1e-9
+        bounds += self._error_at_a_jump * self._first_count / self.count
         return Estimate(
             pooled.per(self.count // replicates),
-            float(bounds[1:].max()),
+            bounds[1:].reshape(2, -1).max(axis=0),
             float(bounds[0]),
             f"importance sampling at {self.count:,} Sobol points",
         )
+
+    @cached_property
+    def _error_at_a_jump(self) -> float:
+        """In one dimension, a jump in g lies in one Sobol cell, and all replicates may well put
+        that cell's point on the same side of it. They then agree, and are off by up to half of
+        what one point carries. Where g may jump, the bound includes that.
+        """
+        if self.integrand.is_smooth:
+            return 0.0
+        weights = self.points.weights
+        values = self.integrand.to_parameters(self.points.scaled[weights > 0])
+        weights = weights[weights > 0]
+        squares = np.square(values - weights @ values)
+        variances = weights @ squares
+        # This bounds a point's influence on the total, on a mean and on an sd.
+        influence = 1 + (squares[:, variances > 0] / variances[variances > 0]).max(axis=1) / 2
+        typical = np.quantile(weights * influence, 0.95, weights=weights, method="inverted_cdf")
+        return float(typical * self.points.replicates / 2)
 
     def lengthen(self, accuracy: float, budget: float) -> None:
         """Double the run until it is accurate enough, or would overrun the budget."""

@@ -9,9 +9,10 @@ import numpy as np
 
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.batches import batch_size
 
-_NANOSECONDS_AT_ONCE = 5e7
-_VALUES_AT_ONCE = 2**19
+# Time counts as memory at this rate, so that a batch ends soon enough to notice an interrupt.
+_NANOSECONDS_A_CELL = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,12 @@ class Integrand:
     evaluate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     to_parameters: Affine
     cost: float  # nominal nanoseconds a point; budgets count these, so results are repeatable
+    is_smooth: bool = False  # whether g is known to have no jumps
 
     @property
     def points_at_once(self) -> int:
-        """A power of two, few enough that an interrupt is noticed promptly."""
-        fitting = max(64, min(_NANOSECONDS_AT_ONCE / self.cost, _VALUES_AT_ONCE / self.size))
+        """A power of two, as Sobol sequences need."""
+        fitting = max(64, batch_size(max(self.size / 2, self.cost / _NANOSECONDS_A_CELL)))
         return int(2 ** np.floor(np.log2(fitting)))
 
     def integrate(self, nodes: np.ndarray, log_weights: np.ndarray) -> Moments:
@@ -78,19 +80,24 @@ class Moments:
 
     def deviation(self, base: Moments, to_parameters: Affine) -> np.ndarray:
         """The differences from ``base`` in log Z, then in each mean and sd in posterior sds."""
-        matrix = to_parameters.matrix[to_parameters.matrix.any(axis=1)]
+        matrix = to_parameters.matrix
         with np.errstate(all="ignore"):
             sd, base_sd = (np.sqrt(((matrix @ m.cov) * matrix).sum(axis=1)) for m in (self, base))
             shift = matrix @ (self.mean - base.mean) / base_sd
-            return np.concatenate([[self.log_total - base.log_total], shift, sd / base_sd - 1])
+            moments = np.where(matrix.any(axis=1), [shift, sd / base_sd - 1], 0.0)
+            return np.append(self.log_total - base.log_total, moments)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
     moments: Moments
-    error: float
+    errors: np.ndarray  # for each parameter, a bound on the error of its mean and sd, in sds
     log_evidence_error: float
     method: str
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.max())
 
     @property
     def worst_error(self) -> float:

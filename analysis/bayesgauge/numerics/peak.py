@@ -19,6 +19,8 @@ MAX_STEPS = 200
 # Step lengths are in posterior sds, so they mean the same for parameters of any size.
 _CONVERGED = 1e-10
 _AS_CLOSE_AS_ROUNDING_ALLOWS = 1e-5
+_MAX_HALVINGS = 80
+_LEAST_FALL = 1e-7  # in log density, one sd from a peak, where a Gaussian has fallen by 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +50,10 @@ def find_peak(
         ) from None
     root = linalg.solve_triangular(lower, np.eye(len(mode)), lower=True).T
     # On a density that only levels off, the gradient vanishes too. A true peak falls away.
-    uphill = root @ np.linalg.svd(root / np.linalg.norm(root, axis=1)[:, None])[2][0]
+    flattest = root @ np.linalg.svd(root / np.linalg.norm(root, axis=1)[:, None])[2][0]
     widest = root[:, np.argmax(np.linalg.norm(root, axis=0))]
-    for step in (uphill, -uphill, widest, -widest):
-        if abs(value(mode + step) - height) < 1e-7:
+    for step in (flattest, -flattest, widest, -widest):
+        if abs(value(mode + step) - height) < _LEAST_FALL:
             raise ConvergenceError(
                 "The density levels off where the optimiser stopped, so it has no peak and the "
                 "posterior may be improper. Give every parameter a proper prior."
@@ -74,7 +76,7 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
         previous, length = length, np.sqrt(max(gradient @ step, 0.0))
         if length < _CONVERGED or 0.9 * previous < length < _AS_CLOSE_AS_ROUNDING_ALLOWS:
             return position, float(height), hessian
-        for _ in range(80):
+        for _ in range(_MAX_HALVINGS):
             trial = derivatives(position + step)
             if _all_finite(*trial) and trial[0] >= height - 1e3 * EPSILON * (1 + abs(height)):
                 break
@@ -88,7 +90,7 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
         position, (height, gradient, hessian) = position + step, trial
     raise ConvergenceError(
         f"The optimiser stopped early, about {length:.2g} posterior sds short of a peak. The "
-        "density may rise without limit (a funnel, or an improper posterior) or have a corner."
+        "density may have no smooth peak at all. NUTS and Metropolis-Hastings need none."
     )
 
 

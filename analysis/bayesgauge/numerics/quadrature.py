@@ -14,7 +14,7 @@ type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log 
 
 MAX_HERMITE_SIZE = 6
 _MAX_HERMITE_ORDER = 150
-_DEAR_POINT = 3_500  # nominal nanoseconds: about 1,000 rows
+_COSTLY_POINT = 3_500  # nominal nanoseconds: about 1,000 rows
 _MAX_NODES = 6_000_000
 
 
@@ -28,7 +28,7 @@ def refine(
     """
     results: list[Moments] = []
     changes: list[float] = []
-    estimate = None
+    estimate, parameters = None, len(integrand.to_parameters.offset)
     for nodes, log_weights in rules:
         budget -= len(nodes) * integrand.cost
         if budget < 0 or len(nodes) > _MAX_NODES:
@@ -41,7 +41,7 @@ def refine(
             continue
         rounding = 1e-12 + 50 * EPSILON * abs(results[-1].log_total)
         error = _remaining_error(*np.maximum(changes[-3:], rounding))
-        estimate = Estimate(results[-1], error, error, method)
+        estimate = Estimate(results[-1], np.full(parameters, error), error, method)
         if error <= accuracy or changes[-2] < rounding:
             break
     return estimate
@@ -58,19 +58,19 @@ def _remaining_error(third_last: float, second_last: float, last: float) -> floa
     return 2 * max(last, rate * second_last)
 
 
-def hermite_rules(integrand: Integrand, flare: float = 0.0) -> Iterator[Rule]:
+def hermite_rules(integrand: Integrand, tail_weight: float = 0.0) -> Iterator[Rule]:
     """Gauss-Hermite product rules of rising order, without the corners that carry no weight.
 
-    With ``flare``, nodes are moved outward by x = sinh(flare z) / flare, for heavier tails.
+    With a ``tail_weight`` t, nodes are moved outward by x = sinh(t z) / t, for heavier tails.
     """
-    # Dear points mean many rows and a nearly Gaussian posterior, for which low orders do.
-    size, is_dear = integrand.size, integrand.size > 2 and integrand.cost > _DEAR_POINT
-    order = 2 if is_dear else 4 if size > 4 else 6
+    # Costly points mean many rows and a nearly Gaussian posterior, for which low orders do.
+    size, is_costly = integrand.size, integrand.size > 2 and integrand.cost > _COSTLY_POINT
+    order = 2 if is_costly else 4 if size > 4 else 6
     while order <= _MAX_HERMITE_ORDER and order**size < 40 * _MAX_NODES:
         z, weights = special.roots_hermitenorm(order)
         log_weights = np.log(weights) + z**2 / 2
-        x = np.sinh(flare * z) / flare if flare else z
-        log_weights += np.log(np.cosh(flare * z))
+        x = np.sinh(tail_weight * z) / tail_weight if tail_weight else z
+        log_weights += np.log(np.cosh(tail_weight * z))
         # The ball grows with the order, so that what it leaves out shows as a change too.
         chosen = _indices_in_ball(z**2, size, squared_radius=26 + 2.2 * order)
         if chosen is None:

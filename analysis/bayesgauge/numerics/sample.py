@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
+
+from bayesgauge.numerics.sobol import REPLICATES
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PchipInterpolator
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,20 @@ class WeightedSample:
     weights: np.ndarray  # (points,), summing to one
     replicates: int
     log_density: np.ndarray | None = None
+    _marginals: dict[int, SmoothMarginal] = field(default_factory=dict)
+
+    @classmethod
+    def unweighted(
+        cls, theta: np.ndarray, replicates: int = REPLICATES, log_density: np.ndarray | None = None
+    ) -> WeightedSample:
+        return cls(theta.copy(), np.full(len(theta), 1 / len(theta)), replicates, log_density)
+
+    def itself(self) -> WeightedSample:
+        """For where a sample is asked for on demand."""
+        return self
+
+    def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(self.theta, size=count, p=self.weights)
 
     @property
     def effective_size(self) -> float:
@@ -41,13 +61,24 @@ class WeightedSample:
         blocks = np.arange(len(self.weights)).reshape(self.replicates, -1)
         return blocks[:, : max(1, points // self.replicates)].ravel()
 
+    def thinned(self, points: int) -> WeightedSample:
+        """The sample at ``first(points)``."""
+        chosen = self.first(points)
+        weights = self.weights[chosen] / self.weights[chosen].sum()
+        return WeightedSample(self.theta[chosen], weights, self.replicates)
+
     def marginal(self, index: int) -> SmoothMarginal:
+        if index not in self._marginals:
+            self._marginals[index] = self._fit_marginal(index)
+        return self._marginals[index]
+
+    def _fit_marginal(self, index: int) -> SmoothMarginal:
         order = np.argsort(self.theta[:, index])
         weights = self.weights[order]
         # Finer knots follow the density more closely, but pass more of the noise on to it.
         step = 0.1 if self.effective_size > 1e5 else 0.25
-        reach = -special.ndtri(min(1 / self.effective_size, 0.01))
-        scores = step * np.arange(-(reach // step), reach // step + 1)
+        last_score = -special.ndtri(min(1 / self.effective_size, 0.01))
+        scores = step * np.arange(-(last_score // step), last_score // step + 1)
         cumulative = np.cumsum(weights) - weights / 2
         knots = np.interp(special.ndtr(scores), cumulative, self.theta[order, index])
         return SmoothMarginal(knots, scores)
@@ -63,23 +94,25 @@ class SmoothMarginal:
     def __init__(self, knots: np.ndarray, scores: np.ndarray) -> None:
         self.knots, self.scores = knots, scores
 
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         return self._quantile(np.clip(special.ndtri(q), self.scores[0], self.scores[-1]))[()]
 
-    def cdf(self, x: Any) -> np.ndarray:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return special.ndtr(self._score(x))
 
-    def pdf(self, x: Any) -> np.ndarray:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         score = self._score(x)
         slope = self._quantile(np.where(np.isinf(score), 0.0, score), nu=1)
         return np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi) / np.maximum(slope, 1e-300)
 
-    def _score(self, x: Any) -> np.ndarray:
+    def _score(self, x: ArrayLike) -> np.ndarray:
         scores = np.linspace(self.scores[0], self.scores[-1], 8193)
-        return np.interp(x, self._quantile(scores), scores, left=-np.inf, right=np.inf)
+        return np.interp(
+            np.asarray(x, float), self._quantile(scores), scores, left=-np.inf, right=np.inf
+        )
 
     @cached_property
-    def _quantile(self) -> Any:
+    def _quantile(self) -> PchipInterpolator:
         from scipy.interpolate import PchipInterpolator
 
         return PchipInterpolator(self.scores, self.knots)

@@ -18,3 +18,8 @@ def sobol_streams(size: int, replicates: int, seed: int) -> list[Callable[[int],
         return lambda count: engine.random(count) + 2.0 ** -(_BITS + 1)
 
     return [stream(rng) for rng in np.random.default_rng(seed).spawn(replicates)]
+
+
+def sobol_points(size: int, count: int) -> np.ndarray:
+    """Return (count, size): ``REPLICATES`` independent sequences, one after another."""
+    return np.vstack([stream(count // REPLICATES) for stream in sobol_streams(size, REPLICATES, 0)])

@@ -20,16 +20,17 @@ def fit_gaussian(likelihood: MarginLikelihood, prior: Affine, mode: np.ndarray) 
     """Return the map from standard normal coordinates to the fitted Gaussian."""
     rows, offset = likelihood.margins.matrix, likelihood.margins.offset
     counts = likelihood.counts
-    # Each site is exp(pull z - precision z² / 2). They start as the Laplace fit's.
+    # Each site is exp(shift z - precision z² / 2), in natural parameters.
+    # They start as the Laplace fit's.
     z = likelihood.margins(mode)
-    slope, precision = likelihood.link.slope_and_bend(z)
-    pull = slope + precision * z
+    slope, precision = likelihood.link.slope_and_curvature(z)
+    shift = slope + precision * z
 
     def gaussian() -> Affine:
         total = (rows.T * (counts * precision)) @ rows + prior.matrix.T @ prior.matrix
         lower = linalg.cholesky(total, lower=True)
         root = linalg.solve_triangular(lower, np.eye(len(total)), lower=True).T
-        linear = (counts * (pull - precision * offset)) @ rows - prior.offset @ prior.matrix
+        linear = (counts * (shift - precision * offset)) @ rows - prior.offset @ prior.matrix
         return Affine(root @ (linear @ root), root)
 
     fit = gaussian()
@@ -38,12 +39,12 @@ def fit_gaussian(likelihood: MarginLikelihood, prior: Affine, mode: np.ndarray) 
         variance = np.maximum(np.square(rows @ fit.matrix).sum(axis=1), 1e-300)
         # The cavity is the fit without this row's site.
         cavity_variance = variance / np.maximum(1 - variance * precision, 1e-6)
-        cavity_mean = mean + cavity_variance * (precision * mean - pull)
-        slope, bend = _tilt(cavity_mean, cavity_variance, *likelihood.link.normal_mixture())
-        matched = bend / np.maximum(1 - cavity_variance * bend, 1e-9)
-        matched_pull = slope + matched * (cavity_mean + cavity_variance * slope)
+        cavity_mean = mean + cavity_variance * (precision * mean - shift)
+        slope, curvature = _tilt(cavity_mean, cavity_variance, *likelihood.link.normal_mixture())
+        matched = curvature / np.maximum(1 - cavity_variance * curvature, 1e-9)
+        matched_shift = slope + matched * (cavity_mean + cavity_variance * slope)
         precision = precision + _DAMPING * (matched - precision)
-        pull = pull + _DAMPING * (matched_pull - pull)
+        shift = shift + _DAMPING * (matched_shift - shift)
 
         previous, fit = fit, gaussian()
         resized = np.log(np.diag(fit.matrix) / np.diag(previous.matrix))

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
-import pymc as pm
 from scipy import optimize, special
 
 from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
-from bayesgauge.methods.laplace import has_proper_prior
 from bayesgauge.numerics.peak import Peak, find_peak
+from bayesgauge.references.integrated import advice
 from bayesgauge.targets.density import Density
-from bayesgauge.targets.graph import NUMPY_MODE
+from bayesgauge.threads import MUTED
 from bayesgauge_models.affine import Affine
 
 _STARTS = 128
 _MAX_PEAKS = 24
-_WITNESSES = 7
+_SAME_PEAK = 0.3  # a distance, in the peak's sds
+# A corner is believed if this many climbs, out of this many, end at it.
+_CLIMBS_THAT_MUST_AGREE, _CLIMBS_TO_A_CORNER = 7, 12
 # Climbs that find no peak are passed over only this far below the best, in log density.
 _FAR_BELOW = 20.0
 _MAX_FAILURES = 3
 # A peak counts if its mass times its squared distance could move a variance by this much.
 _NEGLIGIBLE = 1e-10
-_ADVICE = (
-    "Give every parameter a proper prior and use the non-centred form of hierarchical models, "
-    "or supply a reference with Reference.from_draws."
-)
+_DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
+_COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
 
 
 def find_peaks(density: Density) -> list[Peak]:
@@ -48,7 +45,7 @@ def find_peaks(density: Density) -> list[Peak]:
     if len(peaks) > _MAX_PEAKS:
         raise UnreliableReferenceError(
             f"The posterior has {len(peaks)} peaks or more, too many to be sure of finding all. "
-            "Remove its symmetries, for example by ordering a mixture's components."
+            "If it has symmetries, remove them, for example by ordering a mixture's components."
         )
     return peaks
 
@@ -68,25 +65,27 @@ def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[
             break
         try:
             found = find_peak(density.derivatives, density.value, tops[index])
-        except ConvergenceError as error:
+        except ConvergenceError:
             failures += 1
             if not is_high:
                 continue
-            found = _corner(density, tops[index], starts, str(error))
+            found = _corner(density, tops[index], starts)
         if not any(_is_at(peak, found.gaussian.offset) for peak in peaks):
             peaks.append(found)
     return peaks
 
 
-def _corner(density: Density, top: np.ndarray, starts: np.ndarray, failure: str) -> Peak:
+def _corner(density: Density, top: np.ndarray, starts: np.ndarray) -> Peak:
     """A peak with no Hessian, as a Laplace prior makes, is believed if most climbs end there."""
 
     def depth(position: np.ndarray) -> float:
         return -density.values(position[None])[0]
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        tops = [optimize.minimize(depth, at, method="Powell").x for at in (top, *starts[:12])]
+    with MUTED:
+        tops = [
+            optimize.minimize(depth, at, method="Powell").x
+            for at in (top, *starts[:_CLIMBS_TO_A_CORNER])
+        ]
     top = min(tops, key=depth)
     height = -depth(top)
     distances = np.geomspace(1e-12, 1e12, 161)
@@ -98,29 +97,27 @@ def _corner(density: Density, top: np.ndarray, starts: np.ndarray, failure: str)
             break
     else:
         corner = Peak(Affine(top, np.diag(widths)), float(height))
-        if min(widths) > 1e-9 and sum(_is_at(corner, other) for other in tops) >= _WITNESSES:
+        agreeing = sum(_is_at(corner, other) for other in tops)
+        if min(widths) > 1e-9 and agreeing >= _CLIMBS_THAT_MUST_AGREE:
             return corner
-    raise UnreliableReferenceError(f"The posterior has no proper peak. {failure} {_ADVICE}")
+    raise UnreliableReferenceError(
+        "The climbs that went highest found no proper peak to integrate about: the density levels "
+        f"off, keeps rising or is too rough there. {advice(density.model)}"
+    )
 
 
-def tail_indices(density: Density, peak: Peak) -> np.ndarray:
+def tail_indices(density: Density, peak: Affine) -> np.ndarray:
     """Follow rays out from a peak, and return the power at which each parameter's tail falls.
 
     Raises if the mass along some ray does not fall at all.
     """
-    mode, root = peak.gaussian.offset, peak.gaussian.matrix
-    covariance = root @ root.T
-    sds = np.sqrt(np.diag(covariance))
-    directions = np.vstack([np.diag(sds), (covariance / sds).T, root.T])
-    distances = 2.0 ** np.arange(1, 40, 0.5)
-    center = density.to_parameters(mode)
-    indices = np.full(density.layout.size, np.inf)
-    for direction in np.vstack([directions, -directions]):
-        positions = mode + distances[:, None] * direction
-        with np.errstate(all="ignore"):
-            # The mass in each doubling of the distance, and the size of each parameter there.
-            log_mass = density.values(positions) + np.log(distances)
-            log_size = np.log(np.abs(density.to_parameters(positions) - center))
+    center, sds = density.to_parameters(peak.offset), np.linalg.norm(peak.matrix, axis=1)
+    indices = np.full(len(center), np.inf)
+    for direction in _rays(peak):
+        positions = peak.offset + _DISTANCES[:, None] * direction
+        # The mass in each doubling of the distance, and the size of each parameter there.
+        log_mass = density.values(positions) + np.log(_DISTANCES)
+        log_size = np.log(np.abs(density.to_parameters(positions) - center))
         # Far out, exp overflows or underflows, and what the density says there means nothing.
         usable = np.isfinite(log_mass) & (np.nan_to_num(log_size, nan=np.inf) < 100).all(axis=1)
         if not usable[:6].all():
@@ -128,26 +125,57 @@ def tail_indices(density: Density, peak: Peak) -> np.ndarray:
         last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
         fall = log_mass[last - 2] - log_mass[last]
         if fall < 0.01:
-            moving = density.textbook_names[int(np.argmax(np.abs(direction) / sds))]
+            moving = density.model.unconstrained_names[int(np.argmax(np.abs(direction) / sds))]
             raise UnreliableReferenceError(
-                f"The density does not fall off along {moving}, so the posterior is improper. "
-                f"{_ADVICE}"
+                f"The density does not fall off along {moving}, as far out as it can be computed. "
+                f"{advice(density.model)}"
             )
-        with np.errstate(invalid="ignore"):
-            growth = log_size[last] - log_size[last - 2]
+        growth = log_size[last] - log_size[last - 2]
         grows = (growth > 0.1) & np.isfinite(growth)
         indices[grows] = np.minimum(indices[grows], fall / growth[grows])
     return indices
 
 
+def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
+    """Return Gaussians for mass that lies under a peak but is far wider, as a slab under a spike.
+
+    It has no peak of its own for a climb to find, but along a ray its mass rises again.
+    """
+    found = list(peaks)
+    for gaussian in found:  # each new component is searched in its turn
+        for direction in _rays(gaussian):
+            positions = gaussian.offset + _DISTANCES[:, None] * direction
+            log_mass = density.values(positions) + np.log(_DISTANCES)
+            is_top = (log_mass[1:-1] > log_mass[:-2]) & (log_mass[1:-1] > log_mass[2:])
+            height = density.value(gaussian(np.ones(density.size) / np.sqrt(density.size)))
+            matters = log_mass + 2 * np.log(_DISTANCES) > height + np.log(_NEGLIGIBLE)
+            for top in 1 + np.flatnonzero(is_top & matters[1:-1] & np.isfinite(log_mass[2:])):
+                if all(np.linalg.norm(each.inverse(positions[top])) > _COVERED for each in found):
+                    root = np.column_stack([gaussian.matrix, _DISTANCES[top] * direction])
+                    found.append(Affine.triangular(gaussian.offset, root))
+            if len(found) > _MAX_PEAKS:
+                raise UnreliableReferenceError(
+                    "The posterior has mass on too many different scales to be sure of finding "
+                    f"all of it. {advice(density.model)}"
+                )
+    return found[len(peaks) :]
+
+
+def _rays(gaussian: Affine) -> np.ndarray:
+    """Steps of one sd: in each coordinate alone, with the others following, and along each axis."""
+    covariance = gaussian.matrix @ gaussian.matrix.T
+    sds = np.sqrt(np.diag(covariance))
+    directions = np.vstack([np.diag(sds), (covariance / sds).T, gaussian.matrix.T])
+    return np.vstack([directions, -directions])
+
+
 def _prior_positions(density: Density) -> np.ndarray:
-    if not has_proper_prior(density):
-        return np.empty((0, density.size))
     try:
-        drawn = pm.draw(density.model.free_RVs, _STARTS, random_seed=0, mode=NUMPY_MODE)
-    except NotImplementedError:  # a custom distribution with a density but no generator
+        positions = density.to_positions(
+            density.model.draw_prior(_STARTS, np.random.default_rng(0))
+        )
+    except NotImplementedError:  # an improper prior, or a density with no generator
         return np.empty((0, density.size))
-    positions = density.unconstrain(np.hstack([np.reshape(each, (_STARTS, -1)) for each in drawn]))
     return positions[np.isfinite(positions).all(axis=1)]
 
 
@@ -160,15 +188,14 @@ def _rough_climb(density: Density, start: np.ndarray) -> np.ndarray:
             return np.inf, np.zeros(density.size)
         return -value, -gradient
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with MUTED:
         return optimize.minimize(
             descent, start, jac=True, method="BFGS", options={"maxiter": 300}
         ).x
 
 
 def _is_at(peak: Peak, position: np.ndarray) -> bool:
-    return bool(np.linalg.norm(peak.gaussian.inverse(position)) < 0.3)
+    return bool(np.linalg.norm(peak.gaussian.inverse(position)) < _SAME_PEAK)
 
 
 def _matters(peak: Peak, best: Peak) -> bool:

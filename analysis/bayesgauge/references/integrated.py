@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,28 @@ from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, I
 from bayesgauge.numerics.integrand import Estimate, Integrand
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
-from bayesgauge.references.reference import Reference
+from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.predictions import SampledCurve
 from bayesgauge.threads import map_on_threads
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.arguments import listed
+from bayesgauge_models.distributions import Average, Predictive
+from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.snapshot import Snapshot
 
 # Unless the caller asks for less, a reference must be well inside the default tolerance of 0.1.
 WORST_USEFUL_ERROR = 0.02
+_SECOND = 1e9  # budgets are in nominal nanoseconds
+_MANY_PARAMETERS = 30
+_SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
+_POINTS_FOR_CURVES, _POINTS_FOR_OUTCOMES = 2**17, 2**13
+_MAX_METROPOLIS_STEPS = 40
+_NO_WEIGHT = 1e-100
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The errors aimed at, in posterior sds, and the nominal nanoseconds allowed for each."""
+    """The errors aimed at, in posterior sds, and the nominal time allowed for each."""
 
     quadrature_accuracy: float
     quadrature_budget: float
@@ -33,23 +45,55 @@ class Effort:
     @classmethod
     def plan(cls, integrand: Integrand, accuracy: float | None) -> Effort:
         size = integrand.size
-        most = min(2**18, 1e7 / size)
-        kept = float(np.clip(4e8 / integrand.cost, 2**13, most))
+        # The points that are kept may take 0.4 s to weigh, and 80 MB to hold.
+        kept = float(np.clip(0.4 * _SECOND / integrand.cost, 2**13, min(2**18, 1e7 / size)))
         if accuracy is not None:
-            return cls(accuracy, 3e10, accuracy, 2e11, kept)
+            return cls(accuracy, 30 * _SECOND, accuracy, 200 * _SECOND, kept)
         if size <= MAX_HERMITE_SIZE:
-            return cls(1e-9 if size <= 2 else 1e-6, 6e9, 1e-4, 8e9, kept)
-        return cls(0.0, 0.0, 1e-3 if size <= 30 else 5e-3, 2e10 if size <= 30 else 5e10, kept)
+            return cls(1e-9 if size <= 2 else 1e-6, 6 * _SECOND, 1e-4, 8 * _SECOND, kept)
+        if size <= _MANY_PARAMETERS:
+            return cls(0.0, 0.0, 1e-3, 20 * _SECOND, kept)
+        return cls(0.0, 0.0, 5e-3, 50 * _SECOND, kept)
 
 
-def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) -> Estimate:
-    """Return the better of a quadrature and the sampling run, which must bear each other out."""
-    to_parameters = run.integrand.to_parameters
-    # The error of Sobol points on a rough integrand falls as about this power of their number.
-    out_of_reach = (
-        run.estimate().error / (effort.sampling_budget / (run.count * run.point_cost)) ** 0.6
+def advice(model: Snapshot) -> str:
+    """What to try after a refusal. It names only remedies that apply to this model."""
+    remedies = []
+    if not model.has_proper_prior:
+        remedies.append("The posterior may be improper, as the prior is: try a proper prior.")
+    if names := model.centred_variables:
+        remedies.append(
+            f"The prior of {listed(names)} depends on other parameters: try a non-centred form."
+        )
+    return " ".join(
+        [
+            *remedies,
+            "Narrower priors or fewer parameters may help. Otherwise supply a reference with "
+            "Reference.from_draws, or use bg.sbc, which needs none.",
+        ]
     )
-    if exact is not None and exact.error <= max(effort.sampling_accuracy, min(out_of_reach, 1e-3)):
+
+
+def require_accuracy(method: str, error: float, request: Request, model: Snapshot) -> None:
+    needed = request.accuracy or WORST_USEFUL_ERROR
+    if not error <= needed:
+        # Past one sd, an answer says nothing at all.
+        looser = "Pass an accuracy= that you can accept. " if error < 1 else ""
+        raise UnreliableReferenceError(
+            f"The reference ({method}) reached an error of {error:.2g} posterior sds, and "
+            f"{needed:.2g} is needed. {looser}{advice(model)}",
+            error,
+        )
+
+
+def best_estimate(
+    run: ImportanceRun, exact: Estimate | None, effort: Effort, model: Snapshot
+) -> Estimate:
+    """Return the better of a quadrature and the sampling run, which must agree."""
+    to_parameters = run.integrand.to_parameters
+    growth = effort.sampling_budget / (run.count * run.point_cost)
+    best_by_sampling = min(run.estimate().error / growth**_SOBOL_RATE, 1e-3)
+    if exact is not None and exact.error <= max(effort.sampling_accuracy, best_by_sampling):
         run.lengthen(WORST_USEFUL_ERROR, effort.sampling_budget)
         if run.is_trustworthy and exact.agrees_with(run.estimate(), to_parameters):
             return exact
@@ -64,63 +108,56 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
             f"Importance sampling reached an effective size of {run.effective_size:,.0f} from "
             f"{run.count:,} points ({run.efficiency:.2%}); an error bound needs "
             f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. The posterior is too far from "
-            "Gaussian for its size. Try a narrower prior, fewer parameters or a non-centred "
-            "form; or supply a reference with Reference.from_draws; or use bg.sbc, which needs "
-            "none."
+            f"Gaussian for its size. {advice(model)}"
         )
     if exact is not None and exact.error < sampled.error:
         return exact if exact.agrees_with(sampled, to_parameters) else sampled
     return sampled
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class IntegratedReference(Reference):
+@dataclass(frozen=True, eq=False)
+class Integrated:
     """Moments come from the best rule. Everything else comes from the run's weighted points."""
 
-    _estimate: Estimate
-    _run: ImportanceRun
+    estimate: Estimate
+    run: ImportanceRun
+    parameters_at: Callable[[np.ndarray], np.ndarray]  # from the integrand's x to theta
+    # From x to a predictor's coordinates, where going by way of theta could lose digits.
+    to_predictor: Affine | None = None
 
-    @staticmethod
-    def fields(estimate: Estimate, run: ImportanceRun) -> dict[str, Any]:
-        to_parameters = run.integrand.to_parameters
+    def parts(self, model: Snapshot) -> Parts:
+        estimate, to_parameters = self.estimate, self.run.integrand.to_parameters
         root = to_parameters.matrix @ np.linalg.cholesky(estimate.moments.cov)
-        return {
-            "mean": to_parameters(estimate.moments.mean),
-            "cov": root @ root.T,
-            "error": estimate.error,
-            "log_evidence": float(estimate.moments.log_total),
-            "log_evidence_error": estimate.log_evidence_error,
-            "method": estimate.method,
-            "_estimate": estimate,
-            "_run": run,
-        }
+        return Parts(
+            layout=model.layout,
+            method=estimate.method,
+            mean=to_parameters(estimate.moments.mean),
+            cov=root @ root.T,
+            errors=estimate.errors,
+            error_in_any_direction=estimate.error,
+            tail_index=np.full(len(root), np.inf),
+            log_evidence=estimate.moments.log_total,
+            log_evidence_error=estimate.log_evidence_error,
+            marginal=self.marginal,
+            sample=self.sample,
+            draw=self.draw,
+            predictive=self.predictive,
+        )
 
-    def _parameters_at(self, x: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+    def sample(self) -> WeightedSample:
+        return self._sample
 
-    @cached_property
-    def _sample(self) -> WeightedSample:
-        points = self._run.points
-        weights = points.weights
-        # Points of no weight may be infinite, so each is swapped for one that is harmless.
-        harmless = np.where(weights > 0, np.arange(len(weights)), np.argmax(weights))
-        theta = self._parameters_at(points.x[harmless])
-        return WeightedSample(theta, weights, points.replicates, points.log_g[harmless])
+    def marginal(self, index: int) -> SmoothMarginal:
+        return self._sample.marginal(index)
 
-    @cached_property
-    def _marginals(self) -> list[SmoothMarginal]:
-        return map_on_threads(self._sample.marginal, range(len(self.mean)))
-
-    def _marginal(self, index: int) -> SmoothMarginal:
-        return self._marginals[index]
-
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Resample the weighted points, then move each by independence Metropolis steps.
 
         The steps leave the posterior unchanged, and free the draws from the finite pool.
         """
-        run, points = self._run, self._run.points
-        steps = min(int(np.ceil(5 / run.efficiency)), 40)
+        run, points = self.run, self.run.points
+        # The efficiency is about the acceptance rate, so each draw moves about five times.
+        steps = min(int(np.ceil(5 / run.efficiency)), _MAX_METROPOLIS_STEPS)
 
         def block(job: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
             chosen, rng = job
@@ -135,4 +172,26 @@ class IntegratedReference(Reference):
         pool = rng.choice(len(points.x), size=count, p=points.weights)
         blocks = np.array_split(pool, 1 + 4 * count // run.integrand.points_at_once)
         moved = map_on_threads(block, zip(blocks, rng.spawn(len(blocks)), strict=True))
-        return self._parameters_at(np.concatenate(moved))
+        return self.parameters_at(np.concatenate(moved))
+
+    def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
+        outcome = predictor.outcome if noise else None
+        points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
+        sample = self._sample.thinned(points)
+        if self.to_predictor is None:
+            v = predictor.coordinates(sample.theta)
+        else:
+            v = self.to_predictor(self.run.points.x[self._sample.first(points)])
+        if outcome is None:
+            return SampledCurve.of(predictor, v, sample.weights)
+        curve = predictor.inverse_link(predictor.linear(v))
+        return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
+
+    @cached_property
+    def _sample(self) -> WeightedSample:
+        points = self.run.points
+        weights = points.weights
+        # Points of no weight may be infinite, so each is swapped for the heaviest.
+        finite = np.where(weights > _NO_WEIGHT, np.arange(len(weights)), np.argmax(weights))
+        theta = self.parameters_at(points.x[finite])
+        return WeightedSample(theta, weights, points.replicates, points.log_g[finite])

@@ -2,119 +2,194 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge.draws import read_draws
-from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
-from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
-from bayesgauge.references.reference import STANDARD_ERRORS_IN_A_BOUND, Reference
-from bayesgauge_models.arguments import finite_array, non_negative
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge.draws import Draws, DrawsLike, read_draws
+from bayesgauge.draws.diagnostics import diagnose, find_fault
+from bayesgauge.draws.reading import as_dataset, is_name_of_weights
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.numerics.sobol import sobol_points
+from bayesgauge.references.parts import Parts
+from bayesgauge_models.arguments import finite_array, listed, non_negative, one_of
+from bayesgauge_models.layout import SAMPLE_DIMS, Layout, Variable, order_of
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Moments = ArrayLike | Mapping[str, ArrayLike]
+
+_NOTE = "A supplied reference has no evidence, and is only as good as its source."
+# The error of trusted draws is measured by batch means, so each batch must be several
+# autocorrelation times long.
 _BATCHES = 32
-_MIN_DRAWS = 10 * _BATCHES
+_MIN_DRAWS, _MIN_ESS, _MAX_R_HAT = 10 * _BATCHES, 5 * _BATCHES, 1.05
+_STANDARD_ERRORS_IN_A_BOUND = 4.0
+_TRANSFORMED_POINTS = 2**18
 
 
-def from_moments(mean: Any, sd: Any, cov: Any, names: Any, error: float) -> Reference:
+def from_moments(
+    mean: Moments,
+    sd: Moments | None,
+    cov: ArrayLike | None,
+    names: Sequence[str] | None,
+    error: float,
+) -> Parts:
     if (sd is None) == (cov is None):
         raise ValueError("Give exactly one of sd and cov.")
-    keys = list(mean.keys()) if isinstance(mean, Mapping | pd.Series) else None
-    if keys is None:
-        layout = _flat_layout(names, np.size(mean))
+    if variables := _as_variables(mean):
+        layout = Layout(tuple(Variable.of(name, array) for name, array in variables.items()))
     else:
-        layout = Layout(tuple(Variable.unlabelled(str(key), np.shape(mean[key])) for key in keys))
-
-    def flat(name: str, values: Any) -> np.ndarray:
-        if isinstance(values, Mapping | pd.Series):
-            if keys is None or set(values.keys()) != set(keys):
-                raise ValueError(f"{name} must name the same variables as mean.")
-            values = np.concatenate([np.ravel(values[key]) for key in keys])
-        array = finite_array(name, values).ravel()
-        if len(array) != layout.size:
-            raise ValueError(f"{name} has {len(array)} values for {layout.size} parameters.")
-        return array
-
-    matrix = np.diag(flat("sd", sd) ** 2) if cov is None else finite_array("cov", cov)
-    if matrix.shape != (layout.size,) * 2:
-        raise ValueError(f"cov has shape {matrix.shape} for {layout.size} parameters.")
-    if np.any(np.diag(matrix) <= 0) or (sd is not None and np.any(flat("sd", sd) < 0)):
+        layout = _flat_layout(names, np.size(np.asarray(mean)))
+    if cov is not None:
+        matrix = _covariance(cov, layout)
+    elif np.all((sds := _flat("sd", sd, layout)) > 0):
+        matrix = np.diag(sds**2)
+    else:
         raise ValueError("Every sd and variance must be positive.")
-    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < -1e-9:
-        raise ValueError("cov must be symmetric and positive semi-definite.")
-    return MomentReference(
-        mean=flat("mean", mean),
-        cov=matrix,
-        error=non_negative("error", error),
+    return Parts(
+        layout=layout,
         method="supplied moments",
-        _correlations_known=cov is not None,
-        **_without_a_model(layout),
+        mean=_flat("mean", mean, layout),
+        cov=matrix,
+        errors=np.full(layout.size, non_negative("error", error)),
+        tail_index=np.full(layout.size, np.inf),
+        notes=(_NOTE,),
+        has_correlations=cov is not None,
     )
 
 
-def from_draws(draws: Any, names: Any, error: float) -> Reference:
-    layout = _layout_of(draws, names)
-    theta = read_draws(draws, layout).theta.reshape(-1, layout.size)
-    if len(theta) < _MIN_DRAWS or not np.isfinite(theta).all():
-        raise ValueError(f"A reference needs {_MIN_DRAWS} draws or more, all of them finite.")
-    theta = theta[: len(theta) - len(theta) % _BATCHES].copy()
-    sample = WeightedSample(theta, np.full(len(theta), 1 / len(theta)), _BATCHES)
-    mean, sd = theta.mean(axis=0), theta.std(axis=0)
-    if not sd.all():
-        raise ValueError(f"The draws of {layout.names[int(np.argmin(sd))]} never move.")
-    standard = (theta - mean) / sd
+def from_draws(given: DrawsLike, names: Sequence[str] | None, error: float) -> Parts:
+    bias, draws = non_negative("error", error), read_draws(given, _layout_of(given, names))
+    _require_trustworthy(draws)
+    sample = WeightedSample.unweighted(draws.flat[: draws.count // _BATCHES * _BATCHES], _BATCHES)
+    standard = draws.standardised(sample.theta)
     _, errors = sample.mean_and_error(np.hstack([standard, standard**2 / 2]))
-    return DrawReference(
-        mean=mean,
-        cov=np.atleast_2d(np.cov(theta, rowvar=False)),
-        error=non_negative("error", error) + (STANDARD_ERRORS_IN_A_BOUND + 1) * errors.max(),
-        method=f"{len(theta):,} supplied draws",
-        _draws=sample,
-        **_without_a_model(layout),
+    varies = standard.any(axis=0)
+    return Parts(
+        layout=draws.layout,
+        method=f"{len(standard):,} supplied draws",
+        mean=sample.theta.mean(axis=0),
+        cov=np.cov(sample.theta, rowvar=False, bias=True) * np.outer(varies, varies),
+        errors=bias + _STANDARD_ERRORS_IN_A_BOUND * errors.reshape(2, -1).max(axis=0),
+        tail_index=np.full(len(varies), np.inf),
+        notes=(_NOTE,),
+        allowed_bias=bias,
+        marginal=sample.marginal,
+        sample=sample.itself,
+        draw=sample.resample,
     )
 
 
 def from_transform(
     transform: Callable[[np.ndarray], np.ndarray],
-    mean: dict[str, Any],
+    mean: Moments,
     variance: np.ndarray,
     tail_index: np.ndarray,
-) -> Reference:
+) -> Parts:
     """A posterior that is a known map of standard normals, with uncorrelated parameters."""
-    moments = from_moments(mean, None, np.diag(variance), None, 0.0)
-    cube = np.vstack([stream(2**14) for stream in sobol_streams(len(variance), REPLICATES, 0)])
-    theta = transform(special.ndtri(cube))
-    fields = _without_a_model(moments._layout)
-    fields.update(_tail_index=tail_index, notes=())
-    return DrawReference(
-        mean=moments.mean,
-        cov=moments.cov,
-        error=0.0,
+    normal = special.ndtri(sobol_points(len(variance), _TRANSFORMED_POINTS))
+    sample = WeightedSample.unweighted(transform(normal))
+    return replace(
+        from_moments(mean, None, np.diag(variance), None, 0.0),
         method="a transform of normal variables",
-        _draws=WeightedSample(theta, np.full(len(theta), 1 / len(theta)), REPLICATES),
-        **fields,
+        tail_index=tail_index,
+        notes=(),
+        marginal=sample.marginal,
+        sample=sample.itself,
+        draw=sample.resample,
     )
 
 
-def _without_a_model(layout: Layout) -> dict[str, Any]:
-    return {
-        "log_evidence": np.nan,
-        "log_evidence_error": np.nan,
-        "notes": ("A supplied reference has no evidence, and is only as good as its source.",),
-        "model": None,
-        "_layout": layout,
-        "_tail_index": np.full(layout.size, np.inf),
-    }
+def _require_trustworthy(draws: Draws) -> None:
+    if draws.count < _MIN_DRAWS or not np.isfinite(draws.theta).all():
+        raise ValueError(f"A reference needs {_MIN_DRAWS} draws or more, all of them finite.")
+    draws.require_unweighted()
+    varies = draws.standardised(draws.flat).any(axis=0)
+    fault = find_fault(draws, varies | ~varies.any())
+    if fault is None:
+        table = diagnose(draws)[varies]
+        ess, r_hat = table[["ess_bulk", "ess_tail"]].min(axis="columns"), table["r_hat"]
+        if not r_hat.max() <= _MAX_R_HAT:
+            fault = f"R-hat is {r_hat.max():.2f} for {r_hat.idxmax()}, over {_MAX_R_HAT}"
+        elif ess.min() < _MIN_ESS:
+            fault = f"the ESS of {ess.idxmin()} is only {ess.min():.0f}, under {_MIN_ESS}"
+    if fault:
+        raise ValueError(
+            f"These draws cannot be a reference, since their error cannot be measured: {fault}."
+        )
 
 
-def _flat_layout(names: Any, size: int) -> Layout:
+def _as_variables(values: Moments | None) -> dict[str, xr.DataArray]:
+    """Each named variable as an array with whatever labels it has. A bare array has no names."""
+    import xarray as xr
+
+    if isinstance(values, xr.DataArray):
+        is_listing = values.ndim == 1 and (values.name is None or "parameter" in values.dims)
+        if is_listing and values.indexes:
+            values = values.to_series()
+        elif values.name is not None and not is_listing:
+            values = {str(values.name): values}
+    if isinstance(values, xr.DataTree):
+        values = values.children.get("posterior", values).to_dataset()
+    if not isinstance(values, Mapping | pd.Series):
+        return {}
+    variables = {}
+    for name, each in values.items():
+        dims = Variable.unlabelled(str(name), np.shape(each)).dims
+        variables[str(name)] = (
+            each if isinstance(each, xr.DataArray) else xr.DataArray(each, dims=dims)
+        )
+    return variables
+
+
+def _flat(name: str, values: Moments | None, layout: Layout) -> np.ndarray:
+    import xarray as xr
+
+    if variables := _as_variables(values):
+        if sum(array.size for array in variables.values()) != layout.size or not (
+            {key.partition("[")[0] for key in variables}
+            == {key.partition("[")[0] for key in layout.columns}
+        ):
+            raise ValueError(f"{name} must name the same variables as mean.")
+        values = layout.flatten(xr.Dataset(variables).expand_dims(SAMPLE_DIMS))
+    array = finite_array(name, values).ravel()
+    if len(array) != layout.size:
+        raise ValueError(f"{name} has {len(array)} values for {layout.size} parameters.")
+    return array
+
+
+def _covariance(cov: ArrayLike, layout: Layout) -> np.ndarray:
+    matrix = finite_array("cov", cov)
+    if matrix.shape != (layout.size,) * 2:
+        raise ValueError(f"cov has shape {matrix.shape} for {layout.size} parameters.")
+    table = cov.to_pandas() if hasattr(cov, "to_pandas") else cov
+    if isinstance(table, pd.DataFrame):
+        matrix = matrix[np.ix_(*(_order_of_axis(axis, layout) for axis in table.axes))]
+    if np.any(np.diag(matrix) <= 0):
+        raise ValueError("Every sd and variance must be positive.")
+    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < -1e-9:
+        raise ValueError("cov must be symmetric and positive semi-definite.")
+    return matrix
+
+
+def _order_of_axis(axis: pd.Index, layout: Layout) -> list[int]:
+    """An axis of ``cov`` may have the parameters' names, or the labels of the only variable."""
+    [first, *rest] = layout.variables
+    is_of_labels = not rest and len(first.dims) == 1 and not set(axis) & set(layout.names)
+    if isinstance(axis, pd.RangeIndex):  # pandas' own numbering is not a label
+        return list(range(layout.size))
+    return order_of(axis, first.labels[0] if is_of_labels else layout.names, "cov")
+
+
+def _flat_layout(names: Sequence[str] | None, size: int) -> Layout:
     if names is None:
         return Layout((Variable.unlabelled("theta", (size,)),))
     if len(set(names)) != size or len(names) != size:
@@ -122,61 +197,27 @@ def _flat_layout(names: Any, size: int) -> Layout:
     return Layout(tuple(Variable(str(name)) for name in names))
 
 
-def _layout_of(draws: Any, names: Any) -> Layout:
+def _layout_of(draws: DrawsLike, names: Sequence[str] | None) -> Layout:
     import xarray as xr
 
-    if isinstance(draws, xr.DataTree):
-        draws = draws.children.get("posterior", draws).to_dataset()
-    if isinstance(draws, pd.DataFrame):
-        columns = [column for column in draws.columns if column not in ("chain", "draw")]
-        return Layout(tuple(map(Variable, names or columns)))
-    if not isinstance(draws, Mapping):
-        return _flat_layout(names, np.shape(draws)[-1])
-    variables = []
-    for name in names or draws:
-        array = draws[name]
-        if isinstance(array, xr.DataArray):
-            dims = tuple(str(d) for d in array.dims if d not in ("chain", "draw", "walker"))
-            labels = tuple(tuple(array[dim].values.tolist()) for dim in dims)
-            variables.append(Variable(str(name), dims, labels))
-        else:
-            variables.append(Variable.unlabelled(str(name), np.shape(array)[2:]))
-    return Layout(tuple(variables))
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MomentReference(Reference):
-    _correlations_known: bool
-
-    @property
-    def _has_marginals(self) -> bool:
-        return False
-
-    @property
-    def _has_correlations(self) -> bool:
-        return self._correlations_known
-
-    def _marginal(self, index: int) -> NoReturn:
-        raise ValueError("A reference made of moments has no marginals or quantiles.")
-
-    def _draw(self, count: int, rng: np.random.Generator) -> NoReturn:
-        raise ValueError("A reference made of moments cannot give draws.")
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DrawReference(Reference):
-    _draws: WeightedSample
-
-    @property
-    def _sample(self) -> WeightedSample:
-        return self._draws
-
-    @cached_property
-    def _marginals(self) -> list[SmoothMarginal]:
-        return [self._draws.marginal(index) for index in range(len(self.mean))]
-
-    def _marginal(self, index: int) -> SmoothMarginal:
-        return self._marginals[index]
-
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.choice(self._draws.theta, size=count)
+    if isinstance(draws, xr.DataArray):
+        variable = Variable.of(str(draws.name or "theta"), draws)
+        labels = [label for axis in variable.labels for label in axis]
+        if names is None and draws.name is None and all(isinstance(n, str) for n in labels):
+            names = list(map(str, labels)) or None
+        return (
+            Layout((variable,))
+            if names is None
+            else _flat_layout(names, len(variable.element_names))
+        )
+    if not isinstance(draws, Mapping | pd.DataFrame):
+        return _flat_layout(names, np.shape(np.asarray(draws))[-1])
+    dataset = as_dataset(draws)
+    present = list(map(str, dataset))
+    if names is None and (weights := list(filter(is_name_of_weights, present))):
+        raise ValueError(
+            f"A reference cannot be made of weighted draws, and {listed(weights)} looks like a "
+            "weight. Resample the draws or, if it is a variable, list the variables in names=."
+        )
+    chosen = present if names is None else [one_of("variable", name, present) for name in names]
+    return Layout(tuple(Variable.of(name, dataset[name]) for name in chosen))

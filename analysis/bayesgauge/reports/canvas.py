@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
-from bayesgauge.draws import read_draws
+from bayesgauge.draws import DrawsLike, read_draws
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
+from bayesgauge.targets.adapters import AnyModel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Source = AnyModel | Reference | Check | Validation
+type Overlay = DrawsLike | dict[str, DrawsLike] | None
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
@@ -28,11 +36,12 @@ class Subject:
 
     reference: Reference
     draws: dict[str, np.ndarray]
-    fits: dict[str, Any]  # the group "fit" of the methods that have a Gaussian there
+    fits: dict[str, xr.Dataset]  # the group "fit" of the methods that have a Gaussian there
 
     @classmethod
-    def of(cls, source: Any, draws: Any = None) -> Subject:
+    def of(cls, source: Source, draws: Overlay = None) -> Subject:
         """``source`` is a model, reference, check or validation; ``draws`` may be a dict."""
+        trees: Mapping[str, DrawsLike | None]
         if isinstance(source, Validation | Check):
             reference = source.reference
             trees = {name: check.draws for name, check in checks_of(source).items()}
@@ -43,12 +52,12 @@ class Subject:
         flat, fits = {}, {}
         for name, tree in trees.items():
             if tree is not None:
-                read = read_draws(tree, reference._layout)
-                theta = read.theta.reshape(read.count, -1)
-                if np.isfinite(theta).all():
-                    flat[name] = theta
+                read = read_draws(tree, reference.parts.layout)
+                read.require_unweighted()
+                if np.isfinite(read.flat).all():
+                    flat[name] = read.flat
                 if "covariance" in read.tree.children.get("fit", ()):
-                    fits[name] = read.tree["fit"]
+                    fits[name] = read.tree["fit"].to_dataset()
         return cls(reference, flat, fits)
 
 
@@ -56,9 +65,9 @@ def checks_of(result: Validation | Check) -> Mapping[str, Check]:
     return {"draws": result} if isinstance(result, Check) else result
 
 
-def colours(names: Any) -> dict[str, str]:
+def colours[Name](names: Collection[Name]) -> dict[Name, str]:
     """Our three methods keep their colours in every plot."""
-    ours = ["nuts", "metropolis", "laplace"]
+    ours: list[object] = ["nuts", "metropolis", "laplace"]
     order = (
         ours + [name for name in names if name not in ours]
         if set(ours) & set(names)
@@ -71,7 +80,7 @@ def spaced(values: np.ndarray, most: int) -> np.ndarray:
     return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)]
 
 
-def axes(ax: Any, size: tuple[float, float] = (6.4, 4.4)) -> Any:
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -79,7 +88,7 @@ def axes(ax: Any, size: tuple[float, float] = (6.4, 4.4)) -> Any:
     return ax
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Keep matplotlib from reading dollar signs as mathematics, or a leading _ as "hide"."""
     text = str(text)
     if len(text) > _LONGEST_LABEL:
@@ -87,7 +96,7 @@ def plain(text: Any) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def finish(ax: Any, legend: bool = True, **labels: str) -> Any:
+def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
     ax.set(**labels)
     ax.spines[["top", "right"]].set_visible(False)
     if legend and ax.get_legend_handles_labels()[0]:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator
 from scipy import stats
 
+from bayesgauge.benchmarks.result import Benchmark
+from bayesgauge.checks.result import Check
+from bayesgauge.checks.validation import Validation
 from bayesgauge.reports.canvas import axes, checks_of, colours, finish, plain
 from bayesgauge_models.arguments import one_of
+
+if TYPE_CHECKING:
+    from bayesgauge.checks.calibration import Calibration
 
 _MAX_LABELLED_FUNCTIONS = 24
 _MAX_NAMED_QUANTITIES = 6
@@ -23,7 +30,16 @@ _KINDS = {
 }
 
 
-def errors(result: Any, *, ax: Any = None) -> Any:
+def plot_result(
+    result: object, ax: Axes | None, problem: str | None = None, cost: str | None = None
+) -> Axes:
+    """The ``plot`` method of a benchmark or a calibration."""
+    if isinstance(result, Benchmark):
+        return error_against_cost(result, problem, str(cost), ax=ax)
+    return rank_ecdf(cast("Calibration", result), ax=ax)
+
+
+def errors(result: Check | Validation, *, ax: Axes | None = None) -> Axes:
     """Draw every test function's error against the tolerance band, for a check or validation.
 
     A few functions get a row each, with intervals; many are grouped by kind. The axis is linear
@@ -82,7 +98,7 @@ def errors(result: Any, *, ax: Any = None) -> Any:
     return finish(ax, legend=False, xlabel="error, in true sds")
 
 
-def rank_ecdf(calibration: Any, *, ax: Any = None) -> Any:
+def rank_ecdf(calibration: Calibration, *, ax: Axes | None = None) -> Axes:
     ax, count, bins = axes(ax), len(calibration.ranks), calibration.max_rank + 1
     uniform = np.arange(bins + 1) / bins
     low, high = (np.array(stats.binom.interval(0.99, count, uniform)) / count) - uniform
@@ -99,7 +115,9 @@ def rank_ecdf(calibration: Any, *, ax: Any = None) -> Any:
     return finish(ax, xlabel="rank of the true value, as a fraction", ylabel="ECDF minus uniform")
 
 
-def error_against_cost(benchmark: Any, problem: str | None, cost: str, *, ax: Any = None) -> Any:
+def error_against_cost(
+    benchmark: Benchmark, problem: str | None, cost: str, *, ax: Axes | None = None
+) -> Axes:
     problems = list(benchmark.models)
     problem = problems[0] if problem is None else one_of("problem", problem, problems)
     one_of("cost", cost, ("seconds", "evaluations"))

@@ -14,8 +14,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesgauge.atomic import replacing
 from bayesgauge.display import Section, as_html, table_html
-from bayesgauge.storage.atomic import replacing
 
 _ROWS_SHOWN_OPEN = 15
 _STYLE = """

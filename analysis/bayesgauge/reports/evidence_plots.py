@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from bayesgauge.comparison.compare import Comparison
@@ -12,7 +11,7 @@ from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.reports.canvas import axes, colours, finish, plain
 
 
-def evidence(comparison: Comparison, *, ax: Any = None) -> Any:
+def evidence(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each model's (or degree's) log evidence below the best, with its probability.
 
     >>> x = np.linspace(-1, 1, 20)
@@ -39,7 +38,7 @@ def evidence(comparison: Comparison, *, ax: Any = None) -> Any:
     return finish(ax, xlabel=str(table.index.name), ylabel="log evidence, relative to the best")
 
 
-def sensitivity(result: Comparison | Sensitivity, *, ax: Any = None) -> Any:
+def sensitivity(result: Comparison | Sensitivity, *, ax: Axes | None = None) -> Axes:
     """Draw each model's log Bayes factor against prior scale, marking where the winner flips.
 
     The factors are against the model that wins with the priors as given.

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-from bayesgauge.predictions import Curves
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import Subject, axes, colours, finish, plain, spaced
-from bayesgauge_models.logistic import LogisticRegression
+from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
 from bayesgauge_models.regression import Regression
 
 _MAX_POINTS = 2000
-_DRAWS_FOR_BANDS = 4000
+_DRAWS_FOR_BANDS = 4096
 
 
-def fit(source: Any, draws: Any = None, *, ax: Any = None) -> Any:
+def fit(source: Source, draws: Overlay = None, *, ax: Axes | None = None) -> Axes:
     """Draw the data with the true predictions and their 95% bands.
 
     One feature gives a curve, with each method's own band dashed. Two features and two classes
@@ -27,17 +24,18 @@ def fit(source: Any, draws: Any = None, *, ax: Any = None) -> Any:
     >>> ax = bg.plots.fit(bg.PolynomialRegression(cars["horsepower"], cars["mpg"], 2))
     """
     subject = Subject.of(source, draws)
-    model = subject.reference.model
-    if not isinstance(model, Regression):
-        raise ValueError("Only a built-in regression has a fit to draw. Use plots.marginals.")
+    if (model := regression_of(subject.reference)) is None:
+        raise ValueError("Only a regression has a fit to draw. Use plots.marginals.")
     if _is_planar(model):
-        return _boundaries(subject, axes(ax), lines=12)
-    if len(model._coding.columns) == 1 and not model._coding.levels:
+        return _boundaries(subject, model, axes(ax), lines=12)
+    if len(model.coding.columns) == 1 and not model.coding.levels:
         return _curve(subject, model, axes(ax))
     return _against_outcomes(subject.reference, model, axes(ax))
 
 
-def boundaries(source: Any, draws: Any = None, *, lines: int = 25, ax: Any = None) -> Any:
+def boundaries(
+    source: Source, draws: Overlay = None, *, lines: int = 25, ax: Axes | None = None
+) -> Axes:
     """Draw the decision boundaries of the MAP and of ``lines`` draws, over the predictive map.
 
     The model must be logistic with two numeric features. ``draws`` may be from the prior.
@@ -46,36 +44,33 @@ def boundaries(source: Any, draws: Any = None, *, lines: int = 25, ax: Any = Non
     >>> ax = bg.plots.boundaries(model, model.sample_prior(10, random_seed=1))
     """
     subject = Subject.of(source, draws)
-    if not _is_planar(subject.reference.model):
+    if (model := regression_of(subject.reference)) is None or not _is_planar(model):
         raise ValueError("Boundaries need a logistic regression on two numeric features.")
-    return _boundaries(subject, axes(ax), lines)
+    return _boundaries(subject, model, axes(ax), lines)
 
 
-def _is_planar(model: Any) -> bool:
-    is_logistic = isinstance(model, LogisticRegression)
-    return is_logistic and len(model._coding.columns) == 2 and not model._coding.levels
+def regression_of(reference: Reference) -> Regression | None:
+    model = reference.parts.model
+    return model if isinstance(model, Regression) else None
 
 
-def _outcomes(model: Regression) -> np.ndarray:
-    return model.y / model.trials if isinstance(model, LogisticRegression) else model.y
-
-
-def _outcome_label(model: Regression) -> str:
-    positive = getattr(model, "positive", None)
-    return plain(model.target if positive is None else f"P({model.target} = {positive})")
+def _is_planar(model: Regression) -> bool:
+    """Whether it gives the probability of a class from two numeric features."""
+    return len(model.coding.columns) == 2 and not model.coding.levels and bool(model.margin_form())
 
 
 def _span(model: Regression, column: str, count: int) -> np.ndarray:
-    low, high = model._table[column].min(), model._table[column].max()
+    low, high = model.table[column].min(), model.table[column].max()
     # A formula may be undefined outside the data, as log(x) is.
-    margin = 0.0 if hasattr(model._coding, "formula") else 0.06 * (high - low) or 1.0
+    margin = 0.0 if hasattr(model.coding, "formula") else 0.06 * (high - low) or 1.0
     return np.linspace(low - margin, high + margin, count)
 
 
-def _curve(subject: Subject, model: Regression, ax: Any) -> Any:
-    [column] = model._coding.columns
+def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
+    [column] = model.coding.columns
     x = _span(model, column, 120)
-    if not isinstance(model, LogisticRegression):
+    predictor = model.predictor({column: x})
+    if predictor.outcome:
         new = subject.reference.predict({column: x})
         ax.fill_between(
             x, new["lower"], new["upper"], color="0.91", label="95% of new observations"
@@ -83,32 +78,26 @@ def _curve(subject: Subject, model: Regression, ax: Any) -> Any:
     curve = subject.reference.predict({column: x}, noise=False)
     ax.fill_between(x, curve["lower"], curve["upper"], color="0.75", label="95% for the curve")
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
-    points = model._table[column].to_numpy()[shown], _outcomes(model)[shown]
+    points = model.table[column].to_numpy()[shown], model.plotted_outcomes()[1][shown]
     ax.scatter(*points, s=9, color="0.25", alpha=0.6, linewidths=0, rasterized=True)
     ax.plot(x, curve["mean"], color="black", label="true mean")
     if "plug_in" in curve:
         ax.plot(x, curve["plug_in"], color="black", linestyle=":", label="MAP plug-in")
     for name, colour in colours(subject.draws).items():
-        values = Curves(model, {column: x})(
-            spaced(subject.draws[name], _DRAWS_FOR_BANDS), slice(None)
-        )
+        values = predictor.curve(spaced(subject.draws[name], _DRAWS_FOR_BANDS))
         low, high = np.quantile(values, [0.025, 0.975], axis=0)
         ax.plot(x, low, color=colour, linestyle="--", linewidth=1, label=plain(name))
         ax.plot(x, high, color=colour, linestyle="--", linewidth=1)
-    return finish(ax, xlabel=plain(column), ylabel=_outcome_label(model))
+    return finish(ax, xlabel=plain(column), ylabel=plain(model.plotted_outcomes()[0]))
 
 
-def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
-    reference, model = subject.reference, subject.reference.model
-    first, second = model._coding.columns
+def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Axes:
+    first, second = model.coding.columns
     x, y = np.meshgrid(_span(model, first, 50), _span(model, second, 50))
     nodes = pd.DataFrame({first: x.ravel(), second: y.ravel()})
-    sample = reference._sample
-    assert sample is not None
-    chosen = sample.first(4096)
-    probability = np.average(
-        model.probability(sample.theta[chosen], nodes), 0, sample.weights[chosen]
-    )
+    assert subject.reference.parts.sample is not None
+    sample = subject.reference.parts.sample().thinned(_DRAWS_FOR_BANDS)
+    probability = sample.weights @ model.predictor(nodes).curve(sample.theta)
     mesh = ax.pcolormesh(
         x,
         y,
@@ -121,7 +110,7 @@ def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
     )
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.ax.set_ylim(0, 1)
-    finish(bar.ax, ylabel=_outcome_label(model))
+    finish(bar.ax, ylabel=plain(model.plotted_outcomes()[0]))
     design = model.design(nodes)
 
     def draw(weights: np.ndarray, label: str, colour: str, width: float) -> None:
@@ -133,13 +122,13 @@ def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
 
     for name, colour in colours(subject.draws).items():
         draw(spaced(subject.draws[name], lines), plain(name), colour, 0.5)
-    draw(model._frame.weights(model._peak[0])[None], "MAP", "black", 2)
+    draw(np.array([model.peak()]), "MAP", "black", 2)
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
-    points = model._table.iloc[shown]
+    points = model.table.iloc[shown]
     ax.scatter(
         points[first],
         points[second],
-        c=_outcomes(model)[shown],
+        c=model.plotted_outcomes()[1][shown],
         cmap="PuOr_r",
         vmin=-0.15,
         vmax=1.25,
@@ -151,9 +140,9 @@ def _boundaries(subject: Subject, ax: Any, lines: int) -> Any:
     return finish(ax, xlabel=plain(first), ylabel=plain(second))
 
 
-def _against_outcomes(reference: Reference, model: Regression, ax: Any) -> Any:
+def _against_outcomes(reference: Reference, model: Regression, ax: Axes) -> Axes:
     shown = spaced(np.arange(len(model.y)), 300)
-    found, observed = reference.predict(model._table.iloc[shown]), _outcomes(model)[shown]
+    found, observed = reference.predict(model.table.iloc[shown]), model.plotted_outcomes()[1][shown]
     order = np.argsort(found["mean"].values)
     mean, lower, upper = (found[name].values[order] for name in ("mean", "lower", "upper"))
     rank = np.arange(len(order))
@@ -163,4 +152,6 @@ def _against_outcomes(reference: Reference, model: Regression, ax: Any) -> Any:
         rank, observed[order], s=9, color="#0072B2", linewidths=0, label="observed", zorder=3
     )
     rows = "rows" if len(shown) == len(model.y) else f"{len(shown)} evenly spaced rows"
-    return finish(ax, xlabel=f"{rows}, in order of prediction", ylabel=_outcome_label(model))
+    return finish(
+        ax, xlabel=f"{rows}, in order of prediction", ylabel=plain(model.plotted_outcomes()[0])
+    )

@@ -3,38 +3,54 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgauge import plots
-from bayesgauge.benchmarks.result import Benchmark
-from bayesgauge.checks.validation import Validation
+from bayesgauge.benchmarks.result import Benchmark, brief, failures, legend
+from bayesgauge.checks.result import verdict_lines
+from bayesgauge.checks.validation import Validation, shared_notes
 from bayesgauge.comparison.compare import Comparison
-from bayesgauge.display import posterior_table
+from bayesgauge.display import posterior_table, sections_of
+from bayesgauge.outputs import Savable
+from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports.canvas import Subject
+from bayesgauge.reports.diagnostic_plots import errors
 from bayesgauge.reports.document import Document
-from bayesgauge.reports.posterior_plots import MAX_MARGINALS, furthest_off, panels
-from bayesgauge_models.base import Model
-from bayesgauge_models.regression import Regression
+from bayesgauge.reports.evidence_plots import evidence
+from bayesgauge.reports.fit_plots import fit, regression_of
+from bayesgauge.reports.posterior_plots import (
+    MAX_MARGINALS,
+    furthest_off,
+    marginals,
+    panels,
+    posterior,
+)
 
 
-def write_validation(result: Validation, path: str | PathLike[str]) -> None:
-    page, reference, model = Document(result.summary), result.reference, result.model
-    page.heading("Model and prior")
-    if isinstance(model, Model):
-        page.add(f"{model}.", f"Prior: {model.prior}.")
+def write_page(result: Savable, path: str | PathLike[str]) -> None:
+    if isinstance(result, Validation):
+        _validation(result).write(path)
+    elif isinstance(result, Comparison):
+        _comparison(result).write(path)
     else:
-        page.add(*(model if isinstance(model, str) else model.str_repr()).splitlines())
-    if isinstance(model, Regression):
+        assert isinstance(result, Benchmark)
+        _benchmark(result).write(path)
+
+
+def _validation(result: Validation) -> Document:
+    page, reference = Document(result.summary), result.reference
+    page.heading("Model and prior")
+    text = result.record_model().facts.get("text")
+    page.add(*(result.model.describe() if text is None else text.splitlines()))
+    if model := regression_of(reference):
         page.table(model.prior.table, "The prior on each weight, in the data's units")
-    page.add(*(f"Note: {note}" for note in result._notes()))
+    page.add(*(f"Note: {note}" for note in shared_notes(result)))
 
     page.heading("Verdicts")
     page.add(result.table.drop(columns="seconds"))
     for name, check in result.items():
-        page.add(*check._sentences(f"{name}: "))
+        page.add(*verdict_lines(check, f"{name}: "))
     tolerance = next(iter(result.values())).tolerance
     page.add(
         f"A method passes when every error is shown to be under {tolerance:g} true sds, and "
@@ -44,7 +60,7 @@ def write_validation(result: Validation, path: str | PathLike[str]) -> None:
     _add_plots(page, result)
 
     page.heading("True posterior")
-    page.add(reference._accuracy_sentence())
+    page.add(describe(reference)[-1])
     page.table(posterior_table(reference.table), "Each parameter")
     page.heading("ArviZ diagnostics")
     for name, check in result.items():
@@ -61,8 +77,8 @@ def write_validation(result: Validation, path: str | PathLike[str]) -> None:
         table = pd.DataFrame({"log_evidence": estimates})
         page.add(table.assign(error=table["log_evidence"] - reference.log_evidence))
     page.heading("Timings, seed and versions")
-    page.add(_timings(result), _provenance(result))
-    page.write(path)
+    page.add(_timings(result), _provenance(result.versions, result.random_seed))
+    return page
 
 
 def _add_plots(page: Document, result: Validation) -> None:
@@ -72,56 +88,53 @@ def _add_plots(page: Document, result: Validation) -> None:
         with page.figure(
             "Each test function's error, against the tolerance.", (8.5, height)
         ) as figure:
-            plots.errors(result, ax=figure.add_subplot())
-    if reference._has_marginals:
+            errors(result, ax=figure.add_subplot())
+    if reference.parts.marginal:
         names = furthest_off(Subject.of(result), MAX_MARGINALS)
         which = "" if len(names) == size else f", for the {len(names)} of {size} furthest off"
         with page.figure(f"True marginal densities and each method's draws{which}.") as figure:
-            plots.marginals(result, names=names, ax=panels(figure, len(names)))
-    if isinstance(reference.model, Regression):
+            marginals(result, names=names, ax=panels(figure, len(names)))
+    if regression_of(reference):
         with page.figure("The data and the true predictions.") as figure:
-            plots.fit(result, ax=figure.add_subplot())
+            fit(result, ax=figure.add_subplot())
         if size == 2:
             with page.figure("log g, with true contours and each method's draws.") as figure:
-                plots.posterior(result, ax=figure.add_subplot())
+                posterior(result, ax=figure.add_subplot())
 
 
 def _timings(result: Validation) -> pd.DataFrame:
-    rows = {"reference": {"all seconds": result._reference_seconds}}
+    rows = {"reference": {"all seconds": result.reference_seconds}}
     for name, check in result.items():
-        posterior = check.draws and check.draws.children.get("posterior")
-        attrs = posterior.attrs if posterior else {}
+        group = check.draws and check.draws.children.get("posterior")
+        attrs = group.attrs if group else {}
         rows[name] = {
-            "all seconds": result._seconds[name],
+            "all seconds": result.seconds[name],
             "warm-up of the judged run": attrs.get("warmup_seconds", np.nan),
             "its sampling": attrs.get("sampling_seconds", np.nan),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def write_comparison(result: Comparison, path: str | PathLike[str]) -> None:
-    headline, *rest = result._sections()
+def _comparison(result: Comparison) -> Document:
+    headline, *rest = sections_of(result)
     page = Document(str(headline))
     page.add(*rest)
     with page.figure("Log evidence, and each model's probability.") as figure:
-        plots.evidence(result, ax=figure.add_subplot())
-    if isinstance(result.models[result.best], Regression):
+        evidence(result, ax=figure.add_subplot())
+    if (truth := result.truth_of(result.best)) and regression_of(best := Reference.of(truth)):
         with page.figure("The data and the best model's predictions.") as figure:
-            plots.fit(result._reference(result.best), ax=figure.add_subplot())
-    page.add(_provenance(result))
-    page.write(path)
+            fit(best, ax=figure.add_subplot())
+    page.add(_provenance(result.versions))
+    return page
 
 
-def write_benchmark(result: Benchmark, path: str | PathLike[str]) -> None:
-    page, brief, table = (
-        Document("What it costs to reach the right answer"),
-        result._brief(),
-        result.table,
-    )
-    page.add(result._legend(), *result._failures())
+def _benchmark(result: Benchmark) -> Document:
+    page = Document("What it costs to reach the right answer")
+    shown, table = brief(result), result.table
+    page.add(legend(result), *failures(result))
     for problem in result.models:
         page.heading(problem)
-        page.add(brief.xs(problem))
+        page.add(shown.xs(problem))
         parts = (
             table.xs(problem).loc[:, "seconds":].rename(columns=lambda name: name.replace("_", " "))
         )
@@ -131,10 +144,10 @@ def write_benchmark(result: Benchmark, path: str | PathLike[str]) -> None:
         ) as figure:
             for cost, ax in zip(("seconds", "evaluations"), figure.subplots(1, 2), strict=True):
                 result.plot(problem, cost, ax=ax)
-    page.add(_provenance(result))
-    page.write(path)
+    page.add(_provenance(result.versions, result.random_seed))
+    return page
 
 
-def _provenance(result: Any) -> str:
-    seed = f"Seed {result.random_seed}. " if hasattr(result, "random_seed") else ""
-    return seed + ", ".join(f"{name} {version}" for name, version in result.versions.items()) + "."
+def _provenance(versions: dict[str, str], seed: int | None = None) -> str:
+    listing = ", ".join(f"{name} {version}" for name, version in versions.items())
+    return f"{listing}." if seed is None else f"Seed {seed}. {listing}."

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import ndimage
 
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import Subject, axes, colours, finish, plain, spaced
+from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
 from bayesgauge_models.arguments import one_of, whole_number
 from bayesgauge_models.base import Model
 from bayesgauge_models.limits import MAX_GRID_SIDE, require_at_most
+
+type Names = str | Sequence[str] | None
 
 MAX_MARGINALS = 12
 _CONTOUR_MASSES = (0.99, 0.9, 0.5)
@@ -19,8 +25,13 @@ _LOG_DENSITY_SHOWN = 9.0
 
 
 def posterior(
-    source: Any, draws: Any = None, *, names: Any = None, grid: int = 200, ax: Any = None
-) -> Any:
+    source: Source,
+    draws: Overlay = None,
+    *,
+    names: Names = None,
+    grid: int = 200,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw log g as a heat map, with true contours, the mode, the mean and any draws.
 
     ``source`` is a model, reference, check or validation. Laplace draws bring their 90% ellipse.
@@ -59,24 +70,31 @@ def posterior(
     limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
 
     for name, colour in colours(subject.draws).items():
-        points = spaced(subject.draws[name], 250)[:, pair]
-        ax.scatter(*points.T, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
+        across, up = spaced(subject.draws[name], 250)[:, pair].T
+        ax.scatter(across, up, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
         fit = subject.fits.get(name)
         if fit is not None and set(chosen) <= set(fit["parameter"].values):
             ax.plot(*_ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
-    marker = {"linestyle": "", "markeredgecolor": "black", "markersize": 9}
+    mark = partial(ax.plot, linestyle="", markeredgecolor="black", markersize=9)
     if is_joint:
-        mode = _mode(reference, x, y, log_density, pair)
-        ax.plot(*mode, marker="^", color="white", label="mode", **marker)
-    ax.plot(*reference.mean[pair], marker="o", color="gold", label="mean", **marker)
+        known, highest = reference.parts.require_model().peak(), log_density.argmax()
+        mode = (x.flat[highest], y.flat[highest]) if known is None else known[pair]
+        mark(*mode, marker="^", color="white", label="mode")
+    mark(*reference.mean[pair], marker="o", color="gold", label="mean")
     ax.set(**limits)
     return finish(ax, xlabel=plain(chosen[0]), ylabel=plain(chosen[1]))
 
 
-def _surface(reference: Reference, pair: list[int], grid: int) -> tuple[Any, Any, np.ndarray, bool]:
-    sample = reference._sample
-    if sample is None:
-        raise ValueError("A reference made of moments has no density to draw.")
+def _surface(
+    reference: Reference, pair: list[int], grid: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    model = reference.parts.model
+    if reference.parts.sample is None:
+        raise ValueError(
+            "This reference has no density to draw: it is made of moments, or was loaded without "
+            "its model, which was code."
+        )
+    sample = reference.parts.sample()
     x, y = sample.theta[:, pair].T
     # A thin diagonal ridge would fall between the nodes of a square grid, so the grid leans.
     cov = np.cov(x, y, aweights=sample.weights)
@@ -87,30 +105,21 @@ def _surface(reference: Reference, pair: list[int], grid: int) -> tuple[Any, Any
             values, [5e-4, 1 - 5e-4], weights=sample.weights, method="inverted_cdf"
         )
         edges.append((low - 0.15 * (high - low), high + 0.1 * (high - low)))
-    is_joint = len(reference.names) == 2 and isinstance(reference.model, Model)
-    if is_joint:
+    log_joint = model.log_joint if len(reference.names) == 2 and isinstance(model, Model) else None
+    if log_joint:
         across, up = np.meshgrid(*(np.linspace(*ends, grid) for ends in edges), indexing="ij")
         points = np.stack([across, up + slope * across], axis=-1)
-        log_density = reference.model.log_joint(points[..., np.argsort(pair)])
+        log_density = log_joint(points[..., np.argsort(pair)])
     else:
         counts, *bins = np.histogram2d(
             x, y - slope * x, min(grid, 100), edges, weights=sample.weights
         )
         across, up = np.meshgrid(*((side[1:] + side[:-1]) / 2 for side in bins), indexing="ij")
         log_density = np.log(ndimage.gaussian_filter(counts, 1.5) + 1e-300)
-    return across, up + slope * across, log_density, is_joint
+    return across, up + slope * across, log_density, log_joint is not None
 
 
-def _mode(reference: Reference, x: Any, y: Any, log_density: np.ndarray, pair: list[int]) -> Any:
-    model = reference.model
-    if hasattr(model, "_peak"):
-        return model._frame.weights(model._peak[0])[pair]
-    if "noise_var" not in reference.names:
-        return reference.mean[pair]
-    return x.flat[log_density.argmax()], y.flat[log_density.argmax()]
-
-
-def _ellipse(fit: Any, names: list[str]) -> np.ndarray:
+def _ellipse(fit: xr.Dataset, names: list[str]) -> np.ndarray:
     covariance = fit["covariance"].sel(parameter=names, parameter_bis=names).values
     sd = np.sqrt(np.diag(covariance))
     phase = np.arccos(np.clip(covariance[0, 1] / sd.prod(), -1, 1))
@@ -119,7 +128,13 @@ def _ellipse(fit: Any, names: list[str]) -> np.ndarray:
     return fit["mode"].sel(parameter=names).values[:, None] + outline
 
 
-def marginals(source: Any, draws: Any = None, *, names: Any = None, ax: Any = None) -> Any:
+def marginals(
+    source: Source,
+    draws: Overlay = None,
+    *,
+    names: Names = None,
+    ax: Axes | np.ndarray | None = None,
+) -> np.ndarray:
     """Draw each true marginal density over a histogram of each method's draws.
 
     By default it shows up to 12 parameters, those whose means are furthest off. ``ax`` is one
@@ -131,7 +146,7 @@ def marginals(source: Any, draws: Any = None, *, names: Any = None, ax: Any = No
     subject = Subject.of(source, draws)
     reference = subject.reference
     if names is None:
-        names = furthest_off(subject, MAX_MARGINALS if ax is None else np.size(ax))
+        names = furthest_off(subject, MAX_MARGINALS if ax is None else np.array(ax).size)
     names = [
         one_of("parameter", n, reference.names)
         for n in ([names] if isinstance(names, str) else names)
@@ -140,7 +155,7 @@ def marginals(source: Any, draws: Any = None, *, names: Any = None, ax: Any = No
         from matplotlib import pyplot
 
         ax = panels(pyplot.figure(layout="constrained"), len(names))
-    each = np.ravel(ax)
+    each = np.array(ax).ravel()
     if len(each) < len(names):
         raise ValueError(f"ax holds {len(each)} axes, but {len(names)} parameters are to be drawn.")
     for name, panel in zip(names, each, strict=False):
@@ -169,11 +184,11 @@ def furthest_off(subject: Subject, most: int) -> list[str]:
             np.abs(t.mean(axis=0) - reference.mean) / reference.sd for t in subject.draws.values()
         ]
     worst = np.nan_to_num(np.max([np.zeros(len(reference.mean)), *errors], axis=0))
-    order = [i for i in np.argsort(-worst, kind="stable") if reference.sd[i] > 0]
+    order = [i for i in np.argsort(-worst, kind="stable") if reference.parts.varies[i]]
     return [reference.names[index] for index in sorted(order[:most])]
 
 
-def panels(figure: Any, count: int) -> np.ndarray:
+def panels(figure: Figure, count: int) -> np.ndarray:
     """Size a figure for ``count`` small axes, and return them."""
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)

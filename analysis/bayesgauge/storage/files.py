@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
+from bayesgauge import netcdf
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison
+from bayesgauge.netcdf import Facts, Groups, from_table, from_tree, to_table
+from bayesgauge.outputs import Savable
 from bayesgauge.references.reference import Reference
-from bayesgauge.storage import netcdf
-from bayesgauge.storage.models import restore_model, store_model
-from bayesgauge.storage.netcdf import Groups, from_table, from_tree, group_name, to_table
+from bayesgauge.storage.models import StoredModel, store_model
 from bayesgauge.storage.references import restore_reference, store_reference
+from bayesgauge_models.snapshot import stored_name
 
 _CHECK_FACTS = (
     *("verdict", "message", "tolerance", "bias_detected", "divergences", "draw_count"),
@@ -25,12 +29,13 @@ _CHECK_FACTS = (
 _CHECK_TABLES = ("table", "diagnostics", "prediction_table")
 
 
-def save(result: Any, path: str | PathLike[str]) -> None:
+def save(result: Savable, path: str | PathLike[str]) -> None:
     if isinstance(result, Validation):
         netcdf.write(path, "validation", *_store_validation(result))
     elif isinstance(result, Comparison):
         netcdf.write(path, "comparison", *_store_comparison(result))
     else:
+        assert isinstance(result, Benchmark)
         netcdf.write(path, "benchmark", *_store_benchmark(result))
 
 
@@ -53,81 +58,84 @@ def load(path: str | PathLike[str]) -> Any:
         ) from None
 
 
-def _store_validation(result: Validation) -> tuple[dict[str, Any], Groups]:
-    model, groups = store_model(result.model, "")
+def _store_validation(result: Validation) -> tuple[Facts, Groups]:
+    model, groups = store_model(result.record_model(), "")
     reference, groups["reference"] = store_reference(result.reference)
     groups["verdicts"] = from_table(result.table.astype({"divergences": float}))
     methods = {}
     for name, check in result.items():
-        prefix = f"methods/{group_name(name)}"
+        prefix = f"methods/{stored_name(name)}"
         methods[name] = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, "notes")}
         for table in _CHECK_TABLES:
             if (values := getattr(check, table)) is not None and len(values):
-                groups[f"checks/{group_name(name)}/{table}"] = from_table(values)
+                groups[f"checks/{stored_name(name)}/{table}"] = from_table(values)
         if check.draws is not None:
             groups |= from_tree(prefix, check.draws)
     facts = {
         "model": model,
         "reference": reference,
         "methods": methods,
-        "seconds": result._seconds,
-        "reference_seconds": result._reference_seconds,
+        "seconds": result.seconds,
+        "reference_seconds": result.reference_seconds,
         "random_seed": result.random_seed,
         "versions": result.versions,
     }
     return facts, groups
 
 
-def _validation(facts: dict[str, Any], tree: Any) -> Validation:
-    model = restore_model(facts["model"], tree)
-    reference = restore_reference(facts["reference"], tree["reference"], model)
+def _validation(facts: Facts, tree: xr.DataTree) -> Validation:
+    model = StoredModel(facts["model"], tree)
+    reference = restore_reference(facts["reference"], tree["reference"].to_dataset(), model)
     checks = {name: _check(name, own, tree, reference) for name, own in facts["methods"].items()}
     return Validation(
-        model,
+        model.source,
         reference,
         checks,
         facts["seconds"],
         facts["reference_seconds"],
         facts["random_seed"],
         facts["versions"],
+        model.record,
     )
 
 
-def _check(name: str, facts: dict[str, Any], tree: Any, reference: Reference) -> Check:
+def _check(name: str, facts: Facts, tree: xr.DataTree, reference: Reference) -> Check:
     found = {fact: facts[fact] for fact in _CHECK_FACTS}
     if facts["verdict"] != "error":
-        found["draws"] = netcdf.detached(tree[f"methods/{group_name(name)}"])
-        stored = tree[f"checks/{group_name(name)}"].children
+        found["draws"] = netcdf.detached(tree[f"methods/{stored_name(name)}"])
+        stored = tree[f"checks/{stored_name(name)}"].children
         found |= {table: to_table(stored[table]) for table in _CHECK_TABLES if table in stored}
     return Check(reference=reference, notes=tuple(facts["notes"]), **found)
 
 
-def _store_comparison(result: Comparison) -> tuple[dict[str, Any], Groups]:
+def _store_comparison(result: Comparison) -> tuple[Facts, Groups]:
     models, groups = [], {"table": from_table(result.table.rename(index=str))}
-    for position, (name, model) in enumerate(result.models.items()):
-        facts, own = store_model(model, f"models/{position}")
+    for position, (name, record) in enumerate(result.record_models.items()):
+        facts, own = store_model(record(), f"models/{position}")
         models.append([name, facts])
         groups |= own
     return {"models": models, "notes": result.notes, "versions": result.versions}, groups
 
 
-def _comparison(facts: dict[str, Any], tree: Any) -> Comparison:
+def _comparison(facts: Facts, tree: xr.DataTree) -> Comparison:
     models = {
-        tuple(name) if isinstance(name, list) else name: restore_model(
+        tuple(name) if isinstance(name, list) else name: StoredModel(
             own, tree[f"models/{position}"]
         )
         for position, (name, own) in enumerate(facts["models"])
     }
     table = to_table(tree["table"])
     table.index = pd.Index(list(models), name=table.index.name, tupleize_cols=False)
-    return Comparison(table, models, tuple(facts["notes"]), facts["versions"])
+    sources = {name: model.source for name, model in models.items()}
+    records = {name: model.record for name, model in models.items()}
+    return Comparison(table, sources, tuple(facts["notes"]), facts["versions"], records)
 
 
-def _store_benchmark(result: Benchmark) -> tuple[dict[str, Any], Groups]:
+def _store_benchmark(result: Benchmark) -> tuple[Facts, Groups]:
     groups = {"runs": from_table(result.runs), "curves": from_table(result.curves)}
     models = {}
-    for name, model in result.models.items():
-        models[name], own = store_model(model, f"problems/{group_name(name)}")
+    for name, record in result.record_models.items():
+        models[name], own = store_model(record(), f"problems/{stored_name(name)}")
         groups |= own
     for key, draws in result.draws.items():
         groups |= from_tree(_draws_path(key), draws)
@@ -141,20 +149,22 @@ def _store_benchmark(result: Benchmark) -> tuple[dict[str, Any], Groups]:
     return facts, groups
 
 
-def _benchmark(facts: dict[str, Any], tree: Any) -> Benchmark:
+def _benchmark(facts: Facts, tree: xr.DataTree) -> Benchmark:
+    models = {
+        name: StoredModel(own, tree[f"problems/{stored_name(name)}"])
+        for name, own in facts["models"].items()
+    }
     return Benchmark(
         runs=to_table(tree["runs"]),
         curves=to_table(tree["curves"]),
         draws={tuple(key): netcdf.detached(tree[_draws_path(key)]) for key in facts["draws"]},
-        models={
-            name: restore_model(own, tree[f"problems/{group_name(name)}"])
-            for name, own in facts["models"].items()
-        },
+        models={name: model.source for name, model in models.items()},
+        record_models={name: model.record for name, model in models.items()},
         tolerance=facts["tolerance"],
         random_seed=facts["random_seed"],
         versions=facts["versions"],
     )
 
 
-def _draws_path(key: Any) -> str:
-    return "/".join(["draws", *map(group_name, key)])
+def _draws_path(key: Iterable[object]) -> str:
+    return "/".join(["draws", *map(stored_name, key)])

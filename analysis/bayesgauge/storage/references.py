@@ -2,107 +2,114 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
+from bayesgauge.netcdf import Facts
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
-from bayesgauge.predictions import Predictive
-from bayesgauge.references.compute import compute_reference
+from bayesgauge.references.compute import compute_parts
+from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reference import Reference
-from bayesgauge_models.base import Model
+from bayesgauge.storage.models import StoredModel
+from bayesgauge_models.distributions import Predictive
 from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.snapshot import Snapshot
 
 _SCORES = np.linspace(-4, 4, 161)
-_SCALARS = ("error", "log_evidence", "log_evidence_error", "method")
+_FACTS = ("log_evidence", "log_evidence_error", "method", "has_correlations")
 
 
-def store_reference(reference: Reference) -> tuple[dict[str, Any], xr.Dataset]:
-    facts = {name: getattr(reference, name) for name in _SCALARS}
-    facts["notes"] = reference.notes
-    facts["has_correlations"] = reference._has_correlations
-    facts["variables"] = [[v.name, v.dims, v.labels] for v in reference._layout.variables]
-    arrays: dict[str, Any] = {
-        "mean": ("parameter", reference.mean),
-        "sd": ("parameter", reference.sd),
-        "cov": (("parameter", "parameter_bis"), reference.cov),
-        "tail_index": ("parameter", reference._tail_index),
-    }
-    coords: dict[str, Any] = {"parameter": reference.names}
-    if reference._has_marginals:
-        coords["probability"] = special.ndtr(_SCORES)
-        arrays["quantile"] = (
-            ("probability", "parameter"),
-            reference.quantile(coords["probability"]),
-        )
-    return facts, xr.Dataset(arrays, coords)
+def store_reference(reference: Reference) -> tuple[Facts, xr.Dataset]:
+    parts = reference.parts
+    facts = {name: getattr(parts, name) for name in (*_FACTS, "notes")}
+    facts["error"] = reference.error
+    facts["variables"] = [
+        [each.name, each.dims, [list(map(_storable, axis)) for axis in each.labels]]
+        for each in parts.layout.variables
+    ]
+    group = xr.Dataset(coords={"parameter": reference.names})
+    for name in ("mean", "sd", "errors", "tail_index"):
+        group[name] = "parameter", getattr(parts, name)
+    group["cov"] = ("parameter", "parameter_bis"), parts.cov
+    if parts.marginal:
+        levels = group.coords["probability"] = special.ndtr(_SCORES)
+        group["quantile"] = ("probability", "parameter"), reference.quantile(levels)
+    return facts, group
 
 
-def restore_reference(facts: dict[str, Any], group: Any, model: Any) -> Reference:
+def restore_reference(facts: Facts, group: xr.Dataset, model: StoredModel) -> Reference:
+    """What was stored is answered from the file. The rest is computed again from the model."""
     variables = [
-        Variable(name, tuple(dims), tuple(map(tuple, labels)))
+        Variable(name, tuple(dims), tuple(map(_hashable, labels)))
         for name, dims, labels in facts["variables"]
     ]
-    return StoredReference(
-        **{name: facts[name] for name in _SCALARS},
-        mean=group["mean"].values,
+    mean = group["mean"].values
+    parts = Parts(
+        **{name: facts[name] for name in _FACTS},
+        layout=Layout(tuple(variables)),
+        mean=mean,
         cov=group["cov"].values,
+        errors=group["errors"].values if "errors" in group else np.full(len(mean), facts["error"]),
+        tail_index=group["tail_index"].values,
         notes=tuple(facts["notes"]),
-        model=model,
-        _layout=Layout(tuple(variables)),
-        _tail_index=group["tail_index"].values,
-        _quantiles=group["quantile"].values if "quantile" in group else None,
-        _scores=special.ndtri(group["probability"].values) if "quantile" in group else None,
-        _correlations_known=facts["has_correlations"],
+        marginal=partial(_marginal, group) if "quantile" in group else None,
     )
+    if model.snapshot and model.snapshot.layout.names == parts.layout.names:
+        again, form = _Recomputed(model.snapshot), model.snapshot.closed_form()
+        parts = replace(
+            parts,
+            model=model.snapshot,
+            error_in_any_direction=facts["error"],
+            sample=again.sample if parts.marginal else None,
+            draw=again.draw,
+            log_density=again.log_density,
+            whiten=form.whiten if form else None,
+            predictive=again.predictive,
+        )
+    return replace(Reference.of(parts), model=model.source)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class StoredReference(Reference):
-    """What was stored is answered from the file. The rest is computed again from the model."""
+@dataclass(frozen=True, eq=False)
+class _Recomputed:
+    """The parts that are not stored. The model is integrated when one is first used."""
 
-    _quantiles: np.ndarray | None
-    _scores: np.ndarray | None
-    _correlations_known: bool
+    model: Snapshot
 
     @cached_property
-    def _recomputed(self) -> Reference:
-        if not isinstance(self.model, Model):
-            raise ValueError(
-                "A PyMC model is code, so it was not stored. Call bg.reference on it again."
-            )
-        return compute_reference(self.model, accuracy=None)
+    def _parts(self) -> Parts:
+        return compute_parts(self.model, Request())
 
-    @property
-    def _has_marginals(self) -> bool:
-        return self._quantiles is not None
+    def sample(self) -> WeightedSample:
+        assert self._parts.sample is not None
+        return self._parts.sample()
 
-    @property
-    def _has_correlations(self) -> bool:
-        return self._correlations_known
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._parts.draws(count, rng)
 
-    @property
-    def _sample(self) -> WeightedSample | None:
-        return self._recomputed._sample
+    def log_density(self, theta: np.ndarray) -> np.ndarray:
+        assert self._parts.log_density is not None
+        return self._parts.log_density(theta)
 
-    def _marginal(self, index: int) -> SmoothMarginal:
-        if self._quantiles is None or self._scores is None:
-            raise ValueError("A reference made of moments has no marginals or quantiles.")
-        return SmoothMarginal(self._quantiles[:, index], self._scores)
+    def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
+        assert self._parts.predictive is not None
+        return self._parts.predictive(predictor, noise)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self._recomputed._draw(count, rng)
 
-    def _whiten(self, theta: np.ndarray) -> np.ndarray:
-        return self._recomputed._whiten(theta)
+def _marginal(group: xr.Dataset, index: int) -> SmoothMarginal:
+    scores = special.ndtri(group["probability"].values)
+    return SmoothMarginal(group["quantile"].values[:, index], scores)
 
-    def _log_density(self, theta: np.ndarray) -> np.ndarray | None:
-        return self._recomputed._log_density(theta)
 
-    def _predictives(self, X_new: Any, noise: bool) -> Iterator[Predictive]:
-        return self._recomputed._predictives(X_new, noise)
+def _storable(label: Hashable) -> Hashable:
+    return label if isinstance(label, int | float | np.integer) else str(label)
+
+
+def _hashable(labels: list[Hashable | list[Hashable]]) -> tuple[Hashable, ...]:
+    """JSON has turned any tuple into a list."""
+    return tuple(tuple(label) if isinstance(label, list) else label for label in labels)

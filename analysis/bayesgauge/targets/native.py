@@ -7,9 +7,10 @@ code has one signature and is compiled once for a family of models, whatever the
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -17,19 +18,27 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numba import types
-from pytensor.graph import clone_replace
+from pytensor.graph import Variable, clone_replace
 
-from bayesgauge.targets.graph import COMPILING, Graph
+from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data, compiled_once
+from bayesgauge_models.affine import Affine
+
+if TYPE_CHECKING:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+type LogDensity = Callable[[np.ndarray, np.ndarray], float]  # of x and the context
+type Pointer = Any  # numba's, which is indexed like an array
 
 _VECTOR = types.float64[::1]
 _POINTER = types.CPointer(types.float64)
+_DIVERGENCE = 4  # nutpie takes a positive code for a divergence, and carries on
 LOG_DENSITY = types.float64(_VECTOR, _VECTOR)
 
 
-def pack(arrays: list[np.ndarray]) -> np.ndarray:
+def _pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Return a context: its length, then each array's start, stop and shape, then the values."""
     header: list[int] = []
-    stop = _header_length([array.ndim for array in arrays])
+    stop = 1 + sum(2 + array.ndim for array in arrays)
     for array in arrays:
         header += [stop, stop + array.size, *array.shape]
         stop += array.size
@@ -37,11 +46,7 @@ def pack(arrays: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([integers, *(array.ravel() for array in arrays)], dtype=np.float64)
 
 
-def _header_length(ranks: list[int]) -> int:
-    return 1 + sum(2 + rank for rank in ranks)
-
-
-def _unpack(values: Any, header: Any, like: list[Any]) -> list[Any]:
+def _unpack(values: Variable, header: Variable, like: list[Variable]) -> list[Variable]:
     arrays, at = [], 1
     for variable in like:
         start, stop = header[at], header[at + 1]
@@ -53,47 +58,40 @@ def _unpack(values: Any, header: Any, like: list[Any]) -> list[Any]:
     return arrays
 
 
-class Native:
-    """log g at position = center + root x, the context being ``pack([center, root, *data])``."""
+@dataclass(frozen=True, eq=False)
+class MachineCode:
+    """log g of x, for one set of data. Numba code calls ``log_density(x, context)``."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.size = graph.size
-        self._x = pt.tensor("x", shape=(graph.size,), dtype="float64")
-        self._values, self._header = pt.dvector("values"), pt.lvector("header")
-        like = [pt.dvector(), pt.dmatrix(), *graph.inputs]
-        center, root, *data = _unpack(self._values, self._header, like)
-        position = pt.specify_shape(center + root @ self._x, graph.size)
-        replacements = {graph.position: position, **dict(zip(graph.inputs, data, strict=True))}
-        self._log_density = clone_replace(graph.log_density, replacements)
+    _native: Native
+    context: np.ndarray
 
-    @cached_property
-    def log_density(self) -> Any:
-        """A numba function (x, context) -> log g."""
-        compiled = self._compile([self._log_density])
+    @property
+    def log_density(self) -> LogDensity:
+        return self._native.log_density
 
-        @numba.njit(LOG_DENSITY, nogil=True)
-        def log_density(x: Any, context: Any) -> Any:
-            return compiled(x, context, context.view(np.int64))[0].item()
+    def values(self, points: np.ndarray) -> np.ndarray:
+        values = np.empty(len(points))
+        _evaluate_each(self.log_density, self.context, np.array(points, order="C"), values)
+        return values
 
-        return log_density
-
-    def value_and_gradient(self, x: np.ndarray, context: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._with_gradient(x, context, context.view(np.int64))
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = self._native.with_gradient(x, self.context, self.context.view(np.int64))
         return float(value), gradient
 
-    def for_nutpie(self, context: np.ndarray, start: Callable[[int], np.ndarray]) -> Any:
+    def for_nutpie(self, start: Callable[[int], np.ndarray]) -> CompiledPyMCModel:
         """A nutpie model with the one variable ``x``. ``start`` maps a seed to a point."""
         from nutpie.compile_pymc import CompiledPyMCModel
 
+        size = self._native.size
         return CompiledPyMCModel(
-            compiled_logp_func=self._c_function,
+            compiled_logp_func=self._native.c_function,
             compiled_expand_func=_c_copy(),
             initial_point_func=start,
-            user_data=context,
-            n_expanded=self.size,
-            shape_info=(["x"], [slice(0, self.size)], [(self.size,)]),
-            _n_dim=self.size,
-            _shapes={"x": (self.size,)},
+            user_data=self.context,
+            n_expanded=size,
+            shape_info=(["x"], [slice(0, size)], [(size,)]),
+            _n_dim=size,
+            _shapes={"x": (size,)},
             _coords={},
             dims={},
             shared_data={},
@@ -102,22 +100,52 @@ class Native:
             expand_func=None,
         )
 
-    def _compile(self, outputs: list[Any]) -> Any:
-        with COMPILING, pm.Model(model=None):
+
+class Native:
+    """The code of one graph, for any data and any affine map from x to its position."""
+
+    def __init__(self, position: Variable, sources: list[Variable], log_density: Variable) -> None:
+        [self.size], self._sources = position.type.shape, sources
+        self._x = pt.tensor("x", shape=(self.size,), dtype="float64")
+        self._values, self._header = pt.dvector("values"), pt.lvector("header")
+        like = [pt.dvector(), pt.dmatrix(), *sources]
+        center, root, *data = _unpack(self._values, self._header, like)
+        replacements = dict(zip(sources, data, strict=True))
+        replacements[position] = pt.specify_shape(center + root @ self._x, self.size)
+        self._log_density = clone_replace(log_density, replacements)
+
+    def bind(self, to_position: Affine, data: Data) -> MachineCode:
+        arrays = [np.asarray(data[source]) for source in self._sources]
+        return MachineCode(self, _pack([to_position.offset, to_position.matrix, *arrays]))
+
+    def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
+        with PYTENSOR_LOCK, pm.Model(model=None):
             inputs = [self._x, self._values, self._header]
             return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
-    @cached_property
-    def _with_gradient(self) -> Any:
+    @compiled_once
+    def log_density(self) -> LogDensity:
+        compiled = self._compile([self._log_density])
+
+        @numba.njit(LOG_DENSITY, nogil=True)
+        def log_density(x: np.ndarray, context: np.ndarray) -> float:
+            return compiled(x, context, context.view(np.int64))[0].item()
+
+        return log_density
+
+    @compiled_once
+    def with_gradient(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
         gradient = pytensor.grad(self._log_density, self._x, disconnected_inputs="ignore")
         return self._compile([self._log_density, gradient])
 
-    @cached_property
-    def _c_function(self) -> Any:
-        compiled = self._with_gradient
+    @compiled_once
+    def c_function(self) -> object:
+        compiled = self.with_gradient
 
         @numba.cfunc(types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr))
-        def evaluate(size: Any, x: Any, gradient: Any, value: Any, context: Any) -> int:
+        def evaluate(
+            size: int, x: Pointer, gradient: Pointer, value: Pointer, context: Pointer
+        ) -> int:
             length = numba.carray(context, 1, np.int64)[0]
             try:
                 found, slope = compiled(
@@ -126,25 +154,24 @@ class Native:
                     numba.carray(context, length, np.int64),
                 )
             except Exception:
-                return 1
+                return _DIVERGENCE
             value[0] = total = found.item()
             for index in range(size):
                 gradient[index] = slope[index]
                 total += slope[index]
-            # nutpie takes a positive code for a divergence, and carries on.
-            return 0 if np.isfinite(total) else 4
+            return 0 if np.isfinite(total) else _DIVERGENCE
 
         return evaluate
 
 
-def _copy(size: Any, count: Any, x: Any, out: Any, context: Any) -> int:
+def _copy(size: int, count: int, x: Pointer, out: Pointer, context: Pointer) -> int:
     for index in range(size):
         out[index] = x[index]
     return 0
 
 
 @cache
-def _c_copy() -> Any:
+def _c_copy() -> object:
     signature = types.int64(types.uint64, types.uint64, _POINTER, _POINTER, types.voidptr)
     return numba.cfunc(signature, cache=True)(_copy)
 
@@ -154,6 +181,8 @@ def _c_copy() -> Any:
     cache=True,
     nogil=True,
 )
-def evaluate_each(log_density: Any, context: Any, points: Any, out: Any) -> None:
+def _evaluate_each(
+    log_density: LogDensity, context: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None:
     for index in range(len(points)):
         out[index] = log_density(points[index], context)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from bayesgauge.draws import read_draws
-from bayesgauge.targets.density import Density
+from bayesgauge.draws import DrawsLike, read_draws
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.native import MachineCode
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
-from bayesgauge_models.base import Model
 from bayesgauge_models.layout import Layout, Variable
 
 
@@ -22,7 +23,7 @@ class Target:
 
     A *position* holds the ``ndim`` unconstrained parameters of the model as a textbook declares
     it, named in ``names``. The density includes the Jacobian. ``density_calls`` and
-    ``gradient_calls`` count evaluations.
+    ``gradient_calls`` count evaluations. It is of the model as that was when the target was made.
 
     >>> target = bg.Target(bg.BetaBinomial(6, 9))
     >>> target.names, round(target.log_density([0.0]), 3), target.gradient([0.0])
@@ -31,19 +32,21 @@ class Target:
     (1, 1)
     """
 
-    def __init__(self, model: Any) -> None:
-        self._density = model if isinstance(model, Density) else Density.of(model)
-        self.ndim = self._density.size
-        self.names = self._density.textbook_names
+    def __init__(self, model: AnyModel) -> None:
+        self.density = density_for_methods(model)
+        self.ndim, self.names = self.density.size, self.density.model.unconstrained_names
         self.density_calls = self.gradient_calls = 0
+        self._model: pm.Model | None = None
 
-    @cached_property
+    @property
     def model(self) -> pm.Model:
         """The plain PyMC model."""
-        source = self._density.model
-        return source.to_pymc() if isinstance(source, Model) else self._density.declare()
+        # The user's own model will do only for as long as it has not been changed.
+        if self._model is None or self._model is self.density.model.source:
+            self._model = self.density.model.to_pymc()
+        return self._model
 
-    def log_density(self, position: Any) -> Any:
+    def log_density(self, position: ArrayLike) -> Any:
         """Return log g at a position (ndim,), or at each of a batch (..., ndim).
 
         >>> bg.Target(bg.BetaBinomial(6, 9)).log_density(np.zeros((5, 1))).shape
@@ -52,24 +55,31 @@ class Target:
         points = self._checked(position)
         self.density_calls += points.size // self.ndim
         if points.ndim == 1:
-            value = self._density.program.native.log_density(points, self._context)
+            value = self._code.log_density(points, self._code.context)
             return value - self._log_volume if value < np.inf else -np.inf
-        scaled = self._density.to_textbook.inverse(points.reshape(-1, self.ndim))
-        return (self._density.values(scaled) - self._log_volume).reshape(points.shape[:-1])
+        scaled = self.density.to_textbook.inverse(points.reshape(-1, self.ndim))
+        return (self.density.values(scaled) - self._log_volume).reshape(points.shape[:-1])
 
-    def log_density_and_gradient(self, position: Any) -> tuple[float, np.ndarray]:
-        """Return log g and its gradient (ndim,) at one position, counted as a gradient call.
+    def log_density_and_gradient(self, position: ArrayLike) -> tuple[Any, np.ndarray]:
+        """Return log g and its gradient at a position (ndim,), or at each of a batch (..., ndim).
+
+        Each position counts as a gradient call.
 
         >>> bg.Target(bg.BetaBinomial(6, 9)).log_density_and_gradient([0.0])[1]
         array([1.5])
         """
-        self.gradient_calls += 1
-        point = self._checked(position).reshape(self.ndim)
-        value, gradient = self._density.program.native.value_and_gradient(point, self._context)
-        return value - self._log_volume, gradient
+        points = self._checked(position)
+        self.gradient_calls += points.size // self.ndim
+        if points.ndim == 1:
+            value, gradient = self._code.value_and_gradient(points)
+            return value - self._log_volume, gradient
+        values, gradients = np.empty(points.shape[:-1]), np.empty(points.shape)
+        for index in np.ndindex(values.shape):
+            values[index], gradients[index] = self._code.value_and_gradient(points[index])
+        return values - self._log_volume, gradients
 
-    def gradient(self, position: Any) -> np.ndarray:
-        """Return the gradient of log g at one position, shape (ndim,).
+    def gradient(self, position: ArrayLike) -> np.ndarray:
+        """Return the gradient of log g, in the shape of ``position``: (ndim,) or (..., ndim).
 
         >>> bg.Target(bg.BetaBinomial(6, 9)).gradient([0.0])
         array([1.5])
@@ -82,12 +92,10 @@ class Target:
         >>> bg.Target(bg.BetaBinomial(6, 9)).starting_points(4, random_seed=1).shape
         (4, 1)
         """
-        source = self._density.model
-        center = source._prior_center() if isinstance(source, Model) else self._density.start
-        shape = (whole_number("count", count), self.ndim)
+        center, shape = self.density.model.prior_center(), (whole_number("count", count), self.ndim)
         return center + np.random.default_rng(resolve_seed(random_seed)).uniform(-1, 1, shape)
 
-    def to_draws(self, positions: Any) -> xr.DataTree:
+    def to_draws(self, positions: DrawsLike) -> xr.DataTree:
         """Turn positions (chain, draw, ndim) into named variables on their own scales.
 
         An ensemble's positions go in a DataArray with axes ``draw``, ``walker`` and one more.
@@ -97,26 +105,23 @@ class Target:
         0.5
         """
         draws = read_draws(positions, Layout(tuple(map(Variable, self.names))))
-        theta = self._density.constrain(draws.theta)
-        layout, walkers = self._density.layout, draws.walkers
-        if walkers == 1:
-            return layout.to_tree(theta)
-        each = [layout.to_dataset(theta[:, walker::walkers]) for walker in range(walkers)]
-        ensemble = xr.concat(each, "walker").transpose("chain", "draw", "walker", ...)
-        return xr.DataTree.from_dict({"posterior": ensemble})
+        draws.require_unweighted()
+        model = self.density.model
+        posterior = draws.by_walker(lambda free: model.layout.to_dataset(model.constrain(free)))
+        return xr.DataTree.from_dict({"posterior": posterior})
 
-    def _checked(self, position: Any) -> np.ndarray:
+    def _checked(self, position: ArrayLike) -> np.ndarray:
         points = np.array(position, dtype=float, ndmin=1, order="C")
         if points.shape[-1] != self.ndim:
             raise ValueError(f"A position has {self.ndim} entries; got shape {points.shape}.")
         return points
 
     @cached_property
-    def _context(self) -> np.ndarray:
-        to_textbook = self._density.to_textbook
-        inverse = Affine(np.zeros(self.ndim), to_textbook.matrix).inverse(np.eye(self.ndim)).T
-        return self._density.context(Affine(to_textbook.inverse(np.zeros(self.ndim)), inverse))
+    def _code(self) -> MachineCode:
+        to_textbook, origin = self.density.to_textbook, np.zeros(self.ndim)
+        inverse = Affine(origin, to_textbook.matrix).inverse(np.eye(self.ndim)).T
+        return self.density.machine_code(Affine(to_textbook.inverse(origin), inverse))
 
     @cached_property
     def _log_volume(self) -> float:
-        return self._density.to_textbook.log_determinant
+        return self.density.to_textbook.log_determinant

@@ -37,6 +37,6 @@ def solve_least_squares(
         design, outcomes = basis.raw(extend(features)), extend(y)
         w, change = extend(frame.weights(-gradient)), extend(frame.weights.matrix)
         for _ in range(4):
-            pull = (outcomes - design @ w) @ design - extend(np.array([penalty])) * w
-            w = w + change @ (pull @ change)
+            descent = (outcomes - design @ w) @ design - extend(np.array([penalty])) * w
+            w = w + change @ (descent @ change)
         return rounded(w)

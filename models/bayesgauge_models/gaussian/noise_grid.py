@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 _NEGLIGIBLE = 40.0  # in log density, below the peak
@@ -45,21 +45,21 @@ class NoiseGrid:
         self.nodes, self.weights = np.exp(logs), special.softmax(terms[0])
         self.log_integral, self.error = float(moments[0]), float(change + beyond)
 
-    def pdf(self, x: Any) -> np.ndarray:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         x = np.asarray(x, dtype=float)
         logs = self._logs(x)
         density = np.exp(self._log_density(logs.ravel()) - self.log_integral).reshape(x.shape)
         return np.where(x > 0, density / (self._unit * np.exp(logs)), 0.0)[()]
 
-    def cdf(self, x: Any) -> np.ndarray:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         logs, cumulative = self._cumulative
         return np.interp(self._logs(x), logs, cumulative)
 
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         logs, cumulative = self._cumulative
-        return self._unit * np.exp(np.interp(q, cumulative, logs))
+        return self._unit * np.exp(np.interp(np.asarray(q, float), cumulative, logs))
 
-    def _logs(self, x: Any) -> np.ndarray:
+    def _logs(self, x: ArrayLike) -> np.ndarray:
         return np.log(np.clip(np.asarray(x, dtype=float) / self._unit, *np.exp(_SEARCH)))
 
     @cached_property

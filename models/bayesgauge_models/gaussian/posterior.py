@@ -15,12 +15,13 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.base import Marginal
+from bayesgauge_models.distributions import Marginal
 from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.gaussian.mixture import Mixture, t_logpdf, t_variance
 from bayesgauge_models.gaussian.noise_grid import NoiseGrid
 from bayesgauge_models.gaussian.reduced import Reduced
 from bayesgauge_models.noise import InverseGamma, shape_and_scale
+from bayesgauge_models.predictor import Predictor
 from bayesgauge_models.prior import LOG_2PI
 
 # Rounding bounds are first-order estimates. The tests hold this multiple against exact answers.
@@ -36,7 +37,8 @@ class GaussianPosterior:
         # In a, the squared residuals are ‖singular a - projection‖², plus what is unexplained.
         self._singular, self._projection = singular, -data.offset @ left
         self._prior_precision = np.square(prior.matrix @ self._rotation).sum(axis=0)
-        self._prior_pull = -prior.offset @ prior.matrix @ self._rotation
+        # A Gaussian's natural mean is its precision times its mean.
+        self._prior_natural_mean = -prior.offset @ prior.matrix @ self._rotation
 
         self._weights, self._ratios, self._df = np.ones(1), np.ones(1), np.inf
         self._noise: InverseGamma | NoiseGrid | None = None
@@ -53,7 +55,7 @@ class GaussianPosterior:
         else:
             self.method = "closed form (normal), integrated over the noise variance"
             grid_error = self._integrate_independent_noise()
-        self._location, self._variance = self._given(self._ratios)
+        self._location, self._variance = self._conditional_moments(self._ratios)
         self._summarise()
         self._bound_errors(grid_error)
 
@@ -61,6 +63,13 @@ class GaussianPosterior:
         if index == self._reduced.size and self._noise is not None:
             return self._noise
         return self.projection(self._reduced.frame.weights.rows(index))
+
+    @property
+    def components(self) -> int:
+        return len(self._weights)
+
+    def predictive(self, predictor: Predictor, noise: bool) -> Mixture:
+        return self.projection(predictor.linear, noise)
 
     def projection(self, linear: Affine, noise: bool = False) -> Mixture:
         """The distribution of each entry of ``linear(v)``, with observation noise if asked."""
@@ -73,7 +82,9 @@ class GaussianPosterior:
     def from_uniform(self, cube: np.ndarray) -> np.ndarray:
         reduced = self._reduced
         variance = None if self._noise is None else self._noise.ppf(cube[:, 0])
-        location, spread = self._given(np.ones(1) if variance is None else variance / reduced.unit)
+        location, spread = self._conditional_moments(
+            np.ones(1) if variance is None else variance / reduced.unit
+        )
         a = location + np.sqrt(spread) * special.ndtri(cube[:, -reduced.size :])
         w = reduced.frame.weights(a @ self._rotation.T)
         return w if variance is None else np.column_stack([w, variance])
@@ -99,7 +110,7 @@ class GaussianPosterior:
 
     def penalised_squares(self) -> float:
         """The least sum of the data's and the prior's squares, at a noise variance of ``unit``."""
-        return float(sum(self._squares(self._given(np.ones(1))[0][0])))
+        return float(sum(self._squares(self._conditional_moments(np.ones(1))[0][0])))
 
     def laplace_log_evidence(self) -> float:
         """Laplace's estimate, over the weights and the log of the noise variance."""
@@ -108,26 +119,28 @@ class GaussianPosterior:
             return self.log_evidence
         shape, scale = shape_and_scale(reduced.noise)
         log_ratio = np.log(self._ratios[[np.argmax(self._weights)]])
-        # Newton's method on the ridge, along which the weights are at their best.
+        # Newton's method on the profile: at each noise variance, the weights are at their mode.
         for _ in range(100):
             ratio = np.exp(log_ratio)
-            [a], [variance] = self._given(ratio)
+            [a], [variance] = self._conditional_moments(ratio)
             data, prior = self._squares(a)
             squares = (data + reduced.relative * prior) / (2 * ratio)
             if isinstance(reduced.noise, InverseGamma):
-                pull = scale / (reduced.unit * ratio)
-                prior_slope, prior_bend = pull - shape, pull
+                exponent = scale / (reduced.unit * ratio)
+                prior_slope, prior_curvature = exponent - shape, exponent
             else:
-                pull = np.sqrt(reduced.unit * ratio / scale)
-                prior_slope, prior_bend = (1 - pull) / 2, pull / 4
+                exponent = np.sqrt(reduced.unit * ratio / scale)
+                prior_slope, prior_curvature = (1 - exponent) / 2, exponent / 4
             slope = squares - (reduced.rows + reduced.relative * reduced.size) / 2 + prior_slope
             coupling = self._singular * (self._singular * a - self._projection) / ratio
-            bend = squares + prior_bend - (not reduced.relative) * (variance @ coupling**2)
-            if abs(slope) < 1e-9 * np.sqrt(abs(bend)):
+            curvature = (
+                squares + prior_curvature - (not reduced.relative) * (variance @ coupling**2)
+            )
+            if abs(slope) < 1e-9 * np.sqrt(abs(curvature)):
                 break
-            log_ratio = log_ratio + np.clip(slope / abs(bend), -1, 1)
+            log_ratio = log_ratio + np.clip(slope / abs(curvature), -1, 1)
         height = reduced.log_g(self._rotation @ a, ratio) + log_ratio
-        volume = (reduced.size + 1) * LOG_2PI + np.log(variance).sum() - np.log(bend)
+        volume = (reduced.size + 1) * LOG_2PI + np.log(variance).sum() - np.log(curvature)
         return float((height + volume / 2)[0])
 
     def leave_one_out(self, fitted: Affine, y: np.ndarray) -> np.ndarray:
@@ -148,13 +161,13 @@ class GaussianPosterior:
         ratio = np.ones(len(theta)) if self._noise is None else theta[:, -1] / reduced.unit
         return reduced.frame.weights.inverse(theta[:, : reduced.size]), ratio
 
-    def _given(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _conditional_moments(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of a, each (ratios, weights), given the noise variance."""
         ratio = ratios[:, None]
         spread = ratio if self._reduced.relative else 1.0
         variance = 1 / (self._singular**2 / ratio + self._prior_precision / spread)
-        pull = self._singular * self._projection / ratio + self._prior_pull / spread
-        return variance * pull, variance
+        natural_mean = self._singular * self._projection / ratio + self._prior_natural_mean / spread
+        return variance * natural_mean, variance
 
     def _squares(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The data's and the prior's sums of squares."""
@@ -165,7 +178,7 @@ class GaussianPosterior:
     def _log_evidence_given(self, ratios: np.ndarray) -> np.ndarray:
         """A Gaussian's integral is its peak times its volume."""
         reduced = self._reduced
-        location, variance = self._given(ratios)
+        location, variance = self._conditional_moments(ratios)
         data, prior = self._squares(location)
         peak = reduced.constant - 0.5 * (data / ratios + reduced.rows * np.log(ratios) + prior)
         return peak + 0.5 * (LOG_2PI + np.log(variance)).sum(axis=1)

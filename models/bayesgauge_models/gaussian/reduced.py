@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -35,12 +34,12 @@ class Reduced:
     def squared_residuals(self, v: np.ndarray) -> np.ndarray:
         return np.square(self.frame.data(v)).sum(axis=-1) + self.unexplained
 
-    def log_noise_prior(self, ratio: Any) -> Any:
+    def log_noise_prior(self, ratio: np.ndarray) -> np.ndarray | float:
         if self.noise is None:
             return 0.0
         return self.noise.logpdf(ratio * self.unit) + np.log(self.unit)
 
-    def log_g(self, v: np.ndarray, ratio: Any) -> np.ndarray:
+    def log_g(self, v: np.ndarray, ratio: np.ndarray) -> np.ndarray:
         """The joint log density of v, the ratio and the data."""
         spread = ratio if self.relative else 1.0
         prior = np.square(self.frame.prior(v)).sum(axis=-1) / spread + self.size * np.log(spread)

@@ -11,14 +11,13 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgauge.storage.atomic import replacing
+from bayesgauge.atomic import replacing
 
 FORMAT_VERSION = 2
 _VERSION_WITHOUT_CHECKSUM = 1
@@ -84,11 +83,6 @@ def _reading(path: str | PathLike[str]) -> Iterator[None]:
         raise ValueError(
             f"{path} cannot be read: it is truncated, damaged or not a netCDF-4 file ({error!r})."
         ) from None
-
-
-def group_name(label: object) -> str:
-    """Percent-encode a label, since a group's name may not hold a slash or be a dot."""
-    return quote(str(label), safe="").replace(".", "%2E") or "%"
 
 
 def from_tree(prefix: str, tree: xr.DataTree) -> Groups:

@@ -1,0 +1,66 @@
+"""What decides a verdict apart from the errors: impossible draws, and chains that do not mix."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesgauge.checks.functions import Functions, Points
+from bayesgauge.draws import Draws
+from bayesgauge.references.parts import Parts
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+_ROUNDING = 1e-5  # relative: files often keep six digits
+_MIN_ESS_OF_A_CHAIN = 100
+_DISAGREEMENT_LEVEL = 1e-6
+
+
+def count_impossible(points: Points, truth: Parts) -> int:
+    """Count the draws that have no density, other than by rounding onto an edge of the support."""
+    theta = points.theta[~np.isfinite(points.log_density)]
+    if not len(theta) or truth.sample is None:
+        return 0
+    inward = np.average(truth.sample().theta, axis=0, weights=truth.sample().weights) - theta
+    nudged = theta + np.sign(inward) * np.abs(theta) * _ROUNDING + inward * _ROUNDING**2
+    return int((~np.isfinite(Points(nudged, truth).log_density)).sum())
+
+
+def poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:
+    """Say why the chains cannot pass whatever their errors, and what growth would mend that."""
+    r_hat = diagnostics["r_hat"].fillna(np.inf)
+    ess = diagnostics[["ess_bulk", "ess_tail"]].min(axis="columns").fillna(1.0)
+    # R-hat reliably falls under its limit only well past the least ESS that is accepted.
+    growth = 4 * MIN_ESS / ess.min()
+    if r_hat.max() > MAX_R_HAT:
+        return f"The chains disagree: R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}.", growth
+    if ess.min() < MIN_ESS:
+        return f"The ESS of {ess.idxmin()} is only {ess.min():.0f}.", growth
+    return None, growth
+
+
+def lasting_disagreement(
+    functions: list[Functions], table: pd.DataFrame, points: Points, draws: Draws
+) -> str | None:
+    """Name a function on which the chains disagree although each mixes well, if there is one.
+
+    Disagreement lowers the ESS of all the chains together, so only the lowest are tried. It is
+    no proof of a fault: correct chains in separate modes disagree too.
+    """
+    if draws.chains == 1:
+        return None
+    for each in functions:
+        label = table["ess"][each.labels].idxmin()
+        index = each.labels.index(label)
+        values = np.split(each.evaluate(points, slice(index, index + 1)), draws.chains)
+        chains = [(draws.chain(number), own) for number, own in enumerate(values)]
+        mean, sd, ess = np.hstack(
+            [[c.mean(own), c.sd(own), c.effective_sizes(own)[1]] for c, own in chains]
+        )
+        if ess.min() >= _MIN_ESS_OF_A_CHAIN and np.ptp(mean) > 0:
+            precision = ess / max(np.mean(sd**2), np.finfo(float).eps * mean.var())
+            chi_squared = precision @ np.square(mean - np.average(mean, weights=precision))
+            if special.chdtrc(draws.chains - 1, chi_squared) < _DISAGREEMENT_LEVEL:
+                return label
+    return None

@@ -1,0 +1,86 @@
+"""How much the draws are worth: ArviZ's diagnostics, and the faults that fool them."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from bayesgauge.draws.draws import Draws
+
+_MIN_DRAWS_PER_CHAIN = 8
+_GROUPS_OF_WALKERS = 4
+_LEAST_SHARE_DISTINCT = 0.9
+
+
+def diagnose(draws: Draws) -> pd.DataFrame:
+    """One row for each parameter. Draws that never move get NaN, not ArviZ's full ESS."""
+    from arviz_stats.base import array_stats
+
+    flat, names = draws.flat, draws.layout.names
+    table = pd.DataFrame(
+        np.nan, index=names, columns=["mean", "sd", "mcse", "ess_bulk", "ess_tail", "r_hat"]
+    )
+    if not np.isfinite(flat).all():
+        return table
+    table["mean"], table["sd"] = draws.mean(flat), draws.sd(flat)
+    moves = draws.standardised(flat).any(axis=0)
+    if not moves.any() or draws.theta.shape[1] // draws.walkers < _MIN_DRAWS_PER_CHAIN:
+        return table
+    values = draws.standardised(flat[:, moves])
+    chains = _as_chains(values, draws)
+    ess = draws.effective_sizes(values)[0]
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    with np.errstate(all="ignore"):
+        table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
+    table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
+    if draws.walkers == 1:
+        table.loc[moves, "ess_bulk"] = array_stats.ess(chains, method="bulk", **axes)
+        table.loc[moves, "ess_tail"] = array_stats.ess(chains, method="tail", prob=0.05, **axes)
+    else:
+        tails = [values < limit for limit in draws.quantile(values, [0.05, 0.95])]
+        table.loc[moves, "ess_bulk"] = ess
+        table.loc[moves, "ess_tail"] = np.min([draws.effective_sizes(1.0 * t)[0] for t in tails], 0)
+    return table
+
+
+def _as_chains(values: np.ndarray, draws: Draws) -> np.ndarray:
+    """At least two chains for R-hat: a lone chain is halved, and walkers form four groups."""
+    size = values.shape[1]
+    chains = values.reshape(draws.chains, -1, size)
+    if draws.walkers > 1:
+        groups = _GROUPS_OF_WALKERS * len(chains)
+        by_walker = chains.reshape(len(chains), -1, draws.walkers, size).swapaxes(1, 2)
+        chains = by_walker.reshape(-1, size)[None]
+    else:
+        groups = 2 if len(chains) == 1 else len(chains)
+    length = len(values) // groups
+    return chains.reshape(-1, size)[: groups * length].reshape(groups, length, size)
+
+
+def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
+    """Say why no Monte Carlo error can be trusted for these draws, if that is so."""
+    chains, _, size = draws.theta.shape
+    if bad := int((~np.isfinite(draws.theta).all(axis=-1)).sum()):
+        return f"{bad:,} of the {draws.count:,} draws hold NaN or infinite values"
+    by_walker = draws.theta.reshape(chains, -1, draws.walkers, size).swapaxes(1, 2)
+    paths = by_walker.reshape(chains * draws.walkers, -1, size)
+    if paths.shape[1] < _MIN_DRAWS_PER_CHAIN:
+        return f"the chains have only {paths.shape[1]} draws each"
+    frozen = (np.ptp(paths, axis=1) == 0) & varies
+    if frozen.any():
+        path, parameter = np.argwhere(frozen)[0]
+        kind = "chain" if draws.walkers == 1 else "walker"
+        return f"{draws.layout.names[parameter]} never moves in {kind} {path}"
+    if _share_of_distinct_moves(draws) < _LEAST_SHARE_DISTINCT:
+        return "the chains repeat each other or themselves (was one seed used for all?)"
+    return None
+
+
+def _share_of_distinct_moves(draws: Draws) -> float:
+    """Runs of three points in a row almost never recur in honest chains of continuous draws."""
+    # Irrational multipliers turn each point, and then each run, into one number of its own.
+    codes = (draws.standardised(draws.flat) * np.sqrt(2 + np.arange(draws.layout.size))).sum(axis=1)
+    paths = codes.reshape(draws.chains, -1, draws.walkers)
+    moved = paths[:, 1:-1] != paths[:, 2:]
+    runs = (paths[:, :-2] + np.pi * paths[:, 1:-1] + np.e * paths[:, 2:])[moved]
+    return len(np.unique(runs)) / len(runs) if len(runs) else 1.0

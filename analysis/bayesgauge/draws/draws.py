@@ -1,0 +1,129 @@
+"""Draws in one array, and what they say of any function of the parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayesgauge_models.layout import Layout
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """``theta`` is (chain, draw, parameter). ``values`` are always (count, functions).
+
+    An ensemble's walkers move together, so they are not chains. They are folded into the draw
+    axis, ``walkers`` consecutive entries to a step.
+    """
+
+    theta: np.ndarray
+    layout: Layout
+    tree: xr.DataTree  # all that the sampler handed over
+    walkers: int = 1
+    log_weights: np.ndarray | None = None  # (chain, draw), unnormalised
+
+    @property
+    def chains(self) -> int:
+        return len(self.theta)
+
+    @property
+    def count(self) -> int:
+        return self.theta.shape[0] * self.theta.shape[1]
+
+    @property
+    def flat(self) -> np.ndarray:
+        """The parameters as (count, parameters), one chain after another."""
+        return self.theta.reshape(self.count, -1)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """(count,), summing to one."""
+        return None if self.log_weights is None else special.softmax(self.log_weights.ravel())
+
+    @property
+    def attrs(self) -> Mapping[Hashable, object]:
+        return self.tree.children.get("posterior", self.tree).attrs
+
+    @property
+    def divergences(self) -> int | None:
+        stats = self.tree.children.get("sample_stats")
+        return int(stats["diverging"].sum()) if stats and "diverging" in stats else None
+
+    def require_unweighted(self) -> None:
+        if self.log_weights is not None:
+            raise ValueError(
+                "The draws come with weights, and only unweighted draws can be judged, or be a "
+                "reference. Resample them or, if those values are not weights, drop them."
+            )
+
+    def by_walker(self, label: Callable[[np.ndarray], xr.Dataset]) -> xr.Dataset:
+        """Apply ``label`` to ``theta``, giving an ensemble its ``walker`` axis again."""
+        import xarray as xr
+
+        if self.walkers == 1:
+            return label(self.theta)
+        each = [label(self.theta[:, walker :: self.walkers]) for walker in range(self.walkers)]
+        return xr.concat(each, "walker").transpose("chain", "draw", "walker", ...)
+
+    def chain(self, index: int) -> Draws:
+        log_weights = None if self.log_weights is None else self.log_weights[[index]]
+        return replace(self, theta=self.theta[[index]], log_weights=log_weights)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.average(values, axis=0, weights=self.weights)
+
+    def sd(self, values: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.mean(np.square(values - self.mean(values))))
+
+    def quantile(self, values: np.ndarray, q: ArrayLike) -> np.ndarray:
+        if self.weights is None:
+            return np.quantile(values, np.asarray(q), axis=0)
+        return np.quantile(values, np.asarray(q), 0, weights=self.weights, method="inverted_cdf")
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        """ArviZ takes any range under 1e-15 for a constant, so it only sees columns of unit sd."""
+        varies = np.ptp(values, axis=0) > _ROUNDING * np.abs(values).max(axis=0)
+        centred = (values - self.mean(values)) * varies
+        centred /= np.where(varies, np.abs(centred).max(axis=0), 1.0)
+        return centred / np.where(varies, self.sd(centred), 1.0)
+
+    def effective_sizes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ESS of each function's mean, and of the series that it was estimated from.
+
+        The series is the one whose plain mean is the estimate: weighted, and averaged over the
+        walkers at each step. Without weights or walkers, the two are equal.
+        """
+        from arviz_stats.base import array_stats
+
+        terms = self.standardised(values).T
+        if self.weights is not None:
+            terms = terms * self.weights * self.count
+        series = terms.reshape(len(terms), self.chains, -1, self.walkers).mean(axis=-1)
+        of_series = array_stats.ess(series, chain_axis=1, draw_axis=2, method="mean")
+        variance = series.var(axis=(1, 2))
+        return of_series / np.where(variance > 0, variance, 1 / self.walkers), of_series
+
+
+def log_evidence_estimates(tree: xr.DataTree) -> np.ndarray | None:
+    """Return a method's own log evidence: one exact figure (), or noisy ones (chain,).
+
+    It is ``fit["log_evidence"]``, or what ``pm.sample_smc`` records.
+    """
+    if "log_evidence" in tree.children.get("fit", ()):
+        return np.asarray(tree["fit"]["log_evidence"])
+    if "log_marginal_likelihood" not in tree.children.get("sample_stats", ()):
+        return None
+    # It is NaN at every stage but each chain's last, and chains differ in their number of stages.
+    stages = np.hstack([*np.asarray(tree["sample_stats"]["log_marginal_likelihood"]).ravel()])
+    return stages[np.isfinite(stages.astype(float))].astype(float)

@@ -1,0 +1,70 @@
+"""Whitened coordinates: linear combinations with mean 0, sd 1 and no correlation.
+
+Any rotation of them is whitened too. These are the principal axes of the correlation matrix, so
+they do not depend on the parameters' order or units.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+# Constraints, such as a sum to one, leave directions whose variance is only rounding.
+_LEAST_VARIANCE = 1e-10
+# Axes whose sds differ by less than this share are not told apart reliably.
+_SAME_SD = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    unrotated: Callable[[np.ndarray], np.ndarray]
+    rotation: np.ndarray
+    slopes: np.ndarray  # (parameters, coordinates): the change for one sd of each parameter
+
+    @classmethod
+    def of(
+        cls,
+        mean: np.ndarray,
+        cov: np.ndarray,
+        usable: np.ndarray,
+        whiten: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> Whitening:
+        """Whiten the ``usable`` parameters: by ``whiten`` if it is given, or else by ``cov``."""
+        center, sd = np.where(usable, mean, 1.0), np.where(usable, np.sqrt(np.diag(cov)), 0.0)
+        if whiten is None:
+            scale = sd[usable]
+            variances, axes = np.linalg.eigh(cov[np.ix_(usable, usable)] / np.outer(scale, scale))
+            free = variances > _LEAST_VARIANCE
+            matrix = axes[:, free] / np.sqrt(variances[free]) / scale[:, None]
+            whiten = partial(_project, usable, mean[usable], matrix)
+        slopes = whiten(center + np.diag(sd)) - whiten(center[None])
+        rotation = _to_principal_axes(slopes)
+        return cls(whiten, rotation, slopes @ rotation)
+
+    @property
+    def size(self) -> int:
+        return len(self.rotation)
+
+    def __call__(self, theta: np.ndarray) -> np.ndarray:
+        return self.unrotated(theta) @ self.rotation
+
+
+def _project(usable: np.ndarray, mean: np.ndarray, matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return (x[:, usable] - mean) @ matrix
+
+
+def _to_principal_axes(slopes: np.ndarray) -> np.ndarray:
+    if not slopes.size:
+        return np.empty((0, 0))
+    axes, precisions, rotation = np.linalg.svd(slopes, full_matrices=False)
+    breaks = 1 + np.flatnonzero(precisions[1:] < (1 - _SAME_SD) * precisions[:-1])
+    columns = []
+    # Among equal axes any rotation is principal. Take the one nearest the parameters themselves.
+    for equal in np.split(np.arange(len(precisions)), breaks):
+        nearest = linalg.qr(axes[:, equal].T, pivoting=True, mode="r")[1][: len(equal)]
+        columns.append(rotation[equal].T @ linalg.polar(axes[np.ix_(nearest, equal)].T)[0])
+    return np.hstack(columns)

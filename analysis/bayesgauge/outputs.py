@@ -1,0 +1,39 @@
+"""The one seam by which results reach ``storage`` and ``reports``, which lie above them."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+type Path = str | PathLike[str]
+
+
+class Savable:
+    def save(self, path: Path) -> None:
+        """Write a netCDF file that ``bg.load``, ArviZ and xarray open. The write is atomic.
+
+        >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).save("coin.nc")
+        >>> bg.load("coin.nc").best
+        'flat'
+        """
+        from bayesgauge.storage.files import save
+
+        save(self, path)
+
+    def to_html(self, path: Path) -> None:
+        """Write a report as one file that opens offline.
+
+        >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).to_html("comparison.html")
+        """
+        from bayesgauge.reports.pages import write_page
+
+        write_page(self, path)
+
+
+def plot(result: object, ax: Axes | None, **options: str | None) -> Axes:
+    from bayesgauge.reports.diagnostic_plots import plot_result
+
+    return plot_result(result, ax, **options)

@@ -1,0 +1,97 @@
+"""What a strategy finds out about a posterior: what every reference has, and what some lack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.numerics.whitening import Whitening
+from bayesgauge_models.batches import batches
+from bayesgauge_models.distributions import Marginal, Predictive
+from bayesgauge_models.layout import Layout
+from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.snapshot import Snapshot
+
+_COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
+
+
+@dataclass(frozen=True)
+class Request:
+    accuracy: float | None = None  # the largest error to accept, in posterior sds
+    needs_moments: bool = True  # a comparison needs only the evidence, and draws
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Parts:
+    """``theta`` is (points, parameters). A part that a reference lacks is None."""
+
+    layout: Layout
+    method: str
+    mean: np.ndarray
+    cov: np.ndarray
+    errors: np.ndarray  # for each parameter, a bound on the error of its mean and sd, in sds
+    tail_index: np.ndarray  # for each parameter, moments of lower order than this are known
+    error_in_any_direction: float = np.inf  # the same bound for any linear combination
+    log_evidence: float = np.nan
+    log_evidence_error: float = np.nan
+    notes: tuple[str, ...] = ()
+    has_correlations: bool = True
+    has_exact_marginals: bool = False
+    # Set if the moments are those of ``sample``, whose error is random: the bias to allow too.
+    allowed_bias: float | None = None
+
+    model: Snapshot | None = None
+    marginal: Callable[[int], Marginal] | None = None
+    # Weighted points, which give the true value of any expectation. They are made on demand.
+    sample: Callable[[], WeightedSample] | None = None
+    draw: Callable[[int, np.random.Generator], np.ndarray] | None = None
+    log_density: Callable[[np.ndarray], np.ndarray] | None = None  # of theta, up to a constant
+    # Whitening by the model's own means, where ``cov`` may be too ill-conditioned to invert.
+    whiten: Callable[[np.ndarray], np.ndarray] | None = None
+    predictive: Callable[[Predictor, bool], Predictive] | None = None
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.cov))
+
+    @property
+    def varies(self) -> np.ndarray:
+        """False for a constant, such as a zero in a Cholesky factor."""
+        return self.sd != 0
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        """Uncorrelated coordinates of the parameters whose squares have a variance."""
+        usable = self.varies & (self.tail_index > 4)
+        return Whitening.of(self.mean, self.cov, usable, self.whiten)
+
+    def predictives(self, predictor: Predictor, noise: bool) -> Iterator[Predictive]:
+        """Yield the predictive distributions of one batch of rows after another."""
+        assert self.predictive is not None, "a model that predicts has a reference that does"
+        for rows in batches(len(predictor), cells_each=_COMPONENTS_OF_A_PREDICTION):
+            yield self.predictive(predictor[rows], noise)
+
+    def require_model(self) -> Snapshot:
+        if self.model is None:
+            raise ValueError(
+                "Predictions need one of the built-in models, and this reference has no model: it "
+                "was supplied, or its model was code and so was not stored."
+            )
+        return self.model
+
+    def require_drawable(self) -> None:
+        if self.model is not None:
+            self.model.require_drawable()
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self.draw is None:
+            raise ValueError(
+                "This reference cannot give draws: it is made of moments, or was loaded without "
+                "its model, which was code. Call bg.reference on the model."
+            )
+        self.require_drawable()
+        return self.draw(count, rng)

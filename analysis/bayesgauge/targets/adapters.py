@@ -1,0 +1,47 @@
+"""From a user's model, of whatever front end, to its snapshot and its density.
+
+PyMC takes seconds to import, so it is imported only by the branches that need it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.numpy_density import NumPyDensity
+from bayesgauge_models.base import Model
+from bayesgauge_models.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesgauge.targets.compiled import CompiledDensity
+
+type AnyModel = Snapshot | pm.Model
+
+
+def snapshot(model: AnyModel) -> Snapshot:
+    """Fix what ``model`` is now. Each public function does this once, before anything else."""
+    if isinstance(model, Snapshot):
+        return model
+    from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
+
+    return PyMCSnapshot(model)
+
+
+def density_for_methods(model: AnyModel) -> CompiledDensity:
+    """Return the density as PyMC computes it, from the model's declaration if it has one."""
+    from bayesgauge.targets.compiled import CompiledDensity
+    from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
+
+    model = snapshot(model)
+    if declaration := model.declaration():
+        return CompiledDensity.of_declaration(model, declaration)
+    if not isinstance(model, PyMCSnapshot):
+        model = PyMCSnapshot(model.to_pymc(), order=list(model.layout.columns))
+    return model.density()
+
+
+def density_for_references(model: Snapshot) -> Density:
+    """Return the NumPy density if there is one, so that a fault in either shows up."""
+    return NumPyDensity(model) if isinstance(model, Model) else density_for_methods(model)

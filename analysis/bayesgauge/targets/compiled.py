@@ -1,0 +1,88 @@
+"""The density as PyMC computes it, which is what methods run on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pymc as pm
+
+from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.graph import Graph, starting_point
+from bayesgauge.targets.native import MachineCode
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.batches import batches
+from bayesgauge_models.snapshot import Declaration, Snapshot
+
+# Fewer points than this at once would spend their time reading the rows.
+_LEAST_POINTS_IN_A_BATCH = 8
+_graphs_of_families: dict[Hashable, Graph] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledDensity(Density):
+    """A ``Density`` that also has machine code, and a PyMC model of its positions."""
+
+    model: Snapshot
+    start: np.ndarray
+    to_textbook: Affine
+    declare: Callable[[], pm.Model]  # the model whose unconstrained parameters are the positions
+    graph: Graph
+    data: Data
+    is_faster_in_batches: bool = False
+
+    @classmethod
+    def of_declaration(cls, model: Snapshot, declaration: Declaration) -> CompiledDensity:
+        declare = partial(declaration.declare, declaration.data)
+        with PYTENSOR_LOCK:
+            if declaration.family not in _graphs_of_families:
+                declared = declare()
+                shapes = {value: at.shape for value, at in starting_point(declared).items()}
+                _graphs_of_families[declaration.family] = Graph(declared, shapes)
+        graph, to_textbook = _graphs_of_families[declaration.family], model.conditioning()
+        data = {source: np.asarray(declaration.data[source.name]) for source in graph.sources}
+        start = np.zeros(len(to_textbook.offset))
+        return cls(model, start, to_textbook, declare, graph, data, declaration.faster_in_batches)
+
+    @property
+    def data_size(self) -> int:
+        constants = [
+            getattr(value, "data", ()) for value in self.graph.model.rvs_to_values.values()
+        ]
+        return sum(map(np.size, [*constants, *(self.data[each] for each in self.graph.sources)]))
+
+    def machine_code(self, to_position: Affine) -> MachineCode:
+        """Return x -> log g(to_position(x)), for loops that call it once a step."""
+        return self.graph.native.bind(to_position, self.data)
+
+    def value(self, position: np.ndarray) -> float:
+        return float(self.graph.value(self.data, position)[0])
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        if not self.is_faster_in_batches:
+            return _defined(self._machine_code.values(positions))
+        values, rows = np.empty(len(positions)), self.data_size / self.size
+        for points in batches(len(positions), rows, least=_LEAST_POINTS_IN_A_BATCH):
+            [values[points]] = self.graph.plain_batch(self.data, positions[points])
+        return _defined(values)
+
+    def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._machine_code.value_and_gradient(np.array(position))
+
+    def derivatives(
+        self, position: np.ndarray, jacobian: bool = True
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        function = self.graph.derivatives if jacobian else self.graph.derivatives_without_jacobian
+        value, gradient, hessian = function(self.data, position)
+        return float(value), gradient, hessian
+
+    @cached_property
+    def _machine_code(self) -> MachineCode:
+        return self.machine_code(Affine.identity(self.size))
+
+
+def _defined(values: np.ndarray) -> np.ndarray:
+    return np.where(values < np.inf, values, -np.inf)

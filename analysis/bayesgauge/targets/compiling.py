@@ -1,0 +1,110 @@
+"""PyTensor graphs as functions that NumPy runs, with their data passed in on every call.
+
+NumPy suits whatever is called a few times or on large batches, since it needs no machine code.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable, clone_replace
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.type import RandomType
+
+# The values of a graph's inputs other than its arguments: ``pm.Data``, lengths of dimensions.
+type Data = Mapping[Variable, np.ndarray]
+
+# PyTensor's compiler keeps global state, and so does any Op with an inner graph when it runs.
+PYTENSOR_LOCK = threading.RLock()
+
+
+def compiled_once[S, T](build: Callable[[S], T]) -> cached_property[T]:
+    """A cached property that one thread builds while the others wait."""
+
+    def locked(self: S) -> T:
+        with PYTENSOR_LOCK:
+            return vars(self).get(build.__name__) or build(self)
+
+    return cached_property(locked)
+
+
+class _Softplus(Op):
+    """PyTensor's own softplus runs one Python call an element when it is not compiled."""
+
+    __props__ = ()
+
+    def make_node(self, x: Variable) -> Apply:
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[object]]) -> None:
+        [x] = inputs
+        result = np.abs(x, out=np.empty_like(x))
+        np.log1p(np.exp(np.negative(result, out=result), out=result), out=result)
+        outputs[0][0] = np.add(result, np.maximum(x, 0.0), out=result)
+
+
+@node_rewriter([pt.softplus])
+def _use_numpy_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    [x] = node.inputs
+    return [_Softplus()(x)] if x.dtype == "float64" else None
+
+
+_AFTER_SPECIALIZATION = 48  # a position in PyTensor's sequence of rewrites
+NUMPY_MODE = (
+    Mode(linker="py", optimizer="fast_run")
+    .excluding("fusion", "inplace", "BlasOpt")
+    .register((dfs_rewriter(_use_numpy_softplus, name="bg_softplus"), _AFTER_SPECIALIZATION))
+)
+
+
+def sources_of(outputs: Sequence[Variable], arguments: Sequence[Variable] = ()) -> list[Variable]:
+    """Return what ``outputs`` depend on, other than constants and ``arguments``."""
+    inputs = graph_inputs(outputs)
+    return [each for each in inputs if not isinstance(each, Constant) and each not in arguments]
+
+
+def is_generator(source: Variable) -> bool:
+    return isinstance(source.type, RandomType)
+
+
+class NumPyFunction:
+    """Call it with the data, then the arguments. It returns a list of arrays.
+
+    Threads take turns, unless the caller vouches that the graph ``is_plain``: that it has only
+    Ops which keep no state. Each thread then runs a copy of its own.
+    """
+
+    def __init__(
+        self, arguments: list[Variable], outputs: list[Variable], is_plain: bool = False
+    ) -> None:
+        self._sources, self._is_plain = sources_of(outputs, arguments), is_plain
+        inputs = {source: source.type() for source in self._sources}
+        with PYTENSOR_LOCK, pm.Model(model=None):
+            self._function = pm.compile(
+                [*arguments, *inputs.values()],
+                clone_replace(outputs, inputs, rebuild_strict=False),
+                mode=NUMPY_MODE,
+                on_unused_input="ignore",
+            )
+        self._idle_copies: list[Any] = []
+
+    def __call__(
+        self, data: Data, *arguments: np.ndarray, rng: np.random.Generator | None = None
+    ) -> list[np.ndarray]:
+        values = [rng.spawn(1)[0] if rng and is_generator(s) else data[s] for s in self._sources]
+        with np.errstate(all="ignore"):
+            with PYTENSOR_LOCK:
+                if not self._is_plain:
+                    return self._function(*arguments, *values)
+                function = self._idle_copies.pop() if self._idle_copies else self._function.copy()
+            outputs = function(*arguments, *values)
+        self._idle_copies.append(function)
+        return outputs

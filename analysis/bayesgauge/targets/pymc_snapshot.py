@@ -1,0 +1,300 @@
+"""The adapter for a user's own PyMC model, which may be changed in place at any time."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Self
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import xarray as xr
+from cachetools import LRUCache
+from pymc.model.core import BaseModel
+from pytensor.graph.traversal import graph_inputs
+
+from bayesgauge.targets import pymc_structure as structure
+from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.targets.compiling import PYTENSOR_LOCK, compiled_once, is_generator, sources_of
+from bayesgauge.targets.graph import Graph, Shapes, flatten, starting_point
+from bayesgauge_models.arguments import listed
+from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.snapshot import Observed, Snapshot
+
+_PRIOR_DRAWS_INSPECTED = 256
+_graphs: LRUCache[Hashable, Graph] = LRUCache(maxsize=16)
+
+
+class PyMCSnapshot(Snapshot):
+    """The variables, coords, data and starting point that a ``pm.Model`` has now.
+
+    ``order`` lists the free variables, if they are wanted in another order than the model's.
+    """
+
+    def __init__(self, model: pm.Model, order: list[str] | None = None) -> None:
+        if not isinstance(model, BaseModel):
+            raise ValueError(
+                f"model must be a bayesgauge model or a pm.Model; got {type(model).__name__}."
+            )
+        self._source, self._model = model, structure.copy_of(model)
+        if order is not None:
+            self._model.free_RVs.sort(key=lambda rv: order.index(rv.name))
+        sources = sources_of(
+            [*model.named_vars.values(), *(model.rvs_to_values[rv] for rv in model.observed_RVs)]
+        )
+        sources += sources_of(list(model.dim_lengths.values()))
+        self._shared = [s for s in sources if hasattr(s, "get_value") and not is_generator(s)]
+        self._data = {shared: shared.get_value() for shared in self._shared}
+        self._simulated: dict[str, np.ndarray] = {}
+        with PYTENSOR_LOCK:
+            point = starting_point(self._model)
+            self._graph = _graph_of(self._model, {value: at.shape for value, at in point.items()})
+        # A transform, such as an interval, can hold data that no variable does.
+        for source in set(self._graph.sources) - set(self._shared):
+            self._data[source] = source.get_value()
+        self._start = flatten(list(point.values()))
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[pm.Model]]:
+        return type(self), (self.to_pymc(),)
+
+    def __str__(self) -> str:
+        return str(self.to_pymc().str_repr())
+
+    @property
+    def source(self) -> pm.Model:
+        return self._source
+
+    def to_pymc(self) -> pm.Model:
+        """Return the user's own model while that is unchanged, and otherwise a copy of the old."""
+        model, shared = self._model, self._shared
+        if not all(_is_unchanged(each.get_value(borrow=True), self._data[each]) for each in shared):
+            model, copies = cloudpickle.loads(cloudpickle.dumps((model, shared)))
+            for original, copied in zip(shared, copies, strict=True):
+                copied.set_value(self._data[original])
+        if not self._simulated and structure.is_same_declaration(self._source, model):
+            return self._source
+        return structure.copy_of(model, {n: pt.constant(y) for n, y in self._simulated.items()})
+
+    def density(self) -> CompiledDensity:
+        return CompiledDensity(
+            self, self._start, self.conditioning(), self.to_pymc, self._graph, self._data
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        values = self._graph.free_variables(self._data, self._start[None])
+        return self._layout_of(self._model.free_RVs, values)
+
+    @property
+    def unconstrained_names(self) -> list[str]:
+        names = []
+        for (value, shape), own in zip(
+            self._graph.shapes.items(), self.layout.variables, strict=True
+        ):
+            labelled = Variable(value.name, own.dims, own.labels)
+            variable = labelled if shape == own.shape else Variable.unlabelled(value.name, shape)
+            names += variable.element_names
+        return names
+
+    def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        flat = unconstrained.reshape(-1, len(self._start))
+        theta = flatten(self._graph.free_variables(self._data, flat), flat.shape[:1])
+        return theta.reshape(*unconstrained.shape[:-1], self.layout.size)
+
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        flat, layout = theta.reshape(-1, self.layout.size), self.layout
+        each = [flat[:, layout.columns[v.name]].reshape(-1, *v.shape) for v in layout.variables]
+        free = flatten(self._graph.unconstrain(self._data, *each), flat.shape[:1])
+        return free.reshape(*theta.shape[:-1], len(self._start))
+
+    def prior_center(self) -> np.ndarray:
+        return self._start
+
+    @property
+    def derived_names(self) -> list[str]:
+        return [variable.name for variable in self._model.deterministics]
+
+    def derive(self, theta: np.ndarray) -> xr.Dataset:
+        free = self.unconstrain(theta).reshape(-1, len(self._start))
+        values = self._graph.deterministics(self._data, free)
+        derived = flatten(values, free.shape[:1]).reshape(*theta.shape[:-1], -1)
+        layout = self._layout_of(self._model.deterministics, values)
+        return self.layout.to_dataset(theta).merge(layout.to_dataset(derived))
+
+    def observed(self) -> list[Observed]:
+        rvs, values = self._model.observed_RVs, self._graph.observations(self._data)
+        return [
+            Observed(rv.name, np.asarray(y), rv.dtype.startswith(("int", "uint", "bool")))
+            for rv, y in zip(rvs, values, strict=True)
+        ]
+
+    def pointwise_log_likelihood(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        for terms in self._graph.pointwise_log_likelihood(self._data, self.unconstrain(theta)):
+            yield terms.reshape(len(theta), -1)
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.array(
+            [flatten(self._graph.draw_prior(self._data, rng=rng)) for _ in range(count)]
+        )
+
+    def replicate(self, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
+        drawn, count = self._graph.draw_all(self._data, rng=rng), len(self._model.free_RVs)
+        observed, graph = (
+            dict(zip(self._model.observed_RVs, drawn[count:], strict=True)),
+            self._any_data,
+        )
+        replicate = copy.copy(self)
+        replicate._graph = graph
+        replicate._simulated = {rv.name: np.asarray(y) for rv, y in observed.items()}
+        replicate._data = self._data | {
+            sources_of([graph.model.rvs_to_values[rv]])[0]: y for rv, y in observed.items()
+        }
+        return flatten(drawn[:count]), replicate
+
+    @cached_property
+    def has_proper_prior(self) -> bool:  # type: ignore[override]
+        return not structure.using(self._model, self._model.basic_RVs, structure.IMPROPER)
+
+    @cached_property
+    def evidence_notes(self) -> tuple[str, ...]:
+        model, notes = self._model, []
+        if model.potentials:
+            notes.append("The evidence includes each pm.Potential as written, normalised or not.")
+        if names := structure.using(model, model.basic_RVs, structure.HAND_WRITTEN):
+            notes.append(f"The evidence includes the logp of {listed(names)}, normalised or not.")
+        if names := self._cut_off_by_transforms:
+            notes.append(
+                f"The transform of {listed(names)} cuts off part of the prior, and PyMC does not "
+                "normalise what is left. The evidence is too low by the log of the share that "
+                "is left: by log K! for K ordered values with the same prior."
+            )
+        return tuple(notes)
+
+    @property
+    def centred_variables(self) -> list[str]:
+        return structure.with_random_parameters(self._model)
+
+    def require_integrable(self) -> None:
+        model = self._model
+        if names := structure.transformed_by(model, "circular"):
+            raise ValueError(
+                f"{listed(names)} is circular, so its mean and sd depend on where the circle is "
+                "cut. Declare it with default_transform=pm.distributions.transforms.Interval("
+                "-np.pi, np.pi), or supply a reference."
+            )
+        if names := structure.using(model, model.free_RVs, structure.WITH_POINT_MASSES) or (
+            self._drawn_twice()
+        ):
+            raise ValueError(
+                f"The prior of {listed(names)} has point masses, which a density cannot hold. "
+                "Use pm.Truncated, or clip a continuous variable in a pm.Deterministic."
+            )
+
+    def require_simulable(self) -> None:
+        self.require_integrable()
+        if not self.has_proper_prior:
+            cause = "a prior is improper"
+        elif self._model.potentials:
+            cause = "simulation would ignore its pm.Potential"
+        elif not self._model.observed_RVs:
+            cause = "it has no observed variable"
+        elif names := self._cut_off_by_transforms:
+            cause = f"simulation would ignore the transform, such as ordered, of {listed(names)}"
+        else:
+            try:
+                self._graph.draw_all(self._data, rng=np.random.default_rng(0))
+                return
+            except NotImplementedError as error:
+                cause = f"a distribution gives no random draws ({error})"
+        raise ValueError(f"sbc simulates from the model, but {cause}. Use bg.check instead.")
+
+    def require_own_draws(self, attrs: Mapping[Hashable, object]) -> None:
+        if attrs.get("modeling_interface") != "bambi":
+            return
+        constants = [getattr(each, "data", 0) for each in graph_inputs(self._model.basic_RVs)]
+        designs = [np.asarray(X) for X in (*constants, *self._data.values()) if np.ndim(X) == 2]
+        is_centred = any(np.all(abs(X.mean(axis=0)) <= 1e-9 * X.std(axis=0)) for X in designs)
+        if is_centred and any(name.endswith("Intercept") for name in self.layout.columns):
+            raise ValueError(
+                "Bambi's fit reports the intercept on the data's scale, but its PyMC model has "
+                "the intercept of centred predictors. Judge pm.sample(model=model.backend.model), "
+                "or build the Bambi model with center_predictors=False."
+            )
+
+    @compiled_once
+    def _any_data(self) -> Graph:
+        """The graph with its observations as data, so that replicates share compiled code."""
+        observed = {
+            name: pytensor.shared(y.astype(rv.dtype), name=f"simulated {name}", shape=rv.type.shape)
+            for rv, (name, y, *_) in zip(self._model.observed_RVs, self.observed(), strict=True)
+        }
+        return Graph(structure.copy_of(self._model, observed), self._graph.shapes)
+
+    @cached_property
+    def _prior_sample(self) -> np.ndarray:
+        try:
+            return self.draw_prior(_PRIOR_DRAWS_INSPECTED, np.random.default_rng(0))
+        except NotImplementedError:
+            return np.empty((0, self.layout.size))
+
+    @cached_property
+    def _cut_off_by_transforms(self) -> list[str]:
+        """The variables whose transforms, such as ``ordered``, cannot reach all their draws."""
+        theta, names = self._prior_sample, structure.transformed_by(self._model, "ordered")
+        if names or not len(theta):
+            return names
+        free = self.unconstrain(theta)
+        restored = self.constrain(free)
+        # A draw that rounds onto a bound, or overflows, says nothing of the transform.
+        telling = ~np.isinf(np.hstack([theta, free])).any(axis=1) & theta[:, theta.any(axis=0)].all(
+            axis=1
+        )
+        lost = ~np.isclose(theta, restored, rtol=1e-3, atol=1e-3 * np.median(abs(theta), axis=0))
+        return [name for name, at in self.layout.columns.items() if lost[telling, at].any()]
+
+    def _drawn_twice(self) -> list[str]:
+        """The variables with no transform whose prior gives the very same value twice."""
+        plain = [rv.name for rv in self._model.free_RVs if not self._model.rvs_to_transforms[rv]]
+        ordered = np.sort(self._prior_sample, axis=0)
+        repeats = (ordered[1:] == ordered[:-1]) & np.isfinite(ordered[1:])
+        return [name for name in plain if repeats[:, self.layout.columns[name]].any()]
+
+    def _layout_of(self, variables: list[pt.TensorVariable], batch: list[np.ndarray]) -> Layout:
+        found = []
+        for variable, values in zip(variables, batch, strict=True):
+            plain = Variable.unlabelled(variable.name, values.shape[1:])
+            dims = self._model.named_vars_to_dims.get(variable.name) or ()
+            if len(dims) != len(plain.dims) or None in dims:
+                found.append(plain)
+                continue
+            coords = [self._model.coords.get(dim) for dim in dims]
+            labels = [given or numbers for given, numbers in zip(coords, plain.labels, strict=True)]
+            labelled = Variable(variable.name, tuple(dims), tuple(map(tuple, labels)))
+            if labelled.shape != plain.shape:
+                raise ValueError(
+                    f"{variable.name!r} has shape {plain.shape}, but the coords of its dims "
+                    f"{listed(dims)} have shape {labelled.shape}."
+                )
+            found.append(labelled)
+        return Layout(tuple(found))
+
+
+def _graph_of(model: pm.Model, shapes: Shapes) -> Graph:
+    """PyTensor variables never change, so the same variables mean the same graph."""
+    key = (
+        *shapes.items(),
+        *((rv, model.rvs_to_values[rv], model.rvs_to_transforms[rv]) for rv in model.basic_RVs),
+        tuple(model.potentials),
+        tuple(model.deterministics),
+    )
+    if key not in _graphs:
+        _graphs[key] = Graph(model, shapes)
+    return _graphs[key]
+
+
+def _is_unchanged(now: np.ndarray, then: np.ndarray) -> bool:
+    return np.array_equal(now, then, equal_nan=True)
