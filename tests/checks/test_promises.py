@@ -1,0 +1,150 @@
+"""Inputs that tempt a verdict to break its promise."""
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from studies.error_rates import normal_chains
+
+import bayesgauge as bg
+from cases import QUIET, logistic
+
+COIN = bg.BetaBinomial(6, 9)
+
+
+def normal(mean=0.0, draws=10_000, seed=0):
+    return np.random.default_rng(seed).normal(mean, 1, (4, draws, 1))
+
+
+def uniform(bound):
+    with pm.Model() as model:
+        pm.Uniform("x", -bound, bound)
+    return bg.reference(model)
+
+
+def one_wide_chain(draws):
+    return np.random.default_rng(0).uniform(-1, 1, (4, draws)) * [[1], [1], [1], [1.25]]
+
+
+def test_a_bound_on_the_reference_is_not_treated_as_noise():
+    truth = bg.Reference.from_moments([0.05], sd=[1], error=0.05)
+    assert [bg.check(normal(0.1, seed=s), truth).verdict for s in range(20)].count("pass") <= 1
+
+
+def test_the_bias_allowed_to_trusted_draws_reaches_the_tails():
+    truth = bg.Reference.from_draws(normal(0.3, seed=1), error=0.5)
+    assert bg.check(normal(), truth).verdict == "inconclusive"
+
+
+def test_draws_whose_error_cannot_be_measured_are_no_reference():
+    slow = normal_chains(0.999, (4, 1000, 1), np.random.default_rng(0))
+    with pytest.raises(ValueError, match="cannot be a reference.*(R-hat|ESS)"):
+        bg.Reference.from_draws(slow)
+    with pytest.raises(ValueError, match="cannot be a reference.*repeat"):
+        bg.Reference.from_draws(np.tile(normal(draws=100)[:1], (1, 128, 1)))
+
+
+def test_exact_draws_with_a_heavy_tail_do_not_fail_against_their_moments():
+    variance = np.exp(1.5**2) * np.expm1(1.5**2)
+    truth = bg.Reference.from_moments([np.exp(1.5**2 / 2)], sd=[variance**0.5])
+    assert "fail" not in {bg.check(np.exp(1.5 * normal(seed=s)), truth).verdict for s in range(40)}
+
+
+def test_draws_that_miss_most_of_the_variance_do_not_pass():
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.999, 0.001], [0, 100], 1)
+    assert bg.check(normal(draws=50_000), model).verdict != "pass"
+
+
+def test_impossible_draws_are_proof_but_rounding_is_not():
+    truth = uniform(1)
+    result = bg.check(one_wide_chain(20_000), truth)
+    assert (result.verdict, "no density" in result.message) == ("fail", True)
+    rounded = np.random.default_rng(0).uniform(-1, 1, (4, 20_000)).round(4)
+    assert np.abs(rounded).max() == 1
+    bg.check(rounded, truth).assert_pass()
+
+
+def test_more_draws_are_not_advised_for_chains_that_mix_and_disagree():
+    result = bg.check(one_wide_chain(20_000), uniform(1.25))
+    assert result.verdict != "pass"
+    assert "should settle" not in result.message
+
+
+def test_a_wrong_evidence_keeps_right_draws_from_passing():
+    truth = bg.reference(COIN)
+    draws = truth.sample(random_seed=1)
+    draws["fit"] = xr.Dataset({"log_evidence": truth.log_evidence + 5})
+    with pytest.raises(AssertionError, match="^evidence: fail"):
+        bg.check(draws, truth).assert_pass()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_evidence_of_sequential_monte_carlo_is_judged():
+    options = {"chains": 4, "cores": 1, **QUIET}
+    result = bg.check(pm.sample_smc(4000, model=COIN.to_pymc(), **options), COIN)
+    assert result.evidence_verdict == "pass"
+    assert result.log_evidence == pytest.approx(-np.log(10), abs=0.1)
+
+
+def test_the_headline_says_whose_methods_ran_and_what_failed():
+    model = bg.BetaBinomial(60, 90)
+    result = bg.validate(model, "laplace", at=[0], probability_tolerance=1e-5, **QUIET)
+    assert "bayesgauge's Laplace failed for the predictions" in result.summary
+    assert "bg.check(draws, model)" in result.summary
+
+
+def test_a_failure_comes_with_a_next_step():
+    assert "bg.nuts" in bg.validate(logistic(), "laplace", **QUIET)["laplace"].message
+    others = bg.reference(bg.BetaBinomial(3, 9)).sample(random_seed=1)
+    assert "another model, prior or parameterisation" in bg.check(others, COIN).message
+
+
+def test_weights_are_never_dropped():
+    p = np.random.default_rng(0).random((4, 5000))
+    log_weights = COIN.log_joint(p[..., None])
+    tree = COIN.layout.to_tree(p[..., None])
+    tree["sample_stats"] = xr.Dataset({"weights": (("chain", "draw"), np.exp(log_weights))})
+    for draws in ({"p": p, "log_weight": log_weights}, tree):
+        with pytest.raises(ValueError, match="come with weights"):
+            bg.check(draws, COIN)
+
+
+def test_a_bambi_fit_is_not_judged_against_its_centred_model():
+    """Bambi marks its fits this way, and centres the predictors of the model that it builds."""
+    X = np.array([[-1.0], [0.0], [1.0]])
+    with pm.Model() as model:
+        mean = pm.Normal("Intercept") + pm.math.dot(X, pm.Normal("x", shape=1))
+        pm.Normal("y", mean, 1, observed=[1, 2, 2])
+    truth = bg.reference(model)
+    draws = truth.sample(random_seed=1)
+    draws["posterior"].attrs["modeling_interface"] = "bambi"
+    with pytest.raises(ValueError, match="center_predictors=False"):
+        bg.check(draws, truth)
+
+
+def test_sbc_refuses_a_prior_that_it_would_simulate_wrongly():
+    with pm.Model() as model:
+        ordered = pm.distributions.transforms.ordered
+        pm.Normal("y", pm.Normal("x", shape=2, transform=ordered, initval=[0, 1]), observed=[0, 1])
+    with pytest.raises(ValueError, match="ordered"):
+        bg.sbc(model, **QUIET)
+
+
+def test_constant_parameters_are_passed_over():
+    draws = {"a": normal()[..., 0], "zero": np.zeros((4, 10_000))}
+    trusted = bg.Reference.from_draws(draws | {"a": normal(draws=10_000, seed=1)[..., 0]})
+    assert bg.check(draws, trusted).verdict == "pass"
+
+
+def test_a_reference_may_hold_deterministics():
+    with pm.Model() as model:
+        pm.Deterministic("twice", 2 * pm.Normal("x"))
+    x = normal(draws=25_000)[..., 0]
+    trusted = bg.Reference.from_draws({"twice": 2 * x, "x": x})
+    bg.validate(model, "metropolis", reference=trusted, **QUIET)["metropolis"].assert_pass()
+
+
+def test_too_many_draws_are_refused_before_they_are_copied():
+    with pytest.raises(ValueError, match="limit"):
+        bg.check(np.broadcast_to(0.5, (4, 10**9, 1)), COIN)
