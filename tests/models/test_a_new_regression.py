@@ -1,0 +1,75 @@
+"""A Poisson regression, written here and nowhere else, goes through the whole library."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import bayesgauge as bg
+
+
+class PoissonRegression(bg.Regression):
+    title = "Poisson regression"
+    is_discrete = True
+
+    def inverse_link(self, z):
+        return np.exp(z)
+
+    def row_log_likelihood(self, z, theta, rows):
+        return self.y[rows] * z - np.exp(z) - special.gammaln(self.y[rows] + 1)
+
+    def outcome(self, mean, theta):
+        return stats.poisson(mean)
+
+    def to_pymc(self):
+        with pm.Model(coords={"coef": self.prior.labels}) as model:
+            pm.Poisson("y", pm.math.exp(self.design() @ self.prior.declare()), observed=self.y)
+        return model
+
+
+X = np.linspace(-1, 1, 30)
+Y = np.random.default_rng(0).poisson(np.exp(1 + 0.8 * X))
+MODEL = PoissonRegression({"dose": X}, Y, prior_var=4)
+
+
+@pytest.fixture(scope="module")
+def grid():
+    """Weights and g on a grid, where the trapezoid rule is exact to rounding."""
+    side, step = np.linspace(-1.5, 3, 226, retstep=True)
+    w = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
+    rows = stats.poisson.pmf(Y, np.exp(w[:, :1] + w[:, 1:] * X))
+    return w, rows, rows.prod(axis=1) * stats.norm.pdf(w, 0, 2).prod(axis=1) * step**2
+
+
+def test_the_reference_and_its_predictions(grid):
+    w, _, g = grid
+    found, rate = bg.reference(MODEL), np.exp(w @ [1, 0.5])
+    np.testing.assert_allclose(found.mean, np.average(w, 0, g), atol=1e-8)
+    assert found.log_evidence == pytest.approx(np.log(g.sum()), abs=1e-8)
+    below = np.average(stats.poisson.cdf(np.arange(30), rate[:, None]), 0, g)
+    ends = np.searchsorted(below, [0.025, 0.975]).tolist()
+    for new in found.predict([0.5]), bg.predict(found.sample(random_seed=1), MODEL, [0.5]):
+        # 10,000 draws give the mean to a hundredth of its sd, which is 0.5.
+        assert new["mean"].item() == pytest.approx(np.average(rate, 0, g), abs=0.02)
+        assert [new["lower"].item(), new["upper"].item()] == ends
+
+
+def test_validation_and_its_report(tmp_path):
+    result = bg.validate(MODEL, at=[0.5], random_seed=1, progressbar=False)
+    result["nuts"].assert_pass()
+    result["metropolis"].assert_pass()
+    result.to_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert ("Poisson regression of y on dose" in page, page.count("<img")) == (True, 4)
+    result.save(tmp_path / "result.nc")
+    assert bg.load(tmp_path / "result.nc").table.equals(result.table)
+
+
+def test_comparison(grid, tmp_path):
+    _, rows, g = grid
+    result = bg.compare({"dose": MODEL, "flat": PoissonRegression({"other": X**2}, Y)})
+    found = result.table.loc["dose"]
+    assert (result.best, found["loo_method"]) == ("dose", "PSIS")
+    assert found["loo"] == pytest.approx(-np.log(np.average(1 / rows, 0, g)).sum(), abs=0.15)
+    assert result.sensitivity([1]).table["dose"].item() == pytest.approx(np.log(g.sum()), abs=1e-3)
+    result.to_html(tmp_path / "comparison.html")
