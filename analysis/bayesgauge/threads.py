@@ -74,10 +74,24 @@ def _muted() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    limiter = _libraries().limit(limits=1, user_api="blas")
+    # threadpoolctl ignores other threads until the one that set a limit leaves a ``with``
+    # block. Another may have to lift this limit, so leave an empty one now.
+    with _libraries().limit():
+        pass
+    try:
+        yield
+    finally:
+        with limiter:
+            pass
+
+
 # For other libraries' samplers and optimisers, whose failures we detect and report ourselves.
 MUTED = ProcessWide(_muted)
 # BLAS's own threads slow small products down, and compete with ours for the cores.
-ONE_BLAS_THREAD = ProcessWide(lambda: _libraries().limit(limits=1, user_api="blas"))
+ONE_BLAS_THREAD = ProcessWide(_one_blas_thread)
 
 
 def available_cores() -> int:

@@ -15,6 +15,7 @@ from scipy import stats
 from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
+from bayesgauge.threads import ONE_BLAS_THREAD
 from cases import QUIET, error_in_sds
 
 
@@ -50,6 +51,7 @@ def test_new_coords_relabel_the_answer(used):
     assert bg.check(draws.assign_coords(g=["b", "a"]), used).verdict == "fail"
 
 
+@pytest.mark.long
 @settings(max_examples=3)
 @given(st.dictionaries(st.sampled_from("abcd"), st.integers(-9, 9), min_size=2, max_size=3))
 def test_a_model_changed_in_place_equals_one_built_fresh(used, values):
@@ -60,6 +62,7 @@ def test_a_model_changed_in_place_equals_one_built_fresh(used, values):
     assert error_in_sds(changed, np.array([*values.values()]) / 2, 0.5**0.5) <= changed.error
 
 
+@pytest.mark.long
 def test_every_kind_of_change_is_seen():
     center = pytensor.shared(np.zeros(2))
     with pm.Model(coords={"g": ["a"]}) as model:
@@ -102,11 +105,11 @@ def test_threads_that_share_a_target_get_the_draws_of_one(declare):
         assert all(alone.equals(each) for each in pool.map(target.to_draws, [positions] * 50))
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("eager_thread_switches")
-@pytest.mark.parametrize("runs", [2, pytest.param(50, marks=pytest.mark.long)])
-def test_a_simplex_is_integrated_rightly_every_time(runs):
+def test_a_simplex_is_integrated_rightly_every_time():
     model, exact = dirichlet(), stats.dirichlet([0.5, 4, 3, 10])
-    for _ in range(runs):
+    for _ in range(50):
         found = bg.reference(model)
         assert error_in_sds(found, exact.mean(), np.sqrt(exact.var())) <= found.error < 1e-3
 
@@ -130,6 +133,15 @@ def test_a_benchmark_on_threads_leaves_the_process_as_it_was():
     with ThreadPoolExecutor(2) as pool:
         bg.benchmark("bounded", repeats=3, executor=pool, **options)
     assert state() == before
+
+
+def test_a_limit_on_blas_that_one_thread_set_is_lifted_by_another():
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        before = threadpool_info()
+        first.submit(ONE_BLAS_THREAD.__enter__).result()
+        during = {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+        second.submit(ONE_BLAS_THREAD.__exit__).result()
+        assert (during, threadpool_info()) == ({1}, before)
 
 
 def test_a_gradient_can_be_taken_at_a_batch():
