@@ -26,6 +26,10 @@ _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
 
 
+class _Corner(Peak):
+    """A peak with no Hessian, as a Laplace prior makes."""
+
+
 def find_peaks(density: Density) -> list[Peak]:
     """Return the peaks that matter, heaviest first, from climbs that start far apart."""
     rng = np.random.default_rng(0)
@@ -57,8 +61,16 @@ def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[
     tops = np.array([_rough_climb(density, start) for start in starts]).reshape(starts.shape)
     heights = density.values(tops)
     peaks, failures = list(known), 0
+
+    def is_known(position: np.ndarray) -> bool:
+        return any(_is_at(peak, position) for peak in peaks)
+
     for index in np.argsort(-heights):
-        if any(_is_at(peak, tops[index]) for peak in peaks):
+        if is_known(tops[index]):
+            continue
+        # BFGS stops short of a corner, and Newton's method would take long to fail there.
+        has_corner = any(isinstance(peak, _Corner) for peak in peaks)
+        if has_corner and is_known(_climb_without_gradients(density, tops[index])):
             continue
         is_high = not peaks or heights[index] > max(peak.height for peak in peaks) - _FAR_BELOW
         if not is_high and failures >= _MAX_FAILURES:
@@ -70,24 +82,16 @@ def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[
             if not is_high:
                 continue
             found = _corner(density, tops[index], starts)
-        if not any(_is_at(peak, found.gaussian.offset) for peak in peaks):
+        if not is_known(found.gaussian.offset):
             peaks.append(found)
     return peaks
 
 
 def _corner(density: Density, top: np.ndarray, starts: np.ndarray) -> Peak:
-    """A peak with no Hessian, as a Laplace prior makes, is believed if most climbs end there."""
-
-    def depth(position: np.ndarray) -> float:
-        return -density.values(position[None])[0]
-
-    with MUTED:
-        tops = [
-            optimize.minimize(depth, at, method="Powell").x
-            for at in (top, *starts[:_CLIMBS_TO_A_CORNER])
-        ]
-    top = min(tops, key=depth)
-    height = -depth(top)
+    """A corner is believed if most climbs end there."""
+    tops = [_climb_without_gradients(density, at) for at in (top, *starts[:_CLIMBS_TO_A_CORNER])]
+    heights = density.values(np.array(tops))
+    top, height = tops[np.argmax(heights)], heights.max()
     distances = np.geomspace(1e-12, 1e12, 161)
     widths = []
     for axis in np.eye(density.size):
@@ -96,7 +100,7 @@ def _corner(density: Density, top: np.ndarray, starts: np.ndarray) -> Peak:
         if not all((side < height - 1).any() for side in sides) or np.max(sides) > height + 0.1:
             break
     else:
-        corner = Peak(Affine(top, np.diag(widths)), float(height))
+        corner = _Corner(Affine(top, np.diag(widths)), float(height))
         agreeing = sum(_is_at(corner, other) for other in tops)
         if min(widths) > 1e-9 and agreeing >= _CLIMBS_THAT_MUST_AGREE:
             return corner
@@ -192,6 +196,11 @@ def _rough_climb(density: Density, start: np.ndarray) -> np.ndarray:
         return optimize.minimize(
             descent, start, jac=True, method="BFGS", options={"maxiter": 300}
         ).x
+
+
+def _climb_without_gradients(density: Density, start: np.ndarray) -> np.ndarray:
+    with MUTED:
+        return optimize.minimize(lambda x: -density.values(x[None])[0], start, method="Powell").x
 
 
 def _is_at(peak: Peak, position: np.ndarray) -> bool:

@@ -58,6 +58,11 @@ def _unpack(values: Variable, header: Variable, like: list[Variable]) -> list[Va
     return arrays
 
 
+def address_of(function: Any) -> object:
+    """Return compiled code in the form that numba is quickest to take as an argument."""
+    return types.CompileResultWAP(function.overloads[function.signatures[0]])
+
+
 @dataclass(frozen=True, eq=False)
 class MachineCode:
     """log g of x, for one set of data. Numba code calls ``log_density(x, context)``."""
@@ -71,7 +76,7 @@ class MachineCode:
 
     def values(self, points: np.ndarray) -> np.ndarray:
         values = np.empty(len(points))
-        _evaluate_each(self.log_density, self.context, np.array(points, order="C"), values)
+        _evaluate_each(self._native.address, self.context, np.array(points, order="C"), values)
         return values
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -132,6 +137,10 @@ class Native:
             return compiled(x, context, context.view(np.int64))[0].item()
 
         return log_density
+
+    @compiled_once
+    def address(self) -> object:
+        return address_of(self.log_density)
 
     @compiled_once
     def with_gradient(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
