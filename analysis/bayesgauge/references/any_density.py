@@ -34,6 +34,7 @@ from bayesgauge_models.snapshot import Snapshot
 _ADAPTATION_ROUNDS = 8
 _ADAPTATION_POINTS = 2**14
 _TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
+_HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy
 _AUDIT_WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
 _AUDIT_SAFETY = 3.0  # what the audit finds is itself a rough estimate
 # A tail index is measured, so one that is exactly on a boundary, as that of a Student-t with 4
@@ -83,7 +84,8 @@ def _integrate(
     integrand = _integrand(density, fits, heavy)
     effort = Effort.plan(integrand, request.accuracy)
     exact = _quadrature(integrand, effort) if len(fits) == 1 else None
-    proposal = most_accurate(integrand, [_mixture(fits, weight) for weight in _TAIL_WEIGHTS])
+    weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
+    proposal = most_accurate(integrand, [_mixture(fits, weight) for weight in weights])
     run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
     estimate = _audit(best_estimate(run, exact, effort, density.model), run, density.model)
     require_accuracy(estimate.method, estimate.error, request, density.model)
