@@ -17,6 +17,7 @@ from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_gra
 
 from bayesgauge.targets.compiling import NumPyFunction, compiled_once, is_generator, sources_of
 from bayesgauge.targets.native import Native
+from bayesgauge.threads import MUTED
 from bayesgauge_models.limits import MAX_WEIGHTS, require_at_most
 
 type Shapes = Mapping[Variable, tuple[int, ...]]
@@ -129,7 +130,8 @@ class Graph:
 
 def starting_point(model: pm.Model) -> dict[Variable, np.ndarray]:
     """Return PyMC's initial point, by value variable and in the order of the free variables."""
-    point = model.initial_point(random_seed=0)
+    with MUTED:  # a scan makes PyTensor warn that it has no BLAS, which we never use
+        point = model.initial_point(random_seed=0)
     return {value: np.asarray(point[value.name]) for value in model.value_vars}
 
 
