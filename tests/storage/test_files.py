@@ -109,17 +109,18 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message(saved):
         bg.load(saved)
 
 
-def test_version_1_files_still_open(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_of_every_version_still_open(version, tmp_path):
     """These files stand for what users have stored. Never write them again."""
-    validation = bg.load(FIXTURES / "validation_v1.nc")
+    validation = bg.load(FIXTURES / f"validation_v{version}.nc")
     assert validation.table["verdict"].to_dict() == {"laplace": "fail"}
     assert validation.model.names == ["w[intercept]", "w[scale(body_mass_g)]"]
     again = bg.reference(validation.model)
     np.testing.assert_allclose(again.mean, validation.reference.mean, atol=1e-7)
-    comparison = bg.load(FIXTURES / "comparison_v1.nc")
+    comparison = bg.load(FIXTURES / f"comparison_v{version}.nc")
     again = bg.compare(comparison.models)
     np.testing.assert_allclose(again.table["log_evidence"], comparison.table["log_evidence"])
-    benchmark = bg.load(FIXTURES / "benchmark_v1.nc")
+    benchmark = bg.load(FIXTURES / f"benchmark_v{version}.nc")
     assert benchmark.draws["bounded", "laplace", 0]["posterior"]["p"].shape == (4, 50)
     for result in (validation, comparison, benchmark):
         result.to_html(tmp_path / "old.html")
