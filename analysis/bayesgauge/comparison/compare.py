@@ -105,9 +105,12 @@ class Comparison(Displayed, Savable):
 
     def truth_of(self, name: Hashable) -> Parts | None:
         """Return the model's posterior, or None if it was code and so was not stored."""
-        if name not in self._truths and isinstance(model := self.models[name], Snapshot):
+        if name not in self._truths and (model := self._built_in(name)):
             self._truths[name] = compute_parts(model, Request(needs_moments=False))
         return self._truths.get(name)
+
+    def _built_in(self, name: Hashable) -> Model | None:
+        return model if isinstance(model := self.models[name], Model) else None
 
     def _sections(self) -> list[Section]:
         kind = self.table.index.name
@@ -117,8 +120,8 @@ class Comparison(Displayed, Savable):
         )
         if self.near_ties:
             verdict += f" It is a near tie with {listed(self.near_ties)} (a Bayes factor under 3)."
-        best = self.models[self.best]
-        prior = [f"Prior of {kind} {self.best!r}: {best.prior}."] if isinstance(best, Model) else []
+        best = self._built_in(self.best)
+        prior = [f"Prior of {kind} {self.best!r}: {best.prior}."] if best else []
         return [
             verdict,
             self.table.dropna(axis="columns", how="all"),
