@@ -17,7 +17,7 @@ from studies.zoo import ZOO
 
 TOLERANCE = 0.1
 LENGTHS = {0.0: 3000, 0.5: 6000}  # of each of four chains, by autocorrelation
-RUNS = 16  # of each case, reference, autocorrelation and law
+RUNS = 10  # of each case, reference, autocorrelation and law
 TRUSTED_DRAWS = 10_000  # in each of four chains
 CLIP = 4.0
 

@@ -44,6 +44,7 @@ def assert_same_draws(first, second):
         assert draws["posterior"].equals(second.draws[key]["posterior"])
 
 
+@pytest.mark.long
 def test_faults_are_marked_rows_and_accuracy_comes_first():
     result = bg.benchmark(COIN, samplers(), repeats=1, timeout=3, **QUIET)
     table = result.table.loc["coin"]
@@ -84,6 +85,7 @@ def test_costs_are_separated():
     assert (runs["seconds_to_tolerance"].between(runs["warmup_seconds"], runs["seconds"])).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", bg.benchmark_problems().index)
 def test_every_problem_has_a_true_answer(name):
     [problem] = resolve_problems(name).values()
@@ -98,6 +100,7 @@ def test_every_problem_has_a_true_answer(name):
         )
 
 
+@pytest.mark.long
 def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
     (tmp_path / "run.py").write_text(
         "import os, sys, numpy as np, bayesgauge as bg\n"

@@ -52,6 +52,7 @@ def test_pymcs_own_step():
     ).assert_pass()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "method"), [(logistic, "nuts"), (lambda: quadratic("conjugate"), "metropolis")]
 )
@@ -79,6 +80,7 @@ def test_a_narrow_method_is_called_narrow():
     assert "too narrow" in message
 
 
+@pytest.mark.long
 def test_a_pymc_model_is_compiled_once_and_threads_change_nothing(monkeypatch):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 1), observed=[1, 4, 2])

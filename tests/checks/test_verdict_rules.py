@@ -53,6 +53,7 @@ def a_narrow_spread_does_not_pass():
     return bg.check(normal(0, 20_000), bg.Reference.from_draws(trusted)).verdict != "pass"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("holds", "module", "broken"),
     [

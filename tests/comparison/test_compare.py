@@ -19,6 +19,7 @@ def test_exact_leave_one_out_against_refitting(noise):
     )
 
 
+@pytest.mark.long
 def test_psis_against_refitting():
     X, y = classes(25, 1)
 
@@ -47,6 +48,7 @@ def test_the_laplace_column_is_what_laplace_gives(name):
     )
 
 
+@pytest.mark.long
 def test_pimas_winner_flips_between_prior_sds_of_a_half_and_one():
     result = bg.compare(
         {"without": model_of("pima1_v1"), "age": model_of("pima2_v100", prior_var=1)}

@@ -32,6 +32,7 @@ def test_exact_on_a_raw_polynomial_of_degree_seven():
         assert_exact(bg.laplace(declared)["fit"], bg.reference(model))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CONJUGATE)
 def test_all_methods_pass_with_known_noise(name):
     result = bg.validate(model_of(name), **QUIET)

@@ -71,6 +71,7 @@ def test_progress_is_shown_only_when_asked(method, capfd):
     assert "draws" in capfd.readouterr().err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name",
     [

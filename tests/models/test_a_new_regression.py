@@ -54,6 +54,7 @@ def test_the_reference_and_its_predictions(grid):
         assert [new["lower"].item(), new["upper"].item()] == ends
 
 
+@pytest.mark.long
 def test_validation_and_its_report(tmp_path):
     result = bg.validate(MODEL, at=[0.5], random_seed=1, progressbar=False)
     result["nuts"].assert_pass()
@@ -65,6 +66,7 @@ def test_validation_and_its_report(tmp_path):
     assert bg.load(tmp_path / "result.nc").table.equals(result.table)
 
 
+@pytest.mark.long
 def test_comparison(grid, tmp_path):
     _, rows, g = grid
     result = bg.compare({"dose": MODEL, "flat": PoissonRegression({"other": X**2}, Y)})

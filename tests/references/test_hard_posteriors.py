@@ -34,12 +34,14 @@ def test_a_refusal_names_its_cause(declare, cause):
         bg.reference(model_of(declare))
 
 
+@pytest.mark.long
 def test_the_remedy_for_a_circular_variable_works():
     interval = pm.distributions.transforms.Interval(-np.pi, np.pi)
     found = bg.reference(model_of(lambda: pm.VonMises("x", 1, 4, default_transform=interval)))
     assert abs(found.log_evidence) <= found.log_evidence_error < 1e-4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "prior",
     [
@@ -53,6 +55,7 @@ def test_an_improper_prior_in_disguise_has_no_evidence(prior):
     assert "no evidence" in found.notes[-1]
 
 
+@pytest.mark.long
 def test_the_evidence_of_an_ordered_prior_has_a_note():
     ordered = {"transform": pm.distributions.transforms.ordered, "initval": [0, 1]}
     found = bg.reference(model_of(lambda: pm.Normal("x", shape=2, **ordered)))
@@ -85,6 +88,7 @@ def test_a_parameter_without_moments_is_judged_by_its_quantiles():
     assert bg.check(draws + 0.5, found).verdict == "fail"
 
 
+@pytest.mark.long
 def test_a_negative_binomial_with_a_half_cauchy_dispersion():
     """As alpha grows the likelihood levels off at Poisson's, so the prior's tail remains."""
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ NEEDED = {"endometrial": 1e-4, "german": 1e-3, "sonar": 5e-3}
 LONG = ("german", "sonar")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.long] * (n in LONG)) for n in LOGISTIC]
 )

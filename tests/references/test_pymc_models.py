@@ -31,6 +31,7 @@ def test_kidiq_which_has_no_evidence():
     assert "no evidence" in result.reference.notes[0]
 
 
+@pytest.mark.long
 def test_sblri():
     data = table("pdb_sblri.csv").to_numpy()
     with pm.Model() as model:
@@ -39,6 +40,7 @@ def test_sblri():
     assert_matches_posteriordb(bg.reference(model), "sblri-blr")
 
 
+@pytest.mark.long
 def test_a_conjugate_regression_declared_in_pymc():
     exact, found = (
         bg.reference(quadratic("conjugate")),
@@ -50,6 +52,7 @@ def test_a_conjugate_regression_declared_in_pymc():
     assert bg.check(exact.sample(5000, random_seed=1), found).verdict == "pass"
 
 
+@pytest.mark.long
 def test_a_simplex():
     with pm.Model() as model:
         pm.Multinomial("counts", 7, pm.Dirichlet("share", np.ones(3)), observed=[1, 2, 4])
@@ -88,6 +91,7 @@ def plateau():
     pm.Potential("bump", pm.math.log(1e-9 + pm.math.exp(-(pm.Flat("x") ** 2))))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("declare", "message"),
     [

@@ -3,11 +3,13 @@ import subprocess
 import sys
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from bayesgauge.explorer.lesson import Lesson
 
 
+@pytest.mark.long
 def test_moving_a_slider_shows_the_librarys_numbers(page):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

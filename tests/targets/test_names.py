@@ -65,6 +65,7 @@ def test_labelled_arrays_in_a_dict_and_tables_without_draw_numbers():
     assert (result.verdict, result.draws["posterior"].sizes["chain"]) == ("pass", 4)
 
 
+@pytest.mark.long
 @settings(max_examples=4)
 @given(st.permutations("abc"), st.permutations(["z", "β 1", "a_log"]), st.sampled_from([0, 0.3]))
 def test_renaming_and_reordering_variables_changes_no_error(order, names, shift):
@@ -76,6 +77,7 @@ def test_renaming_and_reordering_variables_changes_no_error(order, names, shift)
         assert result.table["error"][f"mean of {name}"] == pytest.approx(error, abs=1e-4)
 
 
+@pytest.mark.long
 @given(st.permutations(["x1", "x2", "x3"]), st.permutations(range(4)))
 def test_reordering_columns_and_coords_changes_no_error(columns, coords):
     rng = np.random.default_rng(0)
@@ -86,4 +88,5 @@ def test_reordering_columns_and_coords_changes_no_error(columns, coords):
     first, second = bg.check(draws, model), bg.check(draws.isel(coef=list(coords)), other)
     assert first.verdict == second.verdict == "pass"
     named = first.table.index[first.table["kind"].isin(["mean", "spread", "tail"])]
-    np.testing.assert_allclose(second.table["error"][named], first.table["error"][named], atol=1e-9)
+    for column in ("estimate", "truth"):
+        np.testing.assert_allclose(second.table[column][named], first.table[column][named], 1e-9)

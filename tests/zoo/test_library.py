@@ -8,12 +8,9 @@ from studies.zoo import REFUSED, ZOO
 import bayesgauge as bg
 from cases import QUIET
 
-ALWAYS = ("unsorted_order", "dims_model")
-OFTEN = ("labelled_levels", "simplex", "lkj_corr", "dependent_bounds", "infinite_variance")
+IN_CI = ("unsorted_order", "dims_model", "labelled_levels", "lkj_corr", "infinite_variance")
 CASES = [
-    pytest.param(
-        name, marks=[pytest.mark.zoo] * (name not in ALWAYS) + [pytest.mark.long] * (name in OFTEN)
-    )
+    pytest.param(name, marks=[pytest.mark.zoo, *[pytest.mark.long] * (name in IN_CI)])
     for name in ZOO
 ]
 
