@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import math
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 INDEPENDENT_CHAINS = 4
 SAMPLE_DIMS = ("chain", "draw")
+_ISO_DATE = re.compile(r"\b\d{4}-[01]\d-[0-3]\d([T ]\d\d:\d\d:\d\d(\.\d+)?)?\b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Variable:
         """Return values as (chain, draw, element), by name and label wherever they are ours."""
         others = [dim for dim in array.dims if dim not in (*SAMPLE_DIMS, *self.dims)]
         if len(array.dims) == len(SAMPLE_DIMS) + len(self.dims):
-            others = [dim if dim in array.dims else others.pop(0) for dim in self.dims]
+            others = self._axes_among(others, array)
         array = array.transpose(*SAMPLE_DIMS, *others, ...)
         if array.shape[2:] != self.shape and (self.dims or math.prod(array.shape[2:]) != 1):
             raise ValueError(
@@ -65,11 +67,47 @@ class Variable:
                 f"but the model's variable has shape {self.shape}."
             )
         for dim, own_dim, labels in zip(others, self.dims, self.labels, strict=False):
-            given = list(array.indexes.get(dim, ()))
-            # ArviZ numbers an axis that it was told nothing about. Those numbers are not labels.
-            if given and (dim == own_dim or given != list(range(len(given)))):
-                array = array.isel({dim: order_of(given, labels, repr(self.name))})
+            if not (
+                given := list(array.indexes.get(dim, ())) if dim == own_dim else _labels(array, dim)
+            ):
+                continue
+            order = order_of(given, labels, repr(self.name))
+            if dim != own_dim and _is_unnamed(own_dim) and order != sorted(order):
+                raise ValueError(
+                    f"The values of {self.name!r} are labelled {listed(given)}, and the "
+                    "reference's are not labelled, so either order could be meant. Label both."
+                )
+            array = array.isel({dim: order})
         return np.asarray(array, dtype=float).reshape(*array.shape[:2], math.prod(self.shape))
+
+    def has_foreign_labels(self, array: xr.DataArray) -> bool:
+        """Whether some axis has words for labels, and none of them is ours."""
+        ours = {spelling(label) for labels in self.labels for label in labels}
+        axes = (_labels(array, dim) for dim in array.dims if dim not in (*SAMPLE_DIMS, "walker"))
+        return not all(map(_is_unnamed, self.dims)) and any(
+            given and isinstance(given[0], str) and ours.isdisjoint(map(spelling, given))
+            for given in axes
+        )
+
+    def _axes_among(self, others: list[Hashable], array: xr.DataArray) -> list[Hashable]:
+        """Return the array's axis for each of ours: by name, else by its labels, else in turn."""
+        found: dict[str, Hashable] = {dim: dim for dim in self.dims if dim in array.dims}
+        for dim, labels in zip(self.dims, self.labels, strict=True):
+            ours = set(map(spelling, labels))
+            alike = [other for other in others if set(map(spelling, _labels(array, other))) == ours]
+            if dim not in found and alike and not _is_unnamed(dim):
+                found[dim] = others.pop(others.index(alike[0]))
+        return [found[dim] if dim in found else others.pop(0) for dim in self.dims]
+
+
+def _is_unnamed(dim: Hashable) -> bool:
+    return bool(re.search(r"dim_\d+$", str(dim)))
+
+
+def _labels(array: xr.DataArray, dim: Hashable) -> list[Hashable]:
+    """ArviZ numbers an axis that it was told nothing about. Those numbers are not labels."""
+    given = list(array.indexes.get(dim, ()))
+    return [] if _is_unnamed(dim) and given == list(range(len(given))) else given
 
 
 def order_of(given: Iterable[Hashable], wanted: Iterable[Hashable], what: str) -> list[int]:
@@ -79,6 +117,8 @@ def order_of(given: Iterable[Hashable], wanted: Iterable[Hashable], what: str) -
     place and the rest are not ours, no reading is safe.
     """
     ours, theirs = list(map(spelling, wanted)), list(map(spelling, given))
+    if set(theirs).isdisjoint(ours):  # they may differ only in letter case
+        ours, theirs = list(map(str.casefold, ours)), list(map(str.casefold, theirs))
     if set(theirs) == set(ours) and len(set(ours)) == len(ours):
         position = {label: index for index, label in enumerate(theirs)}
         return [position[label] for label in ours]
@@ -93,6 +133,8 @@ def spelling(label: Hashable) -> str:
     """Return a label as text, the same for a date or a whole number whatever its type."""
     if isinstance(label, np.datetime64 | datetime.date):
         return str(pd.Timestamp(label))
+    if isinstance(label, str):
+        return _ISO_DATE.sub(lambda date: str(pd.to_datetime(date[0], errors="coerce")), label)
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
@@ -151,8 +193,9 @@ class Layout:
         stems = {name.partition("[")[0] for name in self.names}
         related = [str(name) for name in dataset if str(name).partition("[")[0] in stems]
         theirs = Layout(tuple(Variable.of(name, dataset[name]) for name in related))
-        if set(self.names) <= set(theirs.names):
-            return theirs.flatten(dataset)[..., pd.Index(theirs.names).get_indexer(self.names)]
+        wanted, given = (list(map(spelling, layout.names)) for layout in (self, theirs))
+        if set(wanted) <= set(given):
+            return theirs.flatten(dataset)[..., pd.Index(given).get_indexer(wanted)]
         missing = [variable.name for variable in self.variables if variable.name not in dataset]
         raise ValueError(
             f"The draws lack {listed(missing)}; they hold {listed(dataset.data_vars)}. "
