@@ -153,6 +153,9 @@ class PyMCSnapshot(Snapshot):
         replicate._data = self._data | {
             sources_of([graph.model.rvs_to_values[rv]])[0]: y for rv, y in observed.items()
         }
+        # A sampler may read the observations from the pm.Data that they were declared by.
+        for rv, holder in self._holders_of_observations.items():
+            replicate._data[holder] = np.asarray(observed[rv], dtype=holder.dtype)
         return flatten(drawn[:count]), replicate
 
     @cached_property
@@ -233,6 +236,10 @@ class PyMCSnapshot(Snapshot):
             for rv, (name, y, *_) in zip(self._model.observed_RVs, self.observed(), strict=True)
         }
         return Graph(structure.copy_of(self._model, observed), self._graph.shapes)
+
+    @cached_property
+    def _holders_of_observations(self) -> dict[pt.TensorVariable, pt.TensorVariable]:
+        return structure.holders_of_observations(self._model)
 
     @cached_property
     def _prior_sample(self) -> np.ndarray:

@@ -12,6 +12,8 @@ from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.multivariate import ICARRV
 from pytensor.graph import Op, Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast
+from pytensor.tensor.shape import Shape, Shape_i
 
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)
@@ -47,6 +49,21 @@ def transformed_by(model: pm.Model, name: str) -> list[str]:
 def with_random_parameters(model: pm.Model) -> list[str]:
     free = set(model.free_RVs)
     return [rv.name for rv in model.free_RVs if free & set(ancestors(rv.owner.inputs))]
+
+
+def holders_of_observations(model: pm.Model) -> dict[Variable, Variable]:
+    """Map observed variables to the ``pm.Data`` that holds just their values, and nothing else."""
+    outputs = [*model.basic_RVs, *model.potentials]
+    # Asking an array for its shape is no use of its values.
+    shapes = [v for v in ancestors(outputs) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+    used, holders = set(ancestors(outputs, blockers=shapes)), {}
+    for rv in model.observed_RVs:
+        value = model.rvs_to_values[rv]
+        if value.owner and isinstance(getattr(value.owner.op, "scalar_op", None), Cast):
+            [value] = value.owner.inputs
+        if hasattr(value, "get_value") and value not in used:
+            holders[rv] = value
+    return holders
 
 
 def copy_of(model: pm.Model, observed: Mapping[str, Variable] | None = None) -> pm.Model:
