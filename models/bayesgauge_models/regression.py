@@ -77,7 +77,7 @@ class Regression(Model):
 
     @abstractmethod
     def inverse_link(self, z: np.ndarray) -> np.ndarray:
-        """Return the mean outcome given z = Φw. It must increase with z."""
+        """Return the mean outcome given z = Φw. It must rise or fall steadily with z."""
 
     @abstractmethod
     def row_log_likelihood(self, z: np.ndarray, theta: np.ndarray, rows: slice) -> np.ndarray:
@@ -203,7 +203,13 @@ class Regression(Model):
     def predictor(self, X: Table | None = None) -> Predictor:
         features = self._features if X is None else self._encode(X)
         linear = self.frame.standardised.projected(self.prior.basis.standardised(features))
-        return Predictor(self.frame.weights, linear, self.inverse_link, self.outcome)
+        if np.diff(self.inverse_link(np.array([1.0, 2.0]))) >= 0:
+            return Predictor(self.frame.weights, linear, self.inverse_link, self.outcome)
+        # Quantiles of the curve are read from those of z, so the function has to rise.
+        mirrored = Affine(-linear.offset, -linear.matrix)
+        return Predictor(
+            self.frame.weights, mirrored, lambda z: self.inverse_link(-z), self.outcome
+        )
 
     def with_prior(self, prior: Prior) -> Self:
         """Return the same data under ``prior``, which must be on the same basis."""

@@ -55,6 +55,21 @@ def test_the_reference_and_its_predictions(grid):
 
 
 @pytest.mark.long
+def test_a_falling_inverse_link_gives_intervals_the_right_way_round():
+    class Mirrored(PoissonRegression):
+        def inverse_link(self, z):
+            return np.exp(-z)
+
+        def row_log_likelihood(self, z, theta, rows):
+            return super().row_log_likelihood(-z, theta, rows)
+
+    models = MODEL, Mirrored({"dose": X}, Y, prior_var=4)
+    rising, falling = (bg.reference(model).predict([0.5], noise=False) for model in models)
+    # Quantiles are good to about a hundredth of the sd, which is 0.5.
+    np.testing.assert_allclose(falling.to_array(), rising.to_array(), atol=0.01)
+
+
+@pytest.mark.long
 def test_validation_and_its_report(tmp_path):
     result = bg.validate(MODEL, at=[0.5], random_seed=1, progressbar=False)
     result["nuts"].assert_pass()
