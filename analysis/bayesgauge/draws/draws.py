@@ -64,7 +64,7 @@ class Draws:
         if self.log_weights is not None:
             raise ValueError(
                 "The draws come with weights, and only unweighted draws can be judged, or be a "
-                "reference. Resample them or, if those values are not weights, drop them."
+                "reference. To judge them, resample them. If they are not weights, drop them."
             )
 
     def by_walker(self, label: Callable[[np.ndarray], xr.Dataset]) -> xr.Dataset:

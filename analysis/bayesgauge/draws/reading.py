@@ -26,8 +26,8 @@ _AXES_ADVICE = (
     "use dims=('draw', 'walker', 'parameter')."
 )
 _NAME_OF_WEIGHTS = re.compile(
-    r"(log|ln)?_?((importance|is|psis|particle|smc|sample|normali[sz]ed)_?)?(log_?)?weights?"
-    r"|log_?wt?|lw",
+    r"\.?(log|ln)?_?((importance|imp|is|psis|particle|smc|sample|normali[sz]ed)_?)?(log_?)?"
+    r"weights?_*|log_?i?wt?|lw|iw|wts?|log_?(importance_?)?ratios?",
     re.IGNORECASE,
 )
 

@@ -29,6 +29,7 @@ _NOTE = "A supplied reference has no evidence, and is only as good as its source
 # The error of trusted draws is measured by batch means, so each batch must be several
 # autocorrelation times long.
 _BATCHES = 32
+_DECIMALS, _LEAST_SHARE_DISTINCT = 12, 0.8
 _MIN_DRAWS, _MIN_ESS, _MAX_R_HAT = 10 * _BATCHES, 5 * _BATCHES, 1.05
 _STANDARD_ERRORS_IN_A_BOUND = 4.0
 _TRANSFORMED_POINTS = 2**18
@@ -113,6 +114,8 @@ def _require_trustworthy(draws: Draws) -> None:
     draws.require_unweighted()
     varies = draws.standardised(draws.flat).any(axis=0)
     fault = find_fault(draws, varies | ~varies.any())
+    if fault is None and _are_resampled(draws):
+        fault = "the same points recur, as they do in draws resampled from a few"
     if fault is None:
         table = diagnose(draws)[varies]
         ess, r_hat = table[["ess_bulk", "ess_tail"]].min(axis="columns"), table["r_hat"]
@@ -124,6 +127,16 @@ def _require_trustworthy(draws: Draws) -> None:
         raise ValueError(
             f"These draws cannot be a reference, since their error cannot be measured: {fault}."
         )
+
+
+def _are_resampled(draws: Draws) -> bool:
+    """A chain may stay at a point, but never comes back to one, unless its values are rounded."""
+    paths = draws.theta.reshape(draws.chains, -1, draws.walkers, draws.layout.size)
+    arrivals = paths[:, 1:][(paths[:, 1:] != paths[:, :-1]).any(axis=-1)]
+    is_rounded = np.array_equal(arrivals, arrivals.round(_DECIMALS))
+    is_rounded |= np.array_equal(arrivals, arrivals.astype(np.float32))
+    distinct = len(pd.DataFrame(arrivals).drop_duplicates())
+    return not is_rounded and distinct < _LEAST_SHARE_DISTINCT * len(arrivals)
 
 
 def _as_variables(values: Moments | None) -> dict[str, xr.DataArray]:
