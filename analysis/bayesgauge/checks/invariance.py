@@ -30,6 +30,7 @@ type Transition = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 # The sequential test of Gandy and Scott (2020), "Unit testing for MCMC and other Monte Carlo
 # methods": a doubtful result is tried again on more chains, and judged less strictly.
+_COARSEST_REFERENCE = 0.05  # sds
 _MAX_ROUNDS = 7
 _LATER_ROUNDS_GROWTH = 4
 # A kernel that hardly moves keeps any law unchanged, so it has not been tested.
@@ -127,6 +128,12 @@ def check_kernel(
             "Give the kernel a scale that suits the posterior, or take more steps."
         )
         return KernelCheck("inconclusive" if moved else "fail", message, table, moved, rounds)
+    if (coarseness := truth.errors.max()) > _COARSEST_REFERENCE:
+        message = (
+            f"No change was found, but the reference is good only to {coarseness:.2g} sd, which "
+            "would hide one of that size. Give it a better reference."
+        )
+        return KernelCheck("inconclusive", message, table, moved, rounds)
     message = f"No change in the posterior was found, and {moved:.0%} of the chains moved."
     return KernelCheck("pass", message, table, moved, rounds)
 
@@ -172,16 +179,26 @@ def _transition(
 ) -> Transition:
     if not callable(make_step):
         raise ValueError("make_step must be a function that builds the step, not the step itself.")
+    parameters = inspect.signature(make_step).parameters
     required = [
         parameter.name
-        for parameter in inspect.signature(make_step).parameters.values()
+        for parameter in parameters.values()
         if parameter.default is parameter.empty
         and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
     ]
-    if len(required) == 2:
+    has_optional_rng = list(parameters)[1:2] == ["rng"] and required not in (
+        [],
+        ["model"],
+        ["target"],
+    )
+    if len(required) == 2 or has_optional_rng:
         return make_step
     with target.model as model:
         step = make_step(*[target if name == "target" else model for name in required[:1]])
+    if isinstance(step, list | tuple):  # one for each variable, as pm.sample takes them
+        from pymc.step_methods import CompoundStep
+
+        step = CompoundStep(step)
     if not hasattr(step, "step"):
         return step
 
