@@ -19,7 +19,7 @@ from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.arguments import Table, positive
+from bayesgauge_models.arguments import Table, listed, positive
 
 # An error this large, in true sds, is more often another model than a fault in a sampler.
 _FAR_OFF = 0.5
@@ -104,7 +104,7 @@ class Gauge:
                 diagnostics=diagnose(draws)[varies],
                 divergences=draws.divergences,
                 draw_count=draws.count,
-                notes=(*omissions(self.truth), *divergences),
+                notes=(*omissions(self.truth), *_foreign_labels(draws), *divergences),
                 draws=draws.tree,
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
@@ -119,6 +119,8 @@ class Gauge:
             advice.append(sentences.AFTER_LAPLACE)
         if is_healthy and result.worst_error >= _FAR_OFF and not is_of_this_model:
             advice.append(sentences.ANOTHER_MODEL)
+        if unread := self._unread(draws):
+            advice.append(sentences.UNREAD.format(names=listed(unread)))
         return replace(result, message=" ".join(advice))
 
     def failure(self, error: Exception) -> Check:
@@ -127,6 +129,14 @@ class Gauge:
             verdict="error", message="", reference=self.reference, tolerance=self.tolerance
         )
         return self._throughout(result, f"It could not be run. {type(error).__name__}: {error}")
+
+    def _unread(self, draws: Draws) -> list[str]:
+        """Name what has one number for each draw and is no variable of the model."""
+        model, posterior = self.truth.model, draws.tree.children.get("posterior", draws.tree)
+        known = {*self.truth.layout.names, *self.truth.layout.columns}
+        known |= {*model.layout.columns, *model.derived_names} if model else set()
+        scalars = (str(name) for name, values in posterior.data_vars.items() if values.ndim == 2)
+        return [name for name in scalars if name not in known and not name.endswith("__")]
 
     def _throughout(self, result: Check, message: str) -> Check:
         """The same verdict and message for the predictions as for the parameters."""
@@ -143,9 +153,11 @@ class Gauge:
         finding = verdict.judge(measured, self.tolerance, slowest)
         result = replace(result, bias_detected=finding.bias_detected, table=finding.table)
 
-        if impossible := obstacles.count_impossible(points, self.truth):
+        if message := (
+            obstacles.impossible_draws(points, self.truth)
+            or obstacles.broken_constraint(points, self.truth)
+        ):
             result = replace(result, verdict="fail", bias_detected=True, draws_needed=draws.count)
-            message = f"{impossible:,} of the draws lie where the posterior has no density."
             if finding.verdict == "fail":
                 message = f"{sentences.explain(finding.table, 'fail', self.tolerance)} {message}"
             return self._throughout(result, message)
@@ -186,7 +198,7 @@ class Gauge:
         )
 
     def _with_evidence(self, result: Check, estimates: np.ndarray | None) -> Check:
-        if estimates is None or np.isnan(self.truth.log_evidence):
+        if estimates is None or np.isnan(self.truth.log_evidence + estimates.sum()):
             return result
         count, error = estimates.size, abs(estimates.mean() - self.truth.log_evidence)
 
@@ -202,6 +214,18 @@ class Gauge:
         elif error - margin(verdict.FALSE_FAIL) > self.tolerance:
             found = "fail"
         return replace(result, log_evidence=float(estimates.mean()), evidence_verdict=found)
+
+
+def _foreign_labels(draws: Draws) -> list[str]:
+    posterior = draws.tree.children.get("posterior", draws.tree)
+    names = [
+        variable.name
+        for variable in draws.layout.variables
+        if variable.name in posterior.data_vars
+        and variable.has_foreign_labels(posterior.data_vars[variable.name])
+    ]
+    note = f"The draws of {listed(names)} have other labels than ours, so were taken in order."
+    return [note] if names else []
 
 
 def _round_up(count: float) -> float:

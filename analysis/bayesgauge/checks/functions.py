@@ -5,6 +5,7 @@ They are fixed by the reference alone, before any draws are seen.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from bayesgauge_models.batches import batches
 TAIL_LEVELS = (0.05, 0.5, 0.95)
 _LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
 MAX_PRODUCTS = 2016  # every pair, up to 64 parameters
+_TIED = 0.002  # a share of the posterior
 _POINTS_FOR_SDS = 2**16
 _LEAST_FUNCTIONS_IN_A_BATCH = 8
 
@@ -93,6 +95,12 @@ def omissions(truth: Parts) -> list[str]:
                 f"The {what} of {listed(heavy)} is not checked: its tails are too heavy. It is "
                 "judged by its quantiles."
             )
+    if truth.sample is None:
+        unchecked = "tails are" if truth.has_correlations else "tails and correlations are"
+        notes.append(
+            f"The reference has only moments, so {unchecked} not checked. It is assumed that no "
+            "part of a variance comes from values too rare for the draws to show."
+        )
     if len(names) * (len(names) - 1) // 2 > MAX_PRODUCTS:
         notes.append(f"A fixed sample of {MAX_PRODUCTS:,} cross-products is checked, not all.")
     return notes
@@ -209,6 +217,13 @@ class _Builder:
         assert self._sample is not None
         marginals = [truth.marginal(i) for i in index]
         ends = np.array([marginal.ppf(level) for marginal in marginals])
+        # No share can be cut off where many values tie, as they do once they round to a bound.
+        below = self._sample.weights @ (self._sample.theta[:, index] <= ends)
+        is_untied = np.abs(below - level) < _TIED + 5 * np.sqrt(
+            level * (1 - level) / self._sample.effective_size
+        )
+        index, ends = index[is_untied], ends[is_untied]
+        marginals = list(itertools.compress(marginals, is_untied))
         side, share = (
             "above" if level > 0.5 else "below",
             np.full(len(index), min(level, 1 - level)),
@@ -221,6 +236,8 @@ class _Builder:
             *(share, sd, self._bounds[index] * sd, 0 * sd),
             underlying=lambda points, at: points.theta[:, index[at]],
         )
+        if not len(index):
+            return functions
         if not truth.has_exact_marginals:
             functions = functions.on_sample(self._sample, self._points)
         if truth.allowed_bias:

@@ -9,22 +9,46 @@ from scipy import special
 from bayesgauge.checks.functions import Functions, Points
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
+from bayesgauge_models.arguments import listed
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 _ROUNDING = 1e-5  # relative: files often keep six digits
+_CONSTRAINT_SLACK = 0.05  # sds
+_SHARE_OFF = 0.1  # of the draws: what trusted draws never showed may yet happen now and then
 _MIN_ESS_OF_A_CHAIN = 100
 _DISAGREEMENT_LEVEL = 1e-6
 
 
-def count_impossible(points: Points, truth: Parts) -> int:
-    """Count the draws that have no density, other than by rounding onto an edge of the support."""
+def impossible_draws(points: Points, truth: Parts) -> str | None:
+    """Say how many draws have no density, other than by rounding onto an edge of the support."""
     theta = points.theta[~np.isfinite(points.log_density)]
     if not len(theta) or truth.sample is None:
-        return 0
+        return None
     inward = np.average(truth.sample().theta, axis=0, weights=truth.sample().weights) - theta
     nudged = theta + np.sign(inward) * np.abs(theta) * _ROUNDING + inward * _ROUNDING**2
-    return int((~np.isfinite(Points(nudged, truth).log_density)).sum())
+    count = int((~np.isfinite(Points(nudged, truth).log_density)).sum())
+    return f"{count:,} of the draws lie where the posterior has no density." if count else None
+
+
+def broken_constraint(points: Points, truth: Parts) -> str | None:
+    """Say what is constant in the truth and not in the draws, which no test function would see."""
+    names, constant = np.array(truth.layout.names), ~truth.varies
+    is_off = ~np.isclose(points.theta[:, constant], truth.mean[constant], 1e-3, 1e-4)
+    if (off := is_off.mean(axis=0) > _SHARE_OFF).any():
+        name, value = names[constant][off][0], truth.mean[constant][off][0]
+        return f"In the posterior {name} is always {value:.4g}, and in the draws it is not."
+    if not truth.has_correlations:
+        return None
+    involved = truth.whitening.constraints.any(axis=1)
+    constraints = truth.whitening.constraints[involved]
+    scores = (points.theta[:, involved] - truth.mean[involved]) / truth.sd[involved]
+    # Errors in the means and sds tilt a constraint a little, and so does rounding of the draws.
+    room = _CONSTRAINT_SLACK + 3 * truth.errors[involved] @ np.abs(constraints)
+    if (off := (np.abs(scores @ constraints) > room).mean(axis=0) > _SHARE_OFF).any():
+        tied = names[involved][np.abs(constraints[:, off][:, 0]) > 1e-3].tolist()
+        return f"In the posterior a sum of {listed(tied)} is fixed, and in the draws it is not."
+    return None
 
 
 def poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:

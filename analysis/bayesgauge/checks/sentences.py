@@ -9,13 +9,14 @@ _PLAINEST_FIRST = (
     *("whitened", "product", "log density"),
 )
 AFTER_LAPLACE = (
-    "The posterior is not Gaussian enough for Laplace: sample it with bg.nuts instead. If only a "
+    "Laplace suits only a nearly Gaussian posterior: sample it with bg.nuts instead. If only a "
     "built-in model's predictions matter, at= judges those, and they may be good enough."
 )
 ANOTHER_MODEL = (
     "The chains look healthy and miss by a long way, so the draws may come from another model, "
     "prior or parameterisation."
 )
+UNREAD = "The draws also hold {names}, which was not read. If that is a weight, resample by it."
 DISAGREEMENT = (
     "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "
     "it. They may be in separate modes, or have run on different models or settings. Check each "

@@ -24,6 +24,8 @@ class Whitening:
     unrotated: Callable[[np.ndarray], np.ndarray]
     rotation: np.ndarray
     slopes: np.ndarray  # (parameters, coordinates): the change for one sd of each parameter
+    # (parameters, combinations) of standard scores that a constraint holds at zero.
+    constraints: np.ndarray
 
     @classmethod
     def of(
@@ -35,15 +37,18 @@ class Whitening:
     ) -> Whitening:
         """Whiten the ``usable`` parameters: by ``whiten`` if it is given, or else by ``cov``."""
         center, sd = np.where(usable, mean, 1.0), np.where(usable, np.sqrt(np.diag(cov)), 0.0)
+        constraints = np.zeros((len(mean), 0))
         if whiten is None:
             scale = sd[usable]
             variances, axes = np.linalg.eigh(cov[np.ix_(usable, usable)] / np.outer(scale, scale))
             free = variances > _LEAST_VARIANCE
             matrix = axes[:, free] / np.sqrt(variances[free]) / scale[:, None]
             whiten = partial(_project, usable, mean[usable], matrix)
+            constraints = np.zeros((len(mean), np.count_nonzero(~free)))
+            constraints[usable] = axes[:, ~free]
         slopes = whiten(center + np.diag(sd)) - whiten(center[None])
         rotation = _to_principal_axes(slopes)
-        return cls(whiten, rotation, slopes @ rotation)
+        return cls(whiten, rotation, slopes @ rotation, constraints)
 
     @property
     def size(self) -> int:
