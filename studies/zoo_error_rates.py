@@ -17,7 +17,7 @@ from studies.zoo import ZOO
 
 TOLERANCE = 0.1
 LENGTHS = {0.0: 3000, 0.5: 6000}  # of each of four chains, by autocorrelation
-RUNS = 10  # of each case, reference, autocorrelation and law
+RUNS = 6  # of each case, reference, autocorrelation and law
 TRUSTED_DRAWS = 10_000  # in each of four chains
 CLIP = 4.0
 
@@ -67,7 +67,11 @@ def references(case, rng):
         pass
     if all(np.all((sd > 0) & (sd < np.inf)) for sd in case.sd.values()):
         yield "`from_moments`", partial(bg.Reference.from_moments, case.mean, sd=case.sd)
-    yield "`from_draws`", lambda: bg.Reference.from_draws(chains(case, 0.0, TRUSTED_DRAWS, rng))
+
+    def from_draws():
+        return bg.Reference.from_draws(chains(case, 0.0, TRUSTED_DRAWS, rng), names=list(case.mean))
+
+    yield "`from_draws`", from_draws
 
 
 def runs_of(name, runs=RUNS):
