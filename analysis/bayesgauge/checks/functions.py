@@ -95,7 +95,7 @@ def omissions(truth: Parts) -> list[str]:
                 f"The {what} of {listed(heavy)} is not checked: its tails are too heavy. It is "
                 "judged by its quantiles."
             )
-    if truth.sample is None:
+    if truth.marginal is None:
         unchecked = "tails are" if truth.has_correlations else "tails and correlations are"
         notes.append(
             f"The reference has only moments, so {unchecked} not checked. It is assumed that no "
