@@ -16,7 +16,7 @@ from bayesgauge_models.prior import LOG_2PI
 MIN_EFFECTIVE_SIZE = 1_000
 MIN_EFFICIENCY = 0.01
 # The chance allowed, were replicates normal, that any mean or sd is outside the stated bound.
-_MISS_RATE = 5e-4
+MISS_RATE = 5e-4
 _PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
 _COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
 
@@ -136,7 +136,7 @@ class ImportanceRun:
         deviations = np.array([one.deviation(pooled, to_parameters) for one in self._sums])
         with np.errstate(invalid="ignore"):
             standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
-        multiple = -special.stdtrit(replicates - 1, _MISS_RATE / (2 * len(standard_errors)))
+        multiple = -special.stdtrit(replicates - 1, MISS_RATE / (2 * len(standard_errors)))
         bounds = np.nan_to_num(multiple * standard_errors, nan=np.inf, posinf=np.inf) + 1e-9
         bounds += self._error_at_a_jump * self._first_count / self.count
         return Estimate(

@@ -40,14 +40,15 @@ def refine(
         if len(changes) < 3:
             continue
         rounding = 1e-12 + 50 * EPSILON * abs(results[-1].log_total)
-        error = _remaining_error(*np.maximum(changes[-3:], rounding))
+        error = remaining_error(*np.maximum(changes[-3:], rounding))
         estimate = Estimate(results[-1], np.full(parameters, error), error, method)
         if error <= accuracy or changes[-2] < rounding:
             break
     return estimate
 
 
-def _remaining_error(third_last: float, second_last: float, last: float) -> float:
+def remaining_error(third_last: float, second_last: float, last: float) -> float:
+    """Bound the error of the finest of four rules, given the changes from each to the next."""
     if not np.isfinite([third_last, second_last, last]).all():
         return np.inf
     rate = max(second_last / third_last, last / second_last)
@@ -79,13 +80,37 @@ def hermite_rules(integrand: Integrand, tail_weight: float = 0.0) -> Iterator[Ru
         order += 2 if size == 6 else max(2, round(0.3 * order))
 
 
+def gaussian_rule(size: int, order: int) -> Rule:
+    """The Gauss-Hermite product rule for ∫ f(z) dz, where f is about a standard normal."""
+    z, weights = special.roots_hermitenorm(order)
+    return _product(z, np.log(weights) + z**2 / 2, z**2, size, squared_radius=26 + 2.2 * order)
+
+
+def sinh_rule(size: int, step: float, reach: float) -> Rule:
+    """The trapezoid rule in u, where z = 2 sinh(u / 2), out to |z| = ``reach``.
+
+    It suits a skewed or heavy-tailed f, since its nodes thin out only as fast as z grows.
+    """
+    radius = 2 * np.arcsinh(reach / 2)
+    u = step * np.arange(-(radius // step), radius // step + 1)
+    return _product(2 * np.sinh(u / 2), np.log(step * np.cosh(u / 2)), u**2, size, radius**2)
+
+
+def _product(
+    z: np.ndarray, log_weights: np.ndarray, squares: np.ndarray, size: int, squared_radius: float
+) -> Rule:
+    chosen = _indices_in_ball(squares, size, squared_radius)
+    assert chosen is not None, "callers ask only for small rules"
+    return z[chosen], log_weights[chosen].sum(axis=1)
+
+
 def _indices_in_ball(squares: np.ndarray, size: int, squared_radius: float) -> np.ndarray | None:
-    indices, lengths = np.empty((1, 0), dtype=np.uint8), np.zeros(1)
+    indices, lengths = np.empty((1, 0), dtype=np.uint16), np.zeros(1)
     for _ in range(size):
         inside = lengths[:, None] < squared_radius - squares
         if inside.sum() > _MAX_NODES:
             return None
         old, new = np.nonzero(inside)
-        indices = np.column_stack([indices[old], new.astype(np.uint8)])
+        indices = np.column_stack([indices[old], new.astype(np.uint16)])
         lengths = lengths[old] + squares[new]
     return indices
