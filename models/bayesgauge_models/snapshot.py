@@ -17,7 +17,7 @@ import numpy as np
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Table
 from bayesgauge_models.distributions import Marginal, Predictive
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.layout import Layout, Variable
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -136,9 +136,23 @@ class Snapshot(ABC):
         """Variables that are functions of the parameters, such as PyMC's Deterministics."""
         return []
 
-    def derive(self, theta: np.ndarray) -> xr.Dataset:
-        """Label draws (chain, draw, parameter), and add the derived variables."""
-        return self.layout.to_dataset(theta)
+    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
+        """Return the dimensions and labels of some of ``derived_names``."""
+        return ()
+
+    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        """Map (..., unconstrained parameters) to the elements of those variables, in turn."""
+        return unconstrained[..., :0]
+
+    @property
+    def is_multilevel(self) -> bool:
+        """Whether the spread of some vector of parameters is itself a parameter."""
+        return False
+
+    @property
+    def may_be_scale(self) -> np.ndarray:
+        """For each unconstrained parameter, whether it is declared as an sd or the like is."""
+        return np.zeros(len(self.unconstrained_names), dtype=bool)
 
     # Data
 

@@ -124,7 +124,7 @@ def gaussian_process():
 @pytest.mark.parametrize("declare", [non_centred_funnel, gaussian_process])
 def test_advice_is_only_what_applies(declare):
     with pytest.raises(bg.UnreliableReferenceError, match="from_draws") as refusal:
-        bg.reference(model_of(declare))
+        bg.reference(model_of(declare), accuracy=1e-14)
     assert not any(word in str(refusal.value) for word in ("non-centred", "improper", "funnel"))
 
 

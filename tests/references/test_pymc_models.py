@@ -6,9 +6,6 @@ from scipy import stats
 import bayesgauge as bg
 from cases import QUIET, error_in_sds, quadratic, table
 
-EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
-ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
-
 
 def assert_matches_posteriordb(found, posterior):
     summary = table("pdb_reference_summaries.csv").query("posterior == @posterior")
@@ -78,11 +75,6 @@ def test_a_peak_with_a_corner():
     assert error_in_sds(found, 1, np.sqrt(8)) <= found.error < 1e-3
 
 
-def centred_schools():
-    effect = pm.Normal("effect", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
-    pm.Normal("y", effect, ERRORS, observed=EFFECTS)
-
-
 def separable_with_a_flat_prior():
     pm.Bernoulli("y", logit_p=pm.Flat("w") * np.array([-1.0, 1.0]), observed=[0, 1])
 
@@ -95,12 +87,14 @@ def plateau():
 @pytest.mark.parametrize(
     ("declare", "message"),
     [
-        (centred_schools, "no proper peak"),
         (separable_with_a_flat_prior, "improper"),
         (plateau, "improper"),
         (lambda: pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2)), "non-centred"),
         (lambda: pm.Poisson("k", 2), "k is discrete"),
-        (lambda: pm.Normal("x", shape=100), "over the limit of 30"),
+        (
+            lambda: pm.Normal("y", pm.Normal("x", shape=40).sum(), observed=0),
+            "over the limit of 30",
+        ),
     ],
 )
 def test_what_cannot_be_trusted_is_refused(declare, message):

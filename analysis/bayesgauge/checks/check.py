@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayesgauge.checks import obstacles, sentences, verdict
-from bayesgauge.checks.functions import Points, omissions, parameter_functions
+from bayesgauge.checks.completion import completion
+from bayesgauge.checks.functions import Points, omissions, parameter_functions, variables_of
 from bayesgauge.checks.measurement import measure
 from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
@@ -17,6 +18,7 @@ from bayesgauge.draws.diagnostics import diagnose, find_fault
 from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
+from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Table, listed, positive
@@ -29,6 +31,7 @@ def check(
     draws: DrawsLike,
     model_or_reference: AnyModel | Reference,
     *,
+    var_names: VarNames = None,
     tolerance: float = 0.1,
     at: Table | None = None,
     probability_tolerance: float | None = None,
@@ -41,6 +44,8 @@ def check(
         A DataTree, Dataset or DataArray with named axes, a DataFrame, a dict of arrays (chain,
         draw, ...), or one array (chain, draw, parameter), all on the variables' own scales. An
         axis named ``walker`` declares an ensemble. Weighted draws are refused.
+    var_names : list of str
+        Judge these variables, which may be Deterministics. By default, the free variables.
     tolerance : float
         The error to allow in each test function, in its true sds.
     at : (rows, features)
@@ -55,8 +60,8 @@ def check(
     'pass'
     """
     positive("tolerance", tolerance)
-    gauge = Gauge(as_reference(model_or_reference), tolerance, at, probability_tolerance)
-    return gauge.check(draws)
+    truth = as_reference(model_or_reference, var_names)
+    return Gauge(truth, tolerance, at, probability_tolerance).check(draws)
 
 
 class Gauge:
@@ -80,8 +85,13 @@ class Gauge:
                 self._predictions = PredictionTests(reference, at, probability_tolerance)
 
     def read(self, drawn: DrawsLike) -> Draws:
+        import xarray as xr
+
         model = self.truth.model
-        draws = read_draws(drawn, self.truth.layout, model.derived_names if model else ())
+        if model and model.derived_names and isinstance(drawn, xr.DataTree):
+            drawn = completion(model, self.reference)(drawn)
+        known = [*model.layout.columns, *model.derived_names] if model else []
+        draws = read_draws(drawn, self.truth.layout, known)
         if model:
             model.require_own_draws(draws.attrs)
         draws.require_unweighted()
@@ -111,6 +121,8 @@ class Gauge:
             if fault := find_fault(draws, varies):
                 return self._throughout(result, f"The draws cannot be judged: {fault}.")
             result = self._judged(result, draws)
+        if result.verdict != "pass" and (missed := obstacles.missed_neck(draws, self.truth)):
+            return replace(result, message=f"{result.message} {missed}")
         if result.verdict != "fail":
             return result
         is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
@@ -151,7 +163,8 @@ class Gauge:
         slowest = draws.effective_sizes(points.theta[:, self.truth.varies])[1].min()
         measured = [part for each in functions for part in measure(each, points, draws)]
         finding = verdict.judge(measured, self.tolerance, slowest)
-        result = replace(result, bias_detected=finding.bias_detected, table=finding.table)
+        table = finding.table.assign(variable=variables_of(functions, self.truth))
+        result = replace(result, bias_detected=finding.bias_detected, table=table)
 
         if message := (
             obstacles.impossible_draws(points, self.truth)

@@ -20,6 +20,7 @@ from bayesgauge_models.batches import batches
 
 TAIL_LEVELS = (0.05, 0.5, 0.95)
 _LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
+JOINTLY = "(jointly)"  # in place of a variable, for a function of several
 MAX_PRODUCTS = 2016  # every pair, up to 64 parameters
 _TIED = 0.002  # a share of the posterior
 _POINTS_FOR_SDS = 2**16
@@ -65,6 +66,7 @@ class Functions:
     # An indicator that seldom fires says little of how well the chain mixes, so each is
     # paired with the quantity it is an indicator of.
     underlying: Evaluate | None = None
+    parameters: np.ndarray | None = None  # the one that each is a function of, if there is one
 
     def batches(self, points: int) -> list[slice]:
         return batches(len(self.labels), points, least=_LEAST_FUNCTIONS_IN_A_BATCH)
@@ -84,6 +86,24 @@ def parameter_functions(truth: Parts) -> list[Functions]:
     if truth not in _by_reference:
         _by_reference[truth] = [each for each in _Builder(truth).all() if each.labels]
     return _by_reference[truth]
+
+
+def variables_of(functions: list[Functions], truth: Parts) -> list[str]:
+    """Name the variable that each function is of, in order."""
+    names = [each.name for each in truth.layout.variables for _ in each.element_names]
+    return [
+        JOINTLY if each.parameters is None else names[each.parameters[index]]
+        for each in functions
+        for index in range(len(each.labels))
+    ]
+
+
+def positive_scales(truth: Parts) -> np.ndarray:
+    """Return where a multilevel model's sds, precisions and the like are among the parameters."""
+    if truth.is_scale is None or truth.sample is None:
+        return np.empty(0, dtype=int)
+    index = np.flatnonzero(truth.is_scale)
+    return index[(truth.sample().theta[:, index] > 0).all(axis=0)]
 
 
 def omissions(truth: Parts) -> list[str]:
@@ -127,6 +147,7 @@ class _Builder:
             yield from (self._tails(np.flatnonzero(varies), level) for level in TAIL_LEVELS)
             for level in _LEVELS_WITHOUT_MOMENTS if heavy.any() else ():
                 yield self._tails(np.flatnonzero(varies & heavy), level)
+            yield from self._logs_of_scales(self._sample)
             yield from self._log_density(self._sample)
         elif heavy.any():
             raise ValueError(
@@ -165,17 +186,19 @@ class _Builder:
             [f"mean of {name}" for name in self._names(index)],
             lambda points, at: points.theta[:, index[at]],
             *(self._truth.mean[index], sd, self._bounds[index] * sd, np.zeros(len(index))),
+            parameters=index,
         )
 
     def _variances(self, index: np.ndarray) -> Functions:
         mean, sd, bounds = self._truth.mean[index], self._truth.sd[index], self._bounds[index]
-        return self._second_moments(
+        functions = self._second_moments(
             "spread",
             [f"spread of {name}" for name in self._names(index)],
             lambda points, at: np.square((points.theta[:, index[at]] - mean[at]) / sd[at]),
             (bounds, bounds),
             is_variance=True,
         )
+        return replace(functions, parameters=index)
 
     def _products(self, first: np.ndarray, second: np.ndarray, bounds: np.ndarray) -> Functions:
         labels = [
@@ -235,6 +258,7 @@ class _Builder:
             lambda points, at: 1.0 * ((points.theta[:, index[at]] > ends[at]) == (level > 0.5)),
             *(share, sd, self._bounds[index] * sd, 0 * sd),
             underlying=lambda points, at: points.theta[:, index[at]],
+            parameters=index,
         )
         if not len(index):
             return functions
@@ -246,6 +270,35 @@ class _Builder:
             moved = [abs(m.cdf(at) - level).max() for m, at in zip(marginals, shifts, strict=True)]
             functions = replace(functions, bound=np.maximum(functions.bound, moved))
         return functions
+
+    def _logs_of_scales(self, sample: WeightedSample) -> Iterator[Functions]:
+        """The neck of a funnel hardly moves the mean of an sd, and is all in its logarithm."""
+        if not len(index := positive_scales(self._truth)):
+            return
+        # A draw that has been rounded to zero counts as the least that the reference has seen.
+        least, names = sample.theta[:, index].min(axis=0), self._names(index)
+        logs = np.log(sample.theta[:, index])
+        mean, sd, bounds = sample.weights @ logs, sample.sd(logs), self._bounds[index]
+
+        def standard(points: Points, at: slice) -> np.ndarray:
+            return (np.log(np.maximum(points.theta[:, index[at]], least[at])) - mean[at]) / sd[at]
+
+        labels = [f"mean of log {name}" for name in names]
+        means = Functions(
+            "mean",
+            labels,
+            lambda points, at: mean[at] + sd[at] * standard(points, at),
+            *(mean, sd, bounds * sd, 0 * sd),
+        )
+        spreads = self._second_moments(
+            "spread",
+            [f"spread of log {name}" for name in names],
+            lambda points, at: np.square(standard(points, at)),
+            (bounds, bounds),
+            is_variance=True,
+        )
+        for functions in (means, spreads):
+            yield replace(functions.on_sample(sample, self._points), parameters=index)
 
     def _log_density(self, sample: WeightedSample) -> Iterator[Functions]:
         if sample.log_density is None:

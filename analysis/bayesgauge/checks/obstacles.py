@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesgauge.checks.functions import Functions, Points
+from bayesgauge.checks.functions import Functions, Points, positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.arguments import listed
@@ -18,6 +18,8 @@ _CONSTRAINT_SLACK = 0.05  # sds
 _SHARE_OFF = 0.1  # of the draws: what trusted draws never showed may yet happen now and then
 _MIN_ESS_OF_A_CHAIN = 100
 _DISAGREEMENT_LEVEL = 1e-6
+_ENDS = np.array([0.01, 0.02, 0.05, 0.1, 0.25])  # shares of the posterior, at which to look
+_DRAWS_EXPECTED = 40  # with fewer in an end, their absence says little
 
 
 def impossible_draws(points: Points, truth: Parts) -> str | None:
@@ -49,6 +51,31 @@ def broken_constraint(points: Points, truth: Parts) -> str | None:
         tied = names[involved][np.abs(constraints[:, off][:, 0]) > 1e-3].tolist()
         return f"In the posterior a sum of {listed(tied)} is fixed, and in the draws it is not."
     return None
+
+
+def missed_neck(draws: Draws, truth: Parts) -> str | None:
+    """Say which end of a scale the draws seldom reach, if there is one. It decides nothing."""
+    ends, found = _ENDS[_ENDS * draws.count >= _DRAWS_EXPECTED], []
+    for index in positive_scales(truth):
+        assert truth.marginal is not None
+        marginal, values = truth.marginal(index), draws.flat[:, [index]]
+        for side, limits in (("small", marginal.ppf(ends)), ("large", marginal.ppf(1 - ends))):
+            shares = (values < limits if side == "small" else values > limits).mean(axis=0)
+            for end, limit, share in zip(ends, limits, shares, strict=True):
+                if share < end / 3:
+                    found.append((end - share, truth.layout.names[index], side, end, limit, share))
+    if not found:
+        return None
+    _, name, side, end, limit, share = max(found)
+    message = (
+        f"The small values of {name} are missed: {end:.0%} of the posterior is under"
+        if side == "small"
+        else f"The large values of {name} are missed: {end:.0%} of the posterior is over"
+    )
+    message += f" {limit:.3g}, and {share:.1%} of the draws."
+    if truth.model and truth.model.centred_variables:
+        message += " Chains miss the neck of a funnel in this way: try a non-centred form."
+    return message
 
 
 def poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:

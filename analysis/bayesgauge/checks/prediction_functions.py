@@ -30,6 +30,8 @@ class PredictionTests:
     ) -> None:
         truth, self.probability_tolerance = reference.parts, probability_tolerance
         predictor = truth.require_model().predictor(at)
+        if not truth.is_of_whole_model:
+            raise ValueError("Predictions need all the parameters in order: leave out var_names.")
         require_at_most("rows in at", len(predictor), MAX_PREDICTION_ROWS, "Pass fewer.")
         curve = reference.predict(at, prob=1 - 2 * _TAIL, noise=False)
         rows = np.arange(len(predictor))

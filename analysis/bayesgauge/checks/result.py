@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 WORST_FIRST = ("error", "timeout", "fail", "inconclusive", "pass")
+_STATUSES = ("outside", "unsettled", "within")
+_FEW_PARAMETERS = 8
 
 
 class Verdict(Displayed):
@@ -51,7 +53,8 @@ class Check(Verdict):
     bias_detected : bool
         Whether some error is shown not to be zero, however small.
     table : DataFrame
-        One row for each test function: its error in true sds, an interval, and a status.
+        One row for each test function: its error in true sds, an interval, a status and the
+        variable that it is of.
     diagnostics : DataFrame
         One row for each parameter: mean, sd, MCSE, bulk and tail ESS, and R-hat.
     divergences : int or None
@@ -105,12 +108,42 @@ class Check(Verdict):
         """The smallest bulk ESS of any parameter."""
         return float(self.diagnostics["ess_bulk"].min()) if len(self.diagnostics) else np.nan
 
+    @property
+    def by_variable(self) -> pd.DataFrame:
+        """One row for each variable, worst first: its worst test function, R-hat and ESS.
+
+        >>> ref = bg.reference(bg.BetaBinomial(6, 9))
+        >>> bg.check(ref.sample(random_seed=1), ref).by_variable["status"]["p"]
+        'within'
+        """
+        if "variable" not in self.table:  # nothing was judged, or it is from a version 1 file
+            return pd.DataFrame()
+        table = self.table.reset_index()
+        order = np.lexsort([-table["error"].abs(), table["status"].map(_STATUSES.index)])
+        worst = table.iloc[order].groupby("variable", sort=False).first()
+        layout = self.reference.parts.layout
+        owners = {name: each.name for each in layout.variables for name in each.element_names}
+        diagnostics = self.diagnostics.groupby(owners).agg(
+            r_hat=("r_hat", "max"), ess=("ess_bulk", "min")
+        )
+        return worst[["status", "error", "function"]].join(diagnostics)
+
     def _passed(self) -> bool:
         return overall_verdict(self) == "pass"
 
     def _sections(self) -> list[Section]:
         summary = pd.DataFrame([summary_row(self)], index=[""])
-        return [*verdict_lines(self), summary, *(f"Note: {note}" for note in self.notes)]
+        notes = (f"Note: {note}" for note in self.notes)
+        return [*verdict_lines(self), summary, *variable_sections(self), *notes]
+
+
+def variable_sections(check: Check, method: str = "") -> list[Section]:
+    """Say where the trouble is, if there is any and the parameters are too many to list."""
+    layout = check.reference.parts.layout
+    is_many = layout.size > _FEW_PARAMETERS and len(layout.variables) > 1
+    if check.verdict == "pass" or not is_many or not len(table := check.by_variable):
+        return []
+    return [f"{method}, by variable:" if method else "By variable:", table]
 
 
 def verdicts(check: Check) -> dict[str, str]:

@@ -12,35 +12,41 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.completion import completion
 from bayesgauge.checks.functions import omissions
-from bayesgauge.checks.result import WORST_FIRST, Check, summary_row, verdict_lines, verdicts
+from bayesgauge.checks.result import (
+    WORST_FIRST,
+    Check,
+    summary_row,
+    variable_sections,
+    verdict_lines,
+    verdicts,
+)
 from bayesgauge.display import Displayed, Section
-from bayesgauge.draws import read_draws
 from bayesgauge.outputs import Savable
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference, describe
+from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.arguments import (
     Seed,
     Table,
     derive_seed,
-    listed,
     positive,
     resolve_seed,
     whole_number,
 )
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.limits import MAX_DRAWN_VALUES, require_draws_fit
-from bayesgauge_models.snapshot import Record, Snapshot
+from bayesgauge_models.snapshot import Record
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from bayesgauge.methods.registry import Methods
 
 DEFAULT_METHODS = ("nuts", "metropolis", "laplace")
 DEFAULT_MAX_DRAWS = 400_000
+_VALUES_OF_A_MULTILEVEL_RUN = 20_000_000  # 160 MB, of which judging makes several copies
 # A pilot's estimate of the ESS is noisy, and the fresh run's tuning will differ from its own.
 _MARGIN = 1.5
 _TITLES = {"nuts": "NUTS", "metropolis": "Metropolis-Hastings", "laplace": "Laplace"}
@@ -57,6 +63,7 @@ def validate(
     methods: Methods = DEFAULT_METHODS,
     *,
     reference: Reference | None = None,
+    var_names: VarNames = None,
     tolerance: float = 0.1,
     at: Table | None = None,
     probability_tolerance: float | None = None,
@@ -78,8 +85,9 @@ def validate(
     reference : Reference
         The truth, if you already have it or supply your own.
     max_draws : int
-        The most draws to judge for one method, over its four chains together: 400,000.
-    tolerance, at, probability_tolerance
+        The most draws to judge for one method, over its four chains together: 400,000, or fewer
+        for more than 50 parameters.
+    var_names, tolerance, at, probability_tolerance
         As in ``check``.
     cores, random_seed, progressbar
         As in ``bg.nuts``.
@@ -104,13 +112,14 @@ def validate(
     model = snapshot(model)
     target, size = Target(model), model.layout.size
     if max_draws is None:
-        max_draws = min(DEFAULT_MAX_DRAWS, MAX_DRAWN_VALUES // (4 * size))
+        values = _VALUES_OF_A_MULTILEVEL_RUN if model.is_multilevel else MAX_DRAWN_VALUES // 4
+        max_draws = min(DEFAULT_MAX_DRAWS, values // size)
     longest = whole_number("max_draws", max_draws, INDEPENDENT_CHAINS) // INDEPENDENT_CHAINS
     require_draws_fit(longest, INDEPENDENT_CHAINS, size)
     limit = Run.of(target.density, longest, INDEPENDENT_CHAINS, seed, cores, progressbar)
 
     started = time.perf_counter()
-    truth = as_reference(model if reference is None else reference)
+    truth = as_reference(model if reference is None else reference, var_names, progressbar)
     gauge = Gauge(truth, tolerance, at, probability_tolerance)
     complete = completion(model, truth)
     reference_seconds = time.perf_counter() - started
@@ -137,28 +146,6 @@ def validate(
         seconds[name] = time.perf_counter() - started
     results = checks, seconds, reference_seconds, seed, versions()
     return Validation(model.source, truth, *results, model.record)
-
-
-def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree], xr.DataTree]:
-    """Return what adds to a method's draws the Deterministics that ``reference`` holds."""
-    stems = {name.partition("[")[0]: name for name in reference.parts.layout.columns}
-    extra = [stem for stem, name in stems.items() if not {stem, name} & {*model.layout.columns}]
-    if unknown := [name for name in extra if name not in model.derived_names]:
-        raise ValueError(
-            f"The reference holds {listed(unknown)}, but the model's variables are "
-            f"{listed([*model.layout.columns, *model.derived_names])}. Give it the same names."
-        )
-
-    def complete(tree: xr.DataTree) -> xr.DataTree:
-        if "posterior" not in tree.children or all(name in tree["posterior"] for name in extra):
-            return tree
-        draws = read_draws(tree, model.layout, model.derived_names)
-        tree["posterior"] = (
-            tree["posterior"].to_dataset().assign(draws.by_walker(model.derive)[extra])
-        )
-        return tree
-
-    return complete
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -214,6 +201,7 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
             self.summary,
             self.table,
             *(line for name, check in self.items() for line in verdict_lines(check, f"{name}: ")),
+            *(part for name, check in self.items() for part in variable_sections(check, name)),
             "",
             *describe(self.reference),
             *(f"Note: {note}" for note in shared_notes(self)),

@@ -47,7 +47,7 @@ _CONSTRAINT_SLACK = 0.05
 
 
 def integrate_any_density(model: Snapshot, request: Request) -> Parts:
-    density = density_for_references(model)
+    density = density_for_references(model, request.derived)
     require_at_most("parameters", density.size, MAX_PYMC_PARAMETERS, advice(model))
     model.require_integrable()
     with np.errstate(all="ignore"):
@@ -70,11 +70,14 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts:
     cov[infinite, infinite] = np.inf
     return replace(
         parts,
+        layout=density.layout,
         mean=np.where(heavy, np.nan, parts.mean),
         cov=cov,
         tail_index=np.where(heavy, np.minimum(tail_index, 2), tail_index),
         notes=(f"The posterior has {len(peaks)} separate peaks.",) if len(peaks) > 1 else (),
-        log_density=partial(_log_density, density, fits[0], np.sqrt(np.diag(cov))),
+        log_density=partial(
+            log_density_of_parameters, density, fits[0].log_determinant, np.sqrt(np.diag(cov))
+        ),
     )
 
 
@@ -96,12 +99,15 @@ def _parameters_at(density: Density, fit: Affine, x: np.ndarray) -> np.ndarray:
     return density.to_parameters(fit(x))
 
 
-def _log_density(density: Density, fit: Affine, sd: np.ndarray, theta: np.ndarray) -> np.ndarray:
+def log_density_of_parameters(
+    density: Density, log_volume: float, sd: np.ndarray, theta: np.ndarray
+) -> np.ndarray:
+    """Return log g plus ``log_volume``, or minus infinity where a constraint is broken."""
     positions = density.to_positions(theta)
     # Unconstraining hides a broken constraint: it would normalise shares that sum to two.
     off = np.abs(density.to_parameters(positions) - theta)
     slack = _CONSTRAINT_SLACK * np.where(sd == 0, 1e-3, sd)
-    values = density.values(positions) + fit.log_determinant
+    values = density.values(positions) + log_volume
     return np.where((off > slack).any(axis=1), -np.inf, values)
 
 

@@ -11,27 +11,40 @@ from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
 from bayesgauge.references.integrated import require_accuracy
 from bayesgauge.references.logistic import integrate_margins
+from bayesgauge.references.multilevel.strategy import integrate_multilevel
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reference import Reference
+from bayesgauge.references.selection import VarNames, checked_names, select
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import positive
+from bayesgauge_models.layout import Layout
+from bayesgauge_models.limits import MAX_REPORTED_PARAMETERS, require_at_most
 from bayesgauge_models.snapshot import Snapshot
 
 # Best first. A strategy returns None if it does not apply, and the last always does.
 STRATEGIES: tuple[Callable[[Snapshot, Request], Parts | None], ...] = (
     from_closed_form,
     integrate_margins,
+    integrate_multilevel,
     integrate_any_density,
 )
 
 
-def reference(model: AnyModel, *, accuracy: float | None = None) -> Reference:
-    """Return the true posterior of a built-in model, or of a small continuous ``pm.Model``.
+def reference(
+    model: AnyModel,
+    *,
+    var_names: VarNames = None,
+    accuracy: float | None = None,
+    progressbar: bool = True,
+) -> Reference:
+    """Return the true posterior of a built-in model, or of a small or multilevel ``pm.Model``.
 
     The method is chosen to suit the model and named in the result, which is the same on every
-    call. ``accuracy`` is the largest error to accept, in posterior sds: a looser one saves time
-    and a tighter one may take minutes. Left out, a few seconds are spent.
+    call. ``var_names`` chooses the variables and their order, and may name Deterministics; by
+    default they are the free variables. ``accuracy`` is the largest error to accept, in posterior
+    sds: a looser one saves time and a tighter one may take minutes. Left out, a few seconds are
+    spent, or up to a minute or so on a multilevel model, which shows its progress.
 
     Raises ``UnreliableReferenceError`` sooner than guess, and warns with ``PriorWarning`` if
     the prior overrides the data.
@@ -40,24 +53,39 @@ def reference(model: AnyModel, *, accuracy: float | None = None) -> Reference:
     >>> ref.mean.round(4), ref.error < 1e-8
     (array([-0.2351,  0.2248]), True)
     """
-    request = Request(None if accuracy is None else positive("accuracy", accuracy))
+    accuracy = None if accuracy is None else positive("accuracy", accuracy)
     model = snapshot(model)
-    parts = compute_parts(model, request)
+    names = list(model.layout.columns)
+    if var_names is not None:
+        names = checked_names(var_names, [*names, *model.derived_names])
+    derived = tuple(name for name in names if name in model.derived_names)
+    if derived:
+        size = model.layout.size + Layout(model.derived_variables(derived)).size
+        remedy = "Leave the largest Deterministics out of var_names."
+        require_at_most("parameters and Deterministics", size, MAX_REPORTED_PARAMETERS, remedy)
+    request = Request(accuracy, derived=derived, progressbar=progressbar)
+    parts = compute_parts(model, request, names)
     if conflict := model.prior_conflict():
         warnings.warn(conflict, PriorWarning, stacklevel=2)
         parts = replace(parts, notes=(*parts.notes, conflict))
     return Reference.of(parts)
 
 
-def as_reference(model_or_reference: AnyModel | Reference) -> Reference:
-    if isinstance(model_or_reference, Reference):
-        return model_or_reference
-    return reference(model_or_reference)
+def as_reference(
+    given: AnyModel | Reference, var_names: VarNames = None, progressbar: bool = True
+) -> Reference:
+    if not isinstance(given, Reference):
+        return reference(given, var_names=var_names, progressbar=progressbar)
+    if var_names is None:
+        return given
+    names = checked_names(var_names, list(given.parts.layout.columns))
+    return replace(Reference.of(select(given.parts, names)), model=given.model)
 
 
-def compute_parts(model: Snapshot, request: Request) -> Parts:
+def compute_parts(model: Snapshot, request: Request, names: list[str] | None = None) -> Parts:
     with ONE_BLAS_THREAD:
         parts = next(filter(None, (strategy(model, request) for strategy in STRATEGIES)))
+    parts = select(parts, names) if names else parts
     require_accuracy(parts.method, float(parts.errors.max()), request, model)
     notes = (*model.notes, *parts.notes, *_notes_on_tails(parts))
     if model.has_proper_prior:

@@ -35,7 +35,7 @@ def find_peaks(density: Density) -> list[Peak]:
     rng = np.random.default_rng(0)
     widths = np.geomspace(0.3, 100, _STARTS // 2)[:, None]
     scattered = density.start + widths * rng.standard_normal((len(widths), density.size))
-    starts = np.vstack([density.start, _prior_positions(density), scattered])
+    starts = np.vstack([density.start, prior_positions(density, _STARTS), scattered])
     peaks = _add_peaks(density, starts, [])
 
     # Look again at the scale of the best peak, and at its mirror images.
@@ -173,11 +173,10 @@ def _rays(gaussian: Affine) -> np.ndarray:
     return np.vstack([directions, -directions])
 
 
-def _prior_positions(density: Density) -> np.ndarray:
+def prior_positions(density: Density, count: int) -> np.ndarray:
+    """Return up to ``count`` positions drawn from the prior."""
     try:
-        positions = density.to_positions(
-            density.model.draw_prior(_STARTS, np.random.default_rng(0))
-        )
+        positions = density.to_positions(density.model.draw_prior(count, np.random.default_rng(0)))
     except NotImplementedError:  # an improper prior, or a density with no generator
         return np.empty((0, density.size))
     return positions[np.isfinite(positions).all(axis=1)]

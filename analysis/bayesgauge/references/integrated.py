@@ -61,7 +61,7 @@ def advice(model: Snapshot) -> str:
     remedies = []
     if not model.has_proper_prior:
         remedies.append("The posterior may be improper, as the prior is: try a proper prior.")
-    if names := model.centred_variables:
+    if (names := model.centred_variables) and not model.is_multilevel:
         remedies.append(
             f"The prior of {listed(names)} depends on other parameters: try a non-centred form."
         )

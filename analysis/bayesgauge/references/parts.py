@@ -23,6 +23,8 @@ _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in
 class Request:
     accuracy: float | None = None  # the largest error to accept, in posterior sds
     needs_moments: bool = True  # a comparison needs only the evidence, and draws
+    derived: tuple[str, ...] = ()  # variables that are wanted beside the parameters
+    progressbar: bool = True
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +41,7 @@ class Parts:
     log_evidence: float = np.nan
     log_evidence_error: float = np.nan
     notes: tuple[str, ...] = ()
+    is_scale: np.ndarray | None = None  # for each parameter of a multilevel model
     has_correlations: bool = True
     has_exact_marginals: bool = False
     # Set if the moments are those of ``sample``, whose error is random: the bias to allow too.
@@ -62,6 +65,11 @@ class Parts:
     def varies(self) -> np.ndarray:
         """False for a constant, such as a zero in a Cholesky factor."""
         return self.sd != 0
+
+    @property
+    def is_of_whole_model(self) -> bool:
+        """Whether ``theta`` is as the model takes it, which after ``var_names`` it may not be."""
+        return self.model is not None and self.model.layout.names == self.layout.names
 
     @cached_property
     def whitening(self) -> Whitening:

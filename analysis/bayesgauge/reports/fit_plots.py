@@ -51,7 +51,7 @@ def boundaries(
 
 def regression_of(reference: Reference) -> Regression | None:
     model = reference.parts.model
-    return model if isinstance(model, Regression) else None
+    return model if isinstance(model, Regression) and reference.parts.is_of_whole_model else None
 
 
 def _is_planar(model: Regression) -> bool:

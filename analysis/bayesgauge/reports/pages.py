@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.benchmarks.result import Benchmark, brief, failures, legend
-from bayesgauge.checks.result import verdict_lines
+from bayesgauge.checks.result import variable_sections, verdict_lines
 from bayesgauge.checks.validation import Validation, shared_notes
 from bayesgauge.comparison.compare import Comparison
 from bayesgauge.display import posterior_table, sections_of
@@ -50,7 +50,7 @@ def _validation(result: Validation) -> Document:
     page.heading("Verdicts")
     page.add(result.table.drop(columns="seconds"))
     for name, check in result.items():
-        page.add(*verdict_lines(check, f"{name}: "))
+        page.add(*verdict_lines(check, f"{name}: "), *variable_sections(check, name))
     tolerance = next(iter(result.values())).tolerance
     page.add(
         f"A method passes when every error is shown to be under {tolerance:g} true sds, and "

@@ -105,7 +105,8 @@ def _surface(
             values, [5e-4, 1 - 5e-4], weights=sample.weights, method="inverted_cdf"
         )
         edges.append((low - 0.15 * (high - low), high + 0.1 * (high - low)))
-    log_joint = model.log_joint if len(reference.names) == 2 and isinstance(model, Model) else None
+    is_whole_plane = len(reference.names) == 2 and reference.parts.is_of_whole_model
+    log_joint = model.log_joint if is_whole_plane and isinstance(model, Model) else None
     if log_joint:
         across, up = np.meshgrid(*(np.linspace(*ends, grid) for ends in edges), indexing="ij")
         points = np.stack([across, up + slope * across], axis=-1)

@@ -5,6 +5,7 @@ PyMC takes seconds to import, so it is imported only by the branches that need i
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bayesgauge.targets.density import Density
@@ -42,6 +43,8 @@ def density_for_methods(model: AnyModel) -> CompiledDensity:
     return model.density()
 
 
-def density_for_references(model: Snapshot) -> Density:
+def density_for_references(model: Snapshot, derived: tuple[str, ...] = ()) -> Density:
     """Return the NumPy density if there is one, so that a fault in either shows up."""
-    return NumPyDensity(model) if isinstance(model, Model) else density_for_methods(model)
+    if isinstance(model, Model):
+        return NumPyDensity(model)
+    return replace(density_for_methods(model), derived=derived)

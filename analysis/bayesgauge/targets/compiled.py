@@ -8,11 +8,13 @@ from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
+from scipy import linalg
 
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import Graph, starting_point
 from bayesgauge.targets.native import MachineCode
+from bayesgauge.targets.terms import Terms
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.batches import batches
 from bayesgauge_models.snapshot import Declaration, Snapshot
@@ -33,6 +35,7 @@ class CompiledDensity(Density):
     graph: Graph
     data: Data
     is_faster_in_batches: bool = False
+    derived: tuple[str, ...] = ()
 
     @classmethod
     def of_declaration(cls, model: Snapshot, declaration: Declaration) -> CompiledDensity:
@@ -56,7 +59,13 @@ class CompiledDensity(Density):
 
     def machine_code(self, to_position: Affine) -> MachineCode:
         """Return x -> log g(to_position(x)), for loops that call it once a step."""
-        return self.graph.native.bind(to_position, self.data)
+        # A full map costs a small model little, and saves it from being compiled twice.
+        is_diagonal = self.has_many_effects and linalg.bandwidth(to_position.matrix) == (0, 0)
+        native = self.graph.diagonal_native if is_diagonal else self.graph.native
+        return native.bind(to_position, self.data)
+
+    def terms(self) -> Terms:
+        return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)
 
     def value(self, position: np.ndarray) -> float:
         return float(self.graph.value(self.data, position)[0])

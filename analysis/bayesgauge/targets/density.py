@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.layout import Layout
+from bayesgauge_models.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from bayesgauge.targets.terms import Terms
 
 
 class Density(ABC):
@@ -22,15 +29,27 @@ class Density(ABC):
     start : (size,)
     to_textbook : Affine
         From positions to the unconstrained parameters of the model as it was declared.
+    derived : tuple of str
+        Derived variables that are wanted too. They follow the parameters in ``layout``.
     """
 
     model: Snapshot
     start: np.ndarray
     to_textbook: Affine
+    derived: tuple[str, ...] = ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.model.layout.variables + self.model.derived_variables(self.derived))
 
     @property
     def size(self) -> int:
         return len(self.start)
+
+    @property
+    def has_many_effects(self) -> bool:
+        """Whether it is multilevel, and too large for a Hessian to be worth its cost."""
+        return self.size > MAX_PYMC_PARAMETERS and self.model.is_multilevel
 
     @property
     @abstractmethod
@@ -48,13 +67,23 @@ class Density(ABC):
     def derivatives(self, position: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return log g, its gradient and its Hessian."""
 
+    def terms(self) -> Terms | None:
+        """Return the density term by term, if it can be had so."""
+        return None
+
     def value(self, position: np.ndarray) -> float:
         return float(self.values(position[None])[0])
 
     def to_parameters(self, positions: np.ndarray) -> np.ndarray:
         """Map (..., size) to (..., parameters) on the variables' own scales."""
-        return self.model.constrain(self.to_textbook(positions))
+        free = self.to_textbook(positions)
+        theta = self.model.constrain(free)
+        if not self.derived:
+            return theta
+        return np.concatenate([theta, self.model.derive(free, self.derived)], axis=-1)
 
     def to_positions(self, theta: np.ndarray) -> np.ndarray:
         """Undo ``to_parameters``."""
-        return self.to_textbook.inverse(self.model.unconstrain(theta))
+        return self.to_textbook.inverse(
+            self.model.unconstrain(theta[..., : self.model.layout.size])
+        )

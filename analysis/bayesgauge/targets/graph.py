@@ -15,10 +15,17 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
-from bayesgauge.targets.compiling import NumPyFunction, compiled_once, is_generator, sources_of
+from bayesgauge.targets.compiling import (
+    PYTENSOR_LOCK,
+    NumPyFunction,
+    compiled_once,
+    is_generator,
+    sources_of,
+)
 from bayesgauge.targets.native import Native
+from bayesgauge.targets.terms import TermCode
 from bayesgauge.threads import MUTED
-from bayesgauge_models.limits import MAX_WEIGHTS, require_at_most
+from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 
 type Shapes = Mapping[Variable, tuple[int, ...]]
 
@@ -38,6 +45,8 @@ class Graph:
                 "supported. Sum it out of the model, as pm.Mixture does."
             )
         self.model, self.shapes = model, shapes
+        self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
+        self._terms: dict[tuple[str, ...], TermCode] = {}
         self.position, self._values = _flat_vector(shapes)
         self.log_density = rewrite_pregrad(self._of_position([model.logp(jacobian=True)])[0])
         self.sources = sources_of([self.log_density], [self.position])
@@ -49,9 +58,26 @@ class Graph:
 
     @compiled_once
     def native(self) -> Native:
-        size = self.position.type.shape[0]
-        require_at_most("parameters", size, MAX_WEIGHTS + 1, "Use a smaller model.")
-        return Native(self.position, self.sources, self.log_density)
+        return self._native(is_diagonal=False)
+
+    @compiled_once
+    def diagonal_native(self) -> Native:
+        return self._native(is_diagonal=True)
+
+    def terms(self, derived: tuple[str, ...]) -> TermCode:
+        """Its quantities are the free variables on their own scales, and then those ``derived``."""
+        with PYTENSOR_LOCK:
+            if derived not in self._terms:
+                variables = [*self.model.free_RVs, *self._named(derived)]
+                terms, quantities = (
+                    pt.concatenate([x.ravel().astype("float64") for x in self._of_position(each)])
+                    for each in (
+                        self.model.logp(jacobian=True, sum=False),
+                        self.model.replace_rvs_by_values(variables),
+                    )
+                )
+                self._terms[derived] = TermCode(self.position, rewrite_pregrad(terms), quantities)
+            return self._terms[derived]
 
     @compiled_once
     def value(self) -> NumPyFunction:
@@ -84,9 +110,11 @@ class Graph:
         """From (points, size) to each free variable on its own scale."""
         return self._variables(self.model.free_RVs)
 
-    @compiled_once
-    def deterministics(self) -> NumPyFunction:
-        return self._variables(self.model.deterministics)
+    def deterministics(self, names: tuple[str, ...]) -> NumPyFunction:
+        with PYTENSOR_LOCK:
+            if names not in self._deterministics:
+                self._deterministics[names] = self._variables(self._named(names))
+            return self._deterministics[names]
 
     @compiled_once
     def observations(self) -> NumPyFunction:
@@ -112,6 +140,14 @@ class Graph:
         outputs = _as_tensors(clone_replace(values, own, rebuild_strict=False))
         many = {each: pt.tensor(shape=(None, *each.type.shape), dtype="float64") for each in given}
         return NumPyFunction(list(many.values()), vectorize_graph(outputs, many))
+
+    def _native(self, is_diagonal: bool) -> Native:
+        [size] = self.position.type.shape
+        require_at_most("parameters", size, MAX_MULTILEVEL_PARAMETERS, "Use a smaller model.")
+        return Native(self.position, self.sources, self.log_density, is_diagonal)
+
+    def _named(self, names: tuple[str, ...]) -> list[Variable]:
+        return [self.model.named_vars[name] for name in names]
 
     def _variables(self, variables: list[Variable]) -> NumPyFunction:
         values = self._of_position(self.model.replace_rvs_by_values(variables))

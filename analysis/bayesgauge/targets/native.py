@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 type LogDensity = Callable[[np.ndarray, np.ndarray], float]  # of x and the context
 type Pointer = Any  # numba's, which is indexed like an array
 
-_VECTOR = types.float64[::1]
+VECTOR = types.float64[::1]
 _POINTER = types.CPointer(types.float64)
 _DIVERGENCE = 4  # nutpie takes a positive code for a divergence, and carries on
-LOG_DENSITY = types.float64(_VECTOR, _VECTOR)
+LOG_DENSITY = types.float64(VECTOR, VECTOR)
 
 
-def _pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Return a context: its length, then each array's start, stop and shape, then the values."""
     header: list[int] = []
     stop = 1 + sum(2 + array.ndim for array in arrays)
@@ -61,6 +61,17 @@ def _unpack(values: Variable, header: Variable, like: list[Variable]) -> list[Va
 def address_of(function: Any) -> object:
     """Return compiled code in the form that numba is quickest to take as an argument."""
     return types.CompileResultWAP(function.overloads[function.signatures[0]])
+
+
+def compile_graph(
+    arguments: list[Variable], sources: list[Variable], outputs: list[Variable]
+) -> Callable[..., Any]:
+    """Return numba code of the arguments, then a context of the sources as floats and integers."""
+    values, header = pt.dvector("values"), pt.lvector("header")
+    data = dict(zip(sources, _unpack(values, header, sources), strict=True))
+    with PYTENSOR_LOCK, pm.Model(model=None):
+        inputs, outputs = [*arguments, values, header], clone_replace(outputs, data)
+        return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,26 +118,29 @@ class MachineCode:
 
 
 class Native:
-    """The code of one graph, for any data and any affine map from x to its position."""
+    """The code of one graph, for any data and any affine map from x to its position.
 
-    def __init__(self, position: Variable, sources: list[Variable], log_density: Variable) -> None:
-        [self.size], self._sources = position.type.shape, sources
+    A map that ``is_diagonal`` costs next to nothing, where a full one grows with size².
+    """
+
+    def __init__(
+        self, position: Variable, sources: list[Variable], log_density: Variable, is_diagonal: bool
+    ) -> None:
+        [self.size], self._sources, self._is_diagonal = position.type.shape, sources, is_diagonal
         self._x = pt.tensor("x", shape=(self.size,), dtype="float64")
-        self._values, self._header = pt.dvector("values"), pt.lvector("header")
-        like = [pt.dvector(), pt.dmatrix(), *sources]
-        center, root, *data = _unpack(self._values, self._header, like)
-        replacements = dict(zip(sources, data, strict=True))
-        replacements[position] = pt.specify_shape(center + root @ self._x, self.size)
-        self._log_density = clone_replace(log_density, replacements)
+        self._map = center, root = pt.dvector(), pt.dvector() if is_diagonal else pt.dmatrix()
+        mapped = center + (root * self._x if is_diagonal else root @ self._x)
+        self._log_density = clone_replace(
+            log_density, {position: pt.specify_shape(mapped, self.size)}
+        )
 
     def bind(self, to_position: Affine, data: Data) -> MachineCode:
         arrays = [np.asarray(data[source]) for source in self._sources]
-        return MachineCode(self, _pack([to_position.offset, to_position.matrix, *arrays]))
+        root = np.diag(to_position.matrix) if self._is_diagonal else to_position.matrix
+        return MachineCode(self, pack([to_position.offset, root, *arrays]))
 
     def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
-        with PYTENSOR_LOCK, pm.Model(model=None):
-            inputs = [self._x, self._values, self._header]
-            return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        return compile_graph([self._x], [*self._map, *self._sources], outputs)
 
     @compiled_once
     def log_density(self) -> LogDensity:
@@ -186,7 +200,7 @@ def _c_copy() -> object:
 
 
 @numba.njit(
-    types.void(types.FunctionType(LOG_DENSITY), _VECTOR, types.float64[:, ::1], _VECTOR),
+    types.void(types.FunctionType(LOG_DENSITY), VECTOR, types.float64[:, ::1], VECTOR),
     cache=True,
     nogil=True,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Self
@@ -12,7 +13,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import xarray as xr
 from cachetools import LRUCache
 from pymc.model.core import BaseModel
 from pytensor.graph.traversal import graph_inputs
@@ -118,12 +118,25 @@ class PyMCSnapshot(Snapshot):
     def derived_names(self) -> list[str]:
         return [variable.name for variable in self._model.deterministics]
 
-    def derive(self, theta: np.ndarray) -> xr.Dataset:
-        free = self.unconstrain(theta).reshape(-1, len(self._start))
-        values = self._graph.deterministics(self._data, free)
-        derived = flatten(values, free.shape[:1]).reshape(*theta.shape[:-1], -1)
-        layout = self._layout_of(self._model.deterministics, values)
-        return self.layout.to_dataset(theta).merge(layout.to_dataset(derived))
+    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
+        if not names:
+            return ()
+        values = self._graph.deterministics(names)(self._data, self._start[None])
+        return self._layout_of([self._model.named_vars[name] for name in names], values).variables
+
+    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        flat = unconstrained.reshape(-1, len(self._start))
+        derived = flatten(self._graph.deterministics(names)(self._data, flat), flat.shape[:1])
+        return derived.reshape(*unconstrained.shape[:-1], derived.shape[-1])
+
+    @cached_property
+    def is_multilevel(self) -> bool:
+        return structure.has_group_effects(self._model, self._sizes)
+
+    @cached_property
+    def may_be_scale(self) -> np.ndarray:
+        scales = structure.possible_scales(self._model, self._sizes)
+        return np.repeat([rv in scales for rv in self._sizes], list(self._sizes.values()))
 
     def observed(self) -> list[Observed]:
         rvs, values = self._model.observed_RVs, self._graph.observations(self._data)
@@ -236,6 +249,12 @@ class PyMCSnapshot(Snapshot):
             for rv, (name, y, *_) in zip(self._model.observed_RVs, self.observed(), strict=True)
         }
         return Graph(structure.copy_of(self._model, observed), self._graph.shapes)
+
+    @property
+    def _sizes(self) -> dict[pt.TensorVariable, int]:
+        """How many unconstrained parameters each free variable has."""
+        sizes = map(math.prod, self._graph.shapes.values())
+        return dict(zip(self._model.free_RVs, sizes, strict=True))
 
     @cached_property
     def _holders_of_observations(self) -> dict[pt.TensorVariable, pt.TensorVariable]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import pymc as pm
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
@@ -18,6 +19,9 @@ from pytensor.tensor.shape import Shape, Shape_i
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)
 HAND_WRITTEN = (CustomDistRV,)
+_BOUNDING_FUNCTIONS = ("Exp", "Softplus", "Sigmoid", "Pow", "Sqr", "Abs", "Tanh")
+_LARGEST_SCALE = 10  # elements: the Cholesky factor of four correlated effects
+_FEWEST_GROUPS = 3
 
 
 def using(model: pm.Model, rvs: Sequence[Variable], kinds: tuple[type, ...]) -> list[str]:
@@ -64,6 +68,57 @@ def holders_of_observations(model: pm.Model) -> dict[Variable, Variable]:
         if hasattr(value, "get_value") and value not in used:
             holders[rv] = value
     return holders
+
+
+def possible_scales(model: pm.Model, sizes: Mapping[Variable, int]) -> set[Variable]:
+    """Return the small variables that are bounded, or made so by hand, as by ``exp(log_sd)``.
+
+    It only guides an integration, so a wrong guess costs time and never accuracy.
+    """
+    found = {rv for rv in sizes if model.rvs_to_transforms[rv]}
+    for variable in _computed(model):
+        name = type(getattr(variable.owner.op, "scalar_op", None)).__name__
+        if name in _BOUNDING_FUNCTIONS and len(free := _reaching(variable, model)) == 1:
+            inputs = ancestors([variable], blockers=model.basic_RVs)
+            # The inverse link of a regression has data under it, and its weights are no scales.
+            if all(_numbers_in(each) <= _LARGEST_SCALE for each in inputs):
+                found |= free
+    effects = with_random_parameters(model)
+    locations = {*transformed_by(model, "zerosum"), *transformed_by(model, "ordered")}
+    return {
+        rv
+        for rv in found & {*sizes}
+        if sizes[rv] <= (_FEWEST_GROUPS - 1 if rv.name in effects else _LARGEST_SCALE)
+        and rv.name not in locations
+    }
+
+
+def has_group_effects(model: pm.Model, sizes: Mapping[Variable, int]) -> bool:
+    """Whether a vector's prior depends on a scale (centred), or it is combined with one (not)."""
+    scales = possible_scales(model, sizes)
+    vectors = {rv for rv, size in sizes.items() if size > 1} - scales
+    for user in (*model.basic_RVs, *model.potentials):
+        for argument in user.owner.inputs if user in model.basic_RVs else [user]:
+            free = _reaching(argument, model)
+            if free & scales and (user in vectors or free & vectors):
+                return True
+    return False
+
+
+def _reaching(variable: Variable, model: pm.Model) -> set[Variable]:
+    """The free variables on which ``variable`` depends directly, and not by way of another."""
+    return {*ancestors([variable], blockers=model.basic_RVs)} & {*model.free_RVs}
+
+
+def _computed(model: pm.Model) -> list[Variable]:
+    return [each for each in ancestors([*model.basic_RVs, *model.potentials]) if each.owner]
+
+
+def _numbers_in(variable: Variable) -> int:
+    """How many a constant or ``pm.Data`` holds."""
+    if hasattr(variable, "get_value"):
+        return np.size(variable.get_value(borrow=True))
+    return np.size(getattr(variable, "data", 0))
 
 
 def copy_of(model: pm.Model, observed: Mapping[str, Variable] | None = None) -> pm.Model:

@@ -1,0 +1,170 @@
+"""The innermost stage: each block of group effects, given the scales and the locations.
+
+The blocks are then independent, so one evaluation of the terms serves one node of all of them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
+from bayesgauge.numerics.importance import Proposal
+from bayesgauge.numerics.quadrature import Rule, gaussian_rule, sinh_rule
+from bayesgauge.references.multilevel.structure import Structure
+from bayesgauge.references.multilevel.work import Work
+from bayesgauge_models.batches import batch_size
+from bayesgauge_models.prior import LOG_2PI
+
+if TYPE_CHECKING:
+    from bayesgauge.targets.terms import Terms
+
+# For blocks of one, two and three dimensions: Gauss-Hermite orders, then the step and reach of
+# sinh-spaced rules. The first order of all is exact for a Gaussian.
+_ORDERS = {1: (2, 3, 5, 7, 10, 14, 19, 25, 32), 2: (2, 3, 4, 5, 7, 9, 12), 3: (2, 3, 4, 5, 7, 9)}
+_SINH_RULES = {
+    1: ((0.7, 12), (0.5, 16), (0.4, 25), (0.3, 50), (0.2, 150), (0.12, 500), (0.06, 2000)),
+    2: ((0.7, 12), (0.55, 20), (0.42, 40), (0.3, 100)),
+    3: ((0.7, 10), (0.55, 16)),
+}
+_ORDERS_TO_BEGIN_WITH = {1: 10, 2: 4, 3: 3}
+_CLOSE_ENOUGH = 0.4  # sds from a block's peak, before the last Newton step
+_COST_OF_A_COORDINATE, _COST_OF_A_GRADIENT = 30, 2.5  # nanoseconds in NumPy; evaluations
+_NANOSECONDS_A_CELL = 100  # time counts as memory at this rate, so that a batch ends soon
+_METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3
+
+
+def block_rules(structure: Structure) -> list[Rule]:
+    """Return the rules to choose from, cheapest first."""
+    size = structure.blocks.shape[1]
+    rules = [gaussian_rule(size, order) for order in _ORDERS[size]]
+    rules += [sinh_rule(size, step, reach) for step, reach in _SINH_RULES[size]]
+    return sorted(rules, key=lambda rule: len(rule[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class BlockIntegrals:
+    """Each block's posterior as weights on the nodes of a rule, at each of some points.
+
+    The last of the ``count + 1`` columns stands for what no block moves.
+    """
+
+    log_mass: np.ndarray  # (points,): log g with the blocks integrated out
+    fits: Gaussians
+    effects: np.ndarray  # (points, nodes, count, dimensions)
+    log_terms: np.ndarray  # (points, nodes, count + 1), like ``weights``
+    weights: np.ndarray
+    quantities: np.ndarray  # (points, nodes, quantities)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """``shared`` is always positions (points, size), of which the blocks' entries are ignored."""
+
+    terms: Terms
+    structure: Structure
+    work: Work
+    rule: Rule
+
+    @classmethod
+    def roughly(cls, terms: Terms, structure: Structure, work: Work, start: np.ndarray) -> Blocks:
+        """With a rule that will do for finding peaks: the least, if the blocks look Gaussian."""
+        size = structure.blocks.shape[1]
+        least, usual = (
+            cls(terms, structure, work, gaussian_rule(size, order))
+            for order in (2 if structure.count else 1, _ORDERS_TO_BEGIN_WITH[size])
+        )
+        guess = Gaussians.about(start[None, structure.blocks] * (structure.blocks >= 0), sd=0.1)
+        first, second = (each.integrate(start[None], guess).log_mass for each in (least, usual))
+        return least if np.allclose(first, second, rtol=1e-12, atol=1e-6) else usual
+
+    @property
+    def evaluation_cost(self) -> float:
+        coordinates = self.structure.size + self.terms.quantities + len(self.structure.pairs[0])
+        return self.terms.cost + _COST_OF_A_COORDINATE * coordinates / 3
+
+    @property
+    def points_at_once(self) -> int:
+        cells = max(self.terms.quantities, self.evaluation_cost / _NANOSECONDS_A_CELL)
+        return batch_size(cells * max(len(self.rule[0]), 2 * self.structure.blocks.shape[1] + 1))
+
+    def integrate(self, shared: np.ndarray, start: Gaussians) -> BlockIntegrals:
+        """Climb to each block's peak from ``start``, and apply the rule about it."""
+
+        def values(rows: np.ndarray, effects: np.ndarray) -> np.ndarray:
+            return self.evaluate(shared[rows], effects)[0][..., :-1]
+
+        fits = fit_peaks(by_differences(values), start, _CLOSE_ENOUGH).gaussians
+        nodes, log_weights = self.rule
+        effects = fits(nodes)
+        log_terms, quantities = self.evaluate(shared, effects)
+        weighted = log_terms + log_weights[:, None]
+        top = weighted.max(axis=1, keepdims=True)
+        weights = np.exp(weighted - top)
+        totals = weights.sum(axis=1, keepdims=True)
+        of_blocks = (top + np.log(totals))[:, 0, :-1] + fits.log_determinant
+        log_mass = of_blocks.sum(axis=1) + log_terms[..., -1].max(axis=1)
+        log_mass[~np.isfinite(log_mass)] = -np.inf
+        return BlockIntegrals(log_mass, fits, effects, log_terms, weights / totals, quantities)
+
+    def gradients(self, shared: np.ndarray, found: BlockIntegrals) -> np.ndarray:
+        """Return the gradient of ``log_mass`` in the locations.
+
+        By Fisher's identity, it is the posterior mean of the gradient of log g.
+        """
+        positions, weights = self._positions(shared, found.effects), found.weights
+        self.work.spend(len(positions), _COST_OF_A_GRADIENT * self.terms.cost)
+        owners, locations = self.structure.owner_of_term, self.structure.locations
+        each = self.terms.gradients(positions, owners, weights.reshape(len(positions), -1))
+        each = each[:, locations].reshape(*weights.shape[:2], -1)
+        # A far node can overflow, and has no weight if it does.
+        return np.where(np.isfinite(each) | (weights.shape[1] == 1), each, 0.0).sum(axis=1)
+
+    def draw(
+        self, shared: np.ndarray, found: BlockIntegrals, rows: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the quantities and log g at a draw of the blocks, for each of ``rows``.
+
+        Each block starts at a node, chosen by weight, so its moments are right already. Some
+        independence Metropolis steps then free it from the nodes.
+        """
+        count, size = self.structure.blocks.shape
+        fits, proposal = found.fits[rows], Proposal.standard(size, _TAIL_WEIGHT)
+        below = found.weights[..., :-1].cumsum(axis=1)[rows] < rng.random((len(rows), 1, count))
+        node = np.minimum(below.sum(axis=1), len(self.rule[0]) - 1)
+        effects = found.effects[rows[:, None], node, np.arange(count)]
+        log_weights = found.log_terms[rows[:, None], node, np.arange(count)]
+        log_weights -= proposal.log_density(self.rule[0])[node]
+        for _ in range(_METROPOLIS_STEPS if count else 0):
+            z, log_proposal = proposal.place(rng.standard_normal((node.size, size)))
+            z = z.reshape(*node.shape, size)
+            candidates = fits.center + np.einsum("pjab,pjb->pja", fits.root, z)
+            offered = self.evaluate(shared[rows], candidates[:, None])[0][:, 0, :-1]
+            offered -= log_proposal.reshape(node.shape)
+            taken = np.log(rng.random(node.shape)) < offered - log_weights
+            effects = np.where(taken[..., None], candidates, effects)
+            log_weights = np.where(taken, offered, log_weights)
+        effects[:, self.structure.blocks < 0] = 0.0
+        log_terms, quantities = self.evaluate(shared[rows], effects[:, None])
+        padding = np.count_nonzero(self.structure.blocks < 0) * LOG_2PI / 2
+        return quantities[:, 0], log_terms[:, 0].sum(axis=1) + padding
+
+    def evaluate(self, shared: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each block's log terms, and the quantities, at (points, nodes) positions."""
+        structure, positions = self.structure, self._positions(shared, effects)
+        self.work.spend(len(positions), self.evaluation_cost)
+        sums, quantities = self.terms.sums(positions, structure.owner_of_term, structure.count + 1)
+        sums = sums.reshape(*effects.shape[:2], -1)
+        if (is_padding := structure.blocks < 0).any():  # a standard normal, which integrates to 1
+            sums[..., :-1] -= (is_padding * (np.square(effects) + LOG_2PI)).sum(axis=-1) / 2
+        sums[~(sums < np.inf)] = -np.inf
+        return sums, quantities.reshape(*effects.shape[:2], -1)
+
+    def _positions(self, shared: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        points, nodes = effects.shape[:2]
+        positions, index = np.repeat(shared, nodes, axis=0), self.structure.blocks.ravel()
+        flat = effects.reshape(points * nodes, len(index))
+        positions[:, index[index >= 0]] = flat if (index >= 0).all() else flat[:, index >= 0]
+        return positions

@@ -1,0 +1,121 @@
+"""What a few typical points settle: the units of the sums, the blocks' rule, and the structure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.integrand import normalise
+from bayesgauge.numerics.quadrature import Rule
+from bayesgauge.references.multilevel.blocks import Blocks, block_rules
+from bayesgauge.references.multilevel.locations import Fits, fit_locations
+from bayesgauge.references.multilevel.moments import Points, Summand, difference
+from bayesgauge.references.multilevel.scales import Summit
+
+_POINTS = 48
+_WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too
+_SAFETY = 2.0  # what so few points find is a rough estimate
+_FAR_OUT = (30.0, 300.0)  # sds of the locations
+
+
+class Pilot:
+    """Points spread over the posterior, with rough weights."""
+
+    def __init__(self, blocks: Blocks, summit: Summit) -> None:
+        rng, size = np.random.default_rng(0), len(summit.center)
+        count = _POINTS // 2 if len(blocks.structure.locations) > _POINTS else _POINTS
+        levels = np.tile((np.arange(count) + 0.5) / count, (size, 1))
+        x = special.ndtri(rng.permuted(levels, axis=1).T)
+        x = x[np.argsort(np.square(x).sum(axis=1))]
+        peak = summit.fits[np.zeros(count, dtype=int)]
+        fits = fit_locations(blocks, summit.center + _WIDTH * x @ summit.root.T, peak)
+        self.fits: Fits = fits[fits.is_found]
+        if len(self.fits) < count / 2:
+            raise UnreliableReferenceError(
+                "For most values of its scales, the other parameters have no smooth peak."
+            )
+        z = rng.standard_normal((len(self.fits), len(blocks.structure.locations)))
+        self._points = Points.at(self.fits, np.arange(len(z)), z)
+        log_weights = (fits.log_mass + np.square(x).sum(axis=1) / 2)[fits.is_found]
+        self._weights = normalise(log_weights)[1]
+
+    def summand(self, blocks: Blocks) -> Summand:
+        """Measure each quantity from its weighted median, in units of about its sd."""
+        shared, found = self._points.integrate(blocks)
+        rows, rng = np.repeat(np.arange(len(shared)), 4), np.random.default_rng(0)
+        theta, _ = blocks.draw(shared, found, rows, rng)
+        kept = np.isfinite(theta).all(axis=1)
+        weights = self._weights[rows][kept]
+        center = np.quantile(theta[kept], 0.5, axis=0, weights=weights, method="inverted_cdf")
+        distance = np.abs(theta[kept] - center)
+        spread = np.quantile(distance, 0.75, axis=0, weights=weights, method="inverted_cdf")
+        spread = np.where(spread > 0, spread, distance.max(axis=0))
+        spread[spread < 1e-14 * np.abs(center)] = 0.0
+        return Summand(blocks, center, spread, np.zeros(len(center), dtype=bool))
+
+    def choose_rule(self, summand: Summand, accuracy: float) -> tuple[Summand, np.ndarray]:
+        """Return the summand with the cheapest rule that is accurate enough, and its bounds.
+
+        The finest rule stands for the truth, and the next finest for how far it can be trusted.
+        """
+        if not summand.blocks.structure.count:
+            return summand, np.zeros(1 + 2 * len(summand.center))
+
+        def with_rule(rule: Rule) -> Summand:
+            return replace(summand, blocks=replace(summand.blocks, rule=rule))
+
+        *cheaper, fine, finest = map(with_rule, block_rules(summand.blocks.structure))
+        exact = finest(self._points)
+        for candidate in (*cheaper, fine):
+            found = candidate(self._points)
+            # log Z takes the points' errors without their signs, which could cancel by chance.
+            change = np.nan_to_num(found.log_mass - exact.log_mass, nan=0.0)
+            summaries = []
+            for each, log_factor in ((found, change), (exact, 0 * change)):
+                weights = normalise(np.log(self._weights) + log_factor)[1]
+                mean, square = weights @ each.mean, weights @ each.square
+                sd = np.sqrt(np.maximum(square - mean**2, 0))
+                summaries.append(np.concatenate([[self._weights @ abs(log_factor)], mean, sd]))
+            bounds = _SAFETY * difference(*summaries)
+            if bounds.max() <= accuracy:
+                break
+        return candidate, bounds
+
+    def require_independent_blocks(self, blocks: Blocks) -> None:
+        """Check the structure where the posterior is, since it was found near the starting point.
+
+        A block's terms must not change when the other blocks move to other nodes.
+        """
+        points = self._points[np.argsort(-self._weights)[:8]]
+        shared, found = points.integrate(blocks)
+        rows, nodes, count, _ = found.effects.shape
+        shuffled = np.random.default_rng(0).permuted(np.indices((rows, nodes, count))[1], axis=1)
+        effects = np.take_along_axis(found.effects, shuffled[..., None], axis=1)
+        again, _ = blocks.evaluate(shared, effects)
+        expected = np.take_along_axis(found.log_terms[..., :-1], shuffled, axis=1)
+        is_same = np.isclose(again[..., :-1], expected, rtol=1e-9, atol=1e-9).all(axis=-1)
+        is_same &= np.isclose(again[..., -1], found.log_terms[..., -1], rtol=1e-9, atol=1e-9)
+        # PyMC rules out all of a variable's terms if the parameters of any one are invalid.
+        is_cut_off = np.isinf(found.log_terms[..., :-1]).all(axis=-1) & (count > 0)
+        is_near = np.square(blocks.rule[0]).sum(axis=1) < 36
+        is_finite = np.isfinite(again).all(axis=-1) & np.isfinite(expected).all(axis=-1)
+        if (is_cut_off & is_near).any() or (~is_same & is_finite).any():
+            raise UnreliableReferenceError(
+                "The group effects are not independent given the shared parameters: a hard "
+                "constraint or a switch ties them together. Use a link function or a transform."
+            )
+
+
+def mass_far_out(summand: Summand, summit: Summit) -> float:
+    """Return about the share of a location's variance that lies beyond the reach of any rule."""
+    size = len(summand.blocks.structure.locations)
+    if not size:
+        return 0.0
+    root = summit.fits.locations.root[0, 0]
+    axes = np.vstack([np.eye(size), root / np.linalg.norm(root, axis=1, keepdims=True)])
+    z = np.vstack([np.zeros(size), *(sign * far * axes for far in _FAR_OUT for sign in (-1, 1))])
+    log_mass = summand(Points.at(summit.fits, np.zeros(len(z), dtype=int), z)).log_mass
+    return float(np.max(np.exp(log_mass[1:] - log_mass[0]) * np.linalg.norm(z[1:], axis=1) ** 3))

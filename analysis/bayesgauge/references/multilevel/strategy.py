@@ -1,0 +1,221 @@
+"""The strategy for multilevel models: fit each stage, integrate in two ways, and compare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
+from bayesgauge.progress import delayed_bar
+from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
+from bayesgauge.references.integrated import WORST_USEFUL_ERROR, advice, require_accuracy
+from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.draws import Pool
+from bayesgauge.references.multilevel.grid import (
+    MAX_HERMITE_LOCATIONS,
+    integrate_on_grids,
+    is_gaussian,
+)
+from bayesgauge.references.multilevel.moments import Integral, Summand, difference
+from bayesgauge.references.multilevel.pilot import Pilot, mass_far_out
+from bayesgauge.references.multilevel.sampling import Sampler, SamplingRun
+from bayesgauge.references.multilevel.scales import (
+    Summit,
+    find_summit,
+    require_one_peak,
+    tail_indices,
+)
+from bayesgauge.references.multilevel.structure import Structure, find_structure
+from bayesgauge.references.multilevel.work import Work
+from bayesgauge.references.parts import Parts, Request
+from bayesgauge.targets.adapters import density_for_references
+from bayesgauge.targets.density import Density
+from bayesgauge_models.limits import (
+    MAX_MULTILEVEL_PARAMETERS,
+    MAX_PYMC_PARAMETERS,
+    require_at_most,
+)
+from bayesgauge_models.snapshot import Snapshot
+
+MAX_SCALES, MAX_LOCATIONS = 10, 300
+_ACCURACY, _ACCURACY_OF_SAMPLING = 1e-3, 8e-3
+# Nominal seconds of one core. An accuracy that was asked for is worth ten times as much.
+_TO_EXPLORE, _FOR_GRIDS, _FOR_ANCHORS, _TO_CONFIRM, _FOR_SAMPLING = 60, 60, 20, 2, 110
+_TINY = 9  # parameters
+_FIRST_POINTS = 2**10
+# A tail index is measured, and a variance whose tail is barely lighter converges too slowly.
+_TAIL_INDEX_MARGIN, _LEAST_TAIL_INDEX = 0.05, 2.4
+
+
+def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
+    size = len(model.unconstrained_names)
+    is_small = size <= MAX_PYMC_PARAMETERS
+    if is_small and not model.is_multilevel:
+        return None
+    require_at_most("parameters", size, MAX_MULTILEVEL_PARAMETERS, advice(model))
+    model.require_integrable()
+    density = density_for_references(model, request.derived)
+    if (terms := density.terms()) is None:
+        return None
+    with np.errstate(all="ignore"):
+        structure = find_structure(density, terms)
+    if not structure.count and not model.is_multilevel:
+        return None
+
+    def in_stages() -> Parts:
+        with np.errstate(all="ignore"), delayed_bar("Reference", request.progressbar) as bar:
+            try:
+                blocks = Blocks.roughly(terms, structure, Work(bar), density.start)
+                return _integrate(density, blocks, request)
+            except UnreliableReferenceError as refusal:
+                if np.isfinite(refusal.error):  # it has its advice already
+                    raise
+                raise UnreliableReferenceError(f"{refusal} {advice(model)}") from None
+
+    if not is_small:
+        return in_stages()
+    # The last resort searches more widely, which suits a model that only looks multilevel.
+    first: Callable[[], Parts] = in_stages
+    second: Callable[[], Parts] = partial(integrate_any_density, model, request)
+    if not structure.count and size <= _TINY:
+        first, second = second, first
+    try:
+        return first()
+    except UnreliableReferenceError as refusal:
+        try:
+            return second()
+        except UnreliableReferenceError:
+            raise refusal from None
+
+
+def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
+    structure, work, model = blocks.structure, blocks.work, density.model
+    patience = 1 if request.accuracy is None else 10
+    accuracy = request.accuracy or _ACCURACY
+    _require_affordable(structure)
+    work.limit = patience * _TO_EXPLORE
+    work.excuse = f"This model is too costly to integrate: it has {_described(structure)}."
+
+    work.begin("finding the peak")
+    summit = find_summit(blocks, density)
+    pilot = Pilot(blocks, summit)
+    summand = pilot.summand(blocks)
+    work.begin("measuring the tails")
+    names = [model.unconstrained_names[index] for index in structure.scales]
+    tail_index = tail_indices(summand, summit, names) - _TAIL_INDEX_MARGIN
+    heavy = tail_index <= _LEAST_TAIL_INDEX
+    summand = replace(summand, is_heavy=heavy)
+    is_sampled = len(structure.locations) > MAX_HERMITE_LOCATIONS
+    is_sampled = is_sampled and not is_gaussian(summand, pilot.fits[:2])
+    wanted = request.accuracy or (_ACCURACY_OF_SAMPLING if is_sampled else _ACCURACY)
+    summand, bounds = pilot.choose_rule(summand, 0.4 * wanted)
+    pilot.require_independent_blocks(summand.blocks)
+    require_one_peak(summand.blocks, summit, density)
+    bounds += mass_far_out(summand, summit)
+    require_accuracy("the rule for each group", bounds.max(), request, model)
+
+    work.limit = np.inf
+    work.begin("quadrature")
+    is_exact = is_gaussian(summand, pilot.fits[::4])
+    on_grids = integrate_on_grids(summand, summit, is_exact, 0.6 * accuracy, patience * _FOR_GRIDS)
+    work.begin("importance sampling")
+    integral, pool = _sample(summand, summit, on_grids, request, patience)
+    bounds += integral.bounds
+    method = f"{integral.method}, for {_described(structure)}"
+    require_accuracy(method, bounds[1:].max(), request, model)
+
+    spread = np.where(heavy, np.nan, summand.spread)
+    cov = integral.totals.cov * np.outer(spread, spread)
+    cov[tail_index <= 2, tail_index <= 2] = np.inf
+    return Parts(
+        layout=density.layout,
+        method=method,
+        mean=summand.center + spread * integral.totals.mean,
+        cov=cov,
+        errors=bounds[1:].reshape(2, -1).max(axis=0),
+        error_in_any_direction=integral.error_in_any_direction + (bounds - integral.bounds).max(),
+        tail_index=np.where(heavy, np.minimum(tail_index, 2), tail_index),
+        log_evidence=integral.totals.summary[0],
+        log_evidence_error=bounds[0],
+        is_scale=structure.is_of_scales & (summand.spread > 0),
+        marginal=pool.marginal,
+        sample=pool.sample,
+        draw=pool.draw,
+        log_density=partial(log_density_of_parameters, density, 0.0, np.sqrt(np.diag(cov))),
+    )
+
+
+def _sample(
+    summand: Summand, summit: Summit, on_grids: Integral | None, request: Request, patience: int
+) -> tuple[Integral, Pool]:
+    """Confirm a quadrature by sampling or, if there is no good one, sample at length."""
+    accuracy = request.accuracy or _ACCURACY_OF_SAMPLING
+    is_confirming = on_grids is not None and on_grids.bounds.max() <= accuracy
+    seconds = _FOR_ANCHORS / 5 if is_confirming else _FOR_ANCHORS
+    sampler = Sampler.adapted(summand.blocks, summit, seconds)
+    run = SamplingRun(summand, sampler, summit.log_evidence, _FIRST_POINTS)
+    run.lengthen(lambda found: found.bounds.max() < WORST_USEFUL_ERROR, _TO_CONFIRM)
+    if run.efficiency >= MIN_EFFICIENCY:
+        run.lengthen(lambda found: found.totals.effective_size >= MIN_EFFECTIVE_SIZE, _FOR_SAMPLING)
+    _require_efficient(run)
+    pool = Pool(replace(summand.blocks, work=Work()), sampler, run.point_seconds)
+    if is_confirming and on_grids is not None and _agree(on_grids, run.integral(), summand):
+        return on_grids, pool
+
+    # With Sobol points, the error falls at best as about this power of their number.
+    budget = patience * _FOR_SAMPLING
+    hope = run.integral().bounds.max() * (run.count * run.point_seconds / budget) ** 0.6
+    if hope < 1.5 * (request.accuracy or WORST_USEFUL_ERROR):
+        run.lengthen(lambda found: found.bounds.max() <= accuracy / 8, budget / 10)
+        run.lengthen(lambda found: found.bounds.max() <= accuracy, budget)
+        _require_efficient(run)
+    sampled = run.integral()
+    if on_grids is None:
+        return sampled, pool
+    if _agree(on_grids, sampled, summand):
+        return min(on_grids, sampled, key=lambda found: found.bounds.max()), pool
+    raise UnreliableReferenceError(
+        "Quadrature and importance sampling disagree, so neither can be trusted."
+    )
+
+
+def _agree(first: Integral, second: Integral, summand: Summand) -> bool:
+    """Moments of an arcsinh are left out: they are not reported, and no exact rule has them."""
+    gap = difference(second.totals.summary, first.totals.summary)
+    is_reported = np.append(True, np.tile(~summand.is_heavy, 2))
+    return bool(np.all((gap <= first.bounds + 1.5 * second.bounds)[is_reported]))
+
+
+def _require_efficient(run: SamplingRun) -> None:
+    if run.totals.effective_size < MIN_EFFECTIVE_SIZE or run.efficiency < MIN_EFFICIENCY:
+        raise UnreliableReferenceError(
+            f"Importance sampling reached an effective size of {run.totals.effective_size:,.0f} "
+            f"from {run.count:,} points ({run.efficiency:.2%}); an error bound needs "
+            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. Given the scales, the parameters "
+            "that all groups share are too far from Gaussian for their number."
+        )
+
+
+def _require_affordable(structure: Structure) -> None:
+    if len(structure.scales) > MAX_SCALES or len(structure.locations) > MAX_LOCATIONS:
+        raise UnreliableReferenceError(
+            f"The model has {_described(structure)}, and the limits are {MAX_SCALES} scales and "
+            f"{MAX_LOCATIONS} shared parameters. Effects count as shared if they are crossed, "
+            "correlated across groups, more than three to a group, or mixed by one of var_names."
+        )
+
+
+def _described(structure: Structure) -> str:
+    counts = {
+        "scale": len(structure.scales),
+        "shared parameter": len(structure.locations),
+        "block": structure.count,
+    }
+    first, second, third = (f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+    return (
+        f"{first}, {second} and {third} of effects" if structure.count else f"{first} and {second}"
+    )

@@ -1,0 +1,146 @@
+"""Which parameters are scales, locations and blocks, found by seeing which terms each one moves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.targets.density import Density
+
+if TYPE_CHECKING:
+    from bayesgauge.targets.terms import Terms
+
+LARGEST_BLOCK = 3
+_FEW_SCALES = 7
+_PROBES = 2  # points, since a product with zero or a flat stretch could hide a link at one
+_NODES_A_DIMENSION = 4  # about how much costlier each further dimension makes a block
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Indices into a position. A term or quantity that no block moves has the owner ``count``."""
+
+    size: int
+    scales: np.ndarray
+    locations: np.ndarray
+    blocks: np.ndarray  # (count, dimensions); -1 pads a block that is smaller than others
+    owner_of_term: np.ndarray
+    owner_of_quantity: np.ndarray
+    is_of_scales: np.ndarray  # for each quantity, whether the scales alone decide it
+
+    @property
+    def count(self) -> int:
+        return len(self.blocks)
+
+    @cached_property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of quantities that one block moves, in an upper triangle."""
+        owner = self.owner_of_quantity
+        return np.nonzero(np.triu(owner == owner[:, None]) & (owner < self.count))
+
+    def shared_position(self, scales: np.ndarray, locations: np.ndarray) -> np.ndarray:
+        """Return positions (points, size) whose blocks are still to be filled in."""
+        positions = np.zeros((len(scales), self.size))
+        positions[:, self.scales], positions[:, self.locations] = scales, locations
+        return positions
+
+
+def find_structure(density: Density, terms: Terms) -> Structure:
+    moves = _probe(terms, density.start)
+    links = (moves.T @ moves).toarray() > 0
+    is_scale = density.model.may_be_scale
+
+    def cost(blocks: list[np.ndarray]) -> float:
+        locations = np.count_nonzero(~is_scale) - sum((~is_scale[each]).sum() for each in blocks)
+        return (locations + 1) * _NODES_A_DIMENSION ** max(map(len, blocks))
+
+    # In one lone block there is nothing to gain.
+    choices = [blocks for blocks in _partitions(links, is_scale) if len(blocks) > 1]
+    chosen = min(choices, key=cost, default=[])
+    blocks = np.full((len(chosen), max(map(len, chosen), default=1)), -1)
+    block_of = np.full(density.size, len(chosen))
+    for number, members in enumerate(chosen):
+        blocks[number, : len(members)], block_of[members] = members, number
+
+    rows, columns = moves.nonzero()
+    owners = np.full(moves.shape[0], len(chosen))
+    np.minimum.at(owners, rows, block_of[columns])
+    is_shared = block_of == len(chosen)
+    is_of_scales = moves @ (1.0 * ~(is_shared & is_scale)) == 0
+    return Structure(
+        density.size,
+        np.flatnonzero(is_shared & is_scale),
+        np.flatnonzero(is_shared & ~is_scale),
+        blocks,
+        owners[: terms.count],
+        owners[terms.count :],
+        is_of_scales[terms.count :],
+    )
+
+
+def _probe(terms: Terms, start: np.ndarray) -> sparse.csr_array:
+    """Return which terms and quantities (rows) change with each parameter (columns)."""
+    rng = np.random.default_rng(0)
+    moved: list[set[int]] = [set() for _ in start]
+    for _ in range(_PROBES):
+        base, width = _finite_point(terms, start, rng)
+        before = terms(base)
+        for index, shift in enumerate(width * rng.uniform(0.5, 1, len(start))):
+            position = base.copy()
+            position[index] += shift
+            moved[index].update(np.flatnonzero(terms(position) != before).tolist())
+    rows = np.concatenate([np.fromiter(each, dtype=int) for each in moved])
+    columns = np.repeat(np.arange(len(start)), list(map(len, moved)))
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(before), len(start)))
+
+
+def _finite_point(
+    terms: Terms, start: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """A point near the start, and a step from it, small enough that nothing saturates."""
+    for width in 0.1 ** np.arange(3, 9):
+        base = start + width * rng.uniform(0.5, 1, len(start)) * rng.choice([-1, 1], len(start))
+        if np.isfinite(terms(base)).all() and np.isfinite(terms(base + width)).all():
+            return base, width
+    raise UnreliableReferenceError(
+        "The log density, or a variable that was asked for, is not finite near the starting "
+        "point. Give the model's variables an initval where it is."
+    )
+
+
+def _partitions(links: np.ndarray, is_scale: np.ndarray) -> list[list[np.ndarray]]:
+    """Take out the best-linked parameters until the rest fall apart into small blocks.
+
+    Return the blocks at each size, from ``LARGEST_BLOCK`` down to one.
+    """
+    links, found = links & ~np.eye(len(links), dtype=bool), []
+    degree, is_left = links.sum(axis=1), np.ones(len(links), dtype=bool)
+
+    def take_out(candidates: np.ndarray) -> None:
+        index = candidates[np.argmax(degree[candidates] + 0.5 * is_scale[candidates])]
+        is_left[index] = False
+        degree[:] -= links[index]
+
+    # Where there are more, some belong to single groups, as when each has its own noise.
+    for index in np.flatnonzero(is_scale) if is_scale.sum() <= _FEW_SCALES else ():
+        take_out(np.array([index]))
+    for largest in range(LARGEST_BLOCK, 0, -1):
+        while len(crowded := np.flatnonzero(is_left & (degree >= largest))):
+            take_out(crowded)
+        while oversized := [each for each in _components(links, is_left) if len(each) > largest]:
+            for members in oversized:
+                take_out(members)
+        found.append(_components(links, is_left))
+    return found
+
+
+def _components(links: np.ndarray, is_left: np.ndarray) -> list[np.ndarray]:
+    left = np.flatnonzero(is_left)
+    count, labels = connected_components(sparse.csr_array(links[np.ix_(left, left)]))
+    return [left[labels == label] for label in range(count)]
