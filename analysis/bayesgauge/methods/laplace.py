@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
-from bayesgauge_models.arguments import Seed
+from bayesgauge_models.arguments import Seed, listed
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 
 
@@ -88,11 +89,19 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
 
 
 def _peak(density: CompiledDensity, start: np.ndarray) -> Peak:
-    try:
+    with suppress(ConvergenceError):
         return find_peak(density.derivatives, density.value, start)
-    except ConvergenceError:
+    try:
         # Without the Jacobian, find_MAP can run to a boundary that this density keeps away from.
         return find_peak(density.derivatives, density.value, density.start)
+    except ConvergenceError as error:
+        if not (density.model.is_multilevel and (names := density.model.centred_variables)):
+            raise
+        raise ConvergenceError(
+            "No peak was found, so there is no Laplace approximation. That is usual in a centred "
+            f"multilevel model: the density grows without limit as the spread of {listed(names)} "
+            "shrinks. Sample it with bg.nuts instead."
+        ) from error
 
 
 def _find_map(density: CompiledDensity) -> np.ndarray:

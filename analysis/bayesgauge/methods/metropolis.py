@@ -16,8 +16,8 @@ from tqdm import tqdm
 
 from bayesgauge.methods.kernel import Moves, draw_moves, walk
 from bayesgauge.methods.runs import Run
+from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
-from bayesgauge.numerics.peak import rough_gaussian
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.targets.native import LOG_DENSITY, MachineCode
@@ -29,6 +29,7 @@ from bayesgauge_models.batches import batches
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.
 _CELLS_A_STEP, _DATA_A_CELL = 50, 2000
+_STEPS_TIMES_EFFECTS = 2000  # the most for one kept draw
 
 
 def metropolis(
@@ -88,11 +89,14 @@ def run_metropolis(
     tune = run.warm_up_length(tune, density.size)
     thin = None if thin is None else whole_number("thin", thin)
     with ONE_BLAS_THREAD, run.progress("Metropolis", run.chains * (tune + run.draws)) as bar:
-        gaussian, _ = rough_gaussian(density.derivatives, density.value, density.start)
+        gaussian, _ = starting_gaussian(density)
         if scale is None:
             tuning = Tuning.starting_at(gaussian, proposal)
         else:
             tuning = Tuning.textbook(scale, proposal, gaussian.offset, density.to_textbook.matrix)
+        if density.has_many_effects:  # with hundreds, no thinning would be enough
+            max_thin = min(tuning.max_thin, 1 + _STEPS_TIMES_EFFECTS // density.size)
+            tuning = replace(tuning, max_thin=max_thin)
         rngs = np.random.default_rng(run.seed).spawn(run.chains)
         chains = Chains(density, [_start(density, gaussian, rng) for rng in rngs], rngs, run.cores)
 

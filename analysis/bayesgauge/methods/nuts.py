@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayesgauge.methods.runs import Run
-from bayesgauge.numerics.peak import rough_gaussian
+from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.threads import ONE_BLAS_THREAD
@@ -46,7 +46,7 @@ def nuts(
     ----------
     draws, tune : int
         The draws kept in each chain, and those of warm-up before them: by default 250, or 1,000
-        if the density has no peak to whiten by.
+        if there is no peak to whiten by, as in a funnel.
     chains, cores : int
         The chains run on ``cores`` threads, by default all. The draws do not depend on that.
     target_accept : float
@@ -73,7 +73,7 @@ def run_nuts(
     density: CompiledDensity, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
     with ONE_BLAS_THREAD:
-        whitening, has_peak = rough_gaussian(density.derivatives, density.value, density.start)
+        whitening, has_peak = starting_gaussian(density)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
         compiled = density.machine_code(whitening).for_nutpie(

@@ -47,6 +47,7 @@ class Tuning:
     proposal: str
     thin: int = 1
     is_fixed: bool = False
+    max_thin: int = _MAX_THIN
 
     @classmethod
     def starting_at(cls, gaussian: Affine, proposal: str) -> Tuning:
@@ -94,7 +95,7 @@ class Tuning:
         independence = self.independence
         if self.proposal == "auto":
             independence = float(np.interp(independence_rate, *_SHARE_BY_ACCEPTANCE))
-        thin = int(np.clip(round(self.thin * time / _AUTOCORRELATION_TIME_KEPT), 1, _MAX_THIN))
+        thin = int(np.clip(round(self.thin * time / _AUTOCORRELATION_TIME_KEPT), 1, self.max_thin))
         return replace(
             self,
             whitening=whitening,

@@ -1,0 +1,17 @@
+"""The Gaussian from which the samplers start, and by which they whiten."""
+
+import numpy as np
+
+from bayesgauge.numerics.peak import rough_gaussian
+from bayesgauge.targets.density import Density
+from bayesgauge_models.affine import Affine
+
+
+def starting_gaussian(density: Density) -> tuple[Affine, bool]:
+    """Return it, and whether it is the Laplace fit at a peak.
+
+    If a large multilevel model has a peak at all, it is far from the mass, so none is looked for.
+    """
+    if density.has_many_effects:
+        return Affine(density.start, np.eye(density.size)), False
+    return rough_gaussian(density.derivatives, density.value, density.start)
