@@ -170,10 +170,50 @@ def _two_modes() -> ProblemLike:
     return model
 
 
+def _schools(is_centred: bool) -> ProblemLike:
+    """The effects of coaching in eight schools, and their standard errors (Rubin 1981)."""
+    import pymc as pm
+
+    with pm.Model(coords={"school": list("ABCDEFGH")}) as model:
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
+        if is_centred:
+            theta = pm.Normal("theta", mu, tau, dims="school")
+        else:
+            theta = mu + tau * pm.Normal("offset", dims="school")
+        errors = [15, 10, 16, 11, 9, 11, 10, 18]
+        pm.Normal("y", theta, errors, observed=[28, 8, -3, 7, -1, 1, 18, 12], dims="school")
+    return model
+
+
+def _centred_schools() -> ProblemLike:
+    """Rubin's eight schools, centred: a funnel whose neck holds much of the posterior."""
+    return _schools(is_centred=True)
+
+
+def _non_centred_schools() -> ProblemLike:
+    """The same posterior, with each effect written as an offset in sds."""
+    return _schools(is_centred=False)
+
+
+def _many_groups() -> ProblemLike:
+    """Logistic regression with an intercept for each of 100 groups of 6 rows, non-centred."""
+    import pymc as pm
+
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(100), 6)
+    x = rng.standard_normal(len(group))
+    y = rng.random(len(x)) < special.expit(x - 0.5 + rng.standard_normal(100)[group])
+    with pm.Model() as model:
+        w, sd = pm.Normal("w", 0, 2.5, shape=2), pm.HalfNormal("sd", 2.5)
+        effects = sd * pm.Normal("offset", shape=100)
+        pm.Bernoulli("y", logit_p=w[0] + w[1] * x + effects[group], observed=y)
+    return model
+
+
 _PROBLEMS: dict[str, Callable[[], ProblemLike]] = {
     build.__name__.lstrip("_"): build
     for build in (
         *(_gaussian, _raw_units, _skew, _separation, _ill_conditioning, _many_rows, _many_weights),
         *(_unknown_noise, _heavy_tails, _bounded, _funnel, _banana, _two_modes),
+        *(_centred_schools, _non_centred_schools, _many_groups),
     )
 }
