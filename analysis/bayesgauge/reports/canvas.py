@@ -100,7 +100,8 @@ def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
     ax.set(**labels)
     ax.spines[["top", "right"]].set_visible(False)
     if legend and ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", framealpha=0.85)
+        # Unless it is asked for by name, Matplotlib warns when "best" takes over a second.
+        ax.legend(loc="best", fontsize="small", framealpha=0.85)
     for text in ax.findobj(Text):
         if others := {_font_with(char) for char in text.get_text() if not char.isascii()} - {None}:
             text.set_fontfamily([*rcParams["font.family"], *sorted(map(str, others))])
