@@ -86,6 +86,8 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
     try:
         return first()
     except UnreliableReferenceError as refusal:
+        if size > _TINY and refusal.error < WORST_USEFUL_ERROR:  # it would do no better
+            raise
         try:
             return second()
         except UnreliableReferenceError:
