@@ -66,7 +66,7 @@ def test_a_falling_inverse_link_gives_intervals_the_right_way_round():
     models = MODEL, Mirrored({"dose": X}, Y, prior_var=4)
     rising, falling = (bg.reference(model).predict([0.5], noise=False) for model in models)
     # Quantiles are good to about a hundredth of the sd, which is 0.5.
-    np.testing.assert_allclose(falling.to_array(), rising.to_array(), atol=0.01)
+    np.testing.assert_allclose(falling.to_dataarray(), rising.to_dataarray(), atol=0.01)
 
 
 @pytest.mark.long

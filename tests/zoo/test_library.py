@@ -8,7 +8,7 @@ from studies.zoo import REFUSED, ZOO
 import bayesgauge as bg
 from cases import QUIET
 
-IN_CI = ("unsorted_order", "dims_model", "labelled_levels", "lkj_corr", "infinite_variance")
+IN_CI = ("unsorted_order", "dims_model", "labelled_levels", "infinite_variance")
 CASES = [
     pytest.param(name, marks=[pytest.mark.zoo, *[pytest.mark.long] * (name in IN_CI)])
     for name in ZOO
