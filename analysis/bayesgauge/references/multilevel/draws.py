@@ -12,7 +12,7 @@ from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.numerics.sobol import REPLICATES, sobol_points
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.moments import Points
-from bayesgauge.references.multilevel.sampling import Sampler
+from bayesgauge.references.multilevel.proposal import Sampler
 from bayesgauge.references.multilevel.work import on_threads
 
 _MAX_POINTS, _MAX_CELLS = 2**17, 2e7  # 160 MB
@@ -53,9 +53,7 @@ class Pool:
             candidates, log_proposal = self.sampler.place(rng.random((count, self.sampler.size)))
             offered = self._log_mass(candidates) - log_proposal
             taken = np.log(rng.random(count)) < offered - log_weights
-            for name in ("rows", "scales", "z"):
-                getattr(points, name)[taken] = getattr(candidates, name)[taken]
-            log_weights[taken] = offered[taken]
+            points[taken], log_weights[taken] = candidates[taken], offered[taken]
         return self._complete(points, np.ones(count, dtype=int), rng)[0]
 
     @cached_property
@@ -89,7 +87,7 @@ class Pool:
         size = max(1, int(self.blocks.points_at_once / repeats.mean()))
         edges = np.append(0, np.cumsum(repeats))
         theta = np.empty((edges[-1], self.blocks.terms.quantities))
-        log_g, log_mass = np.empty(edges[-1]), points.log_jacobian
+        log_g, log_mass = np.empty(edges[-1]), points.log_jacobian.copy()
 
         def job(first_and_rng: tuple[int, np.random.Generator]) -> None:
             first, rng = first_and_rng

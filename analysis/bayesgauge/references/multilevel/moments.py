@@ -19,30 +19,36 @@ _POINTS_IN_A_PRODUCT = 256  # fewer would spend their time on reading and writin
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Values of the scales and locations, each placed by a row of ``fits``."""
+    """Values of the scales and locations. The blocks of each are fitted from a row of ``fits``."""
 
     fits: Fits
     rows: np.ndarray
     scales: np.ndarray
-    z: np.ndarray  # the locations, in the sds of their fit
+    locations: np.ndarray
+    log_jacobian: np.ndarray  # of the map to the locations from z, which is in the sds of a fit
 
     @classmethod
     def at(cls, fits: Fits, rows: np.ndarray, z: np.ndarray) -> Points:
-        return cls(fits, rows, fits.scales[rows], z)
+        log_jacobian = fits.locations.log_determinant[rows, 0]
+        return cls(fits, rows, fits.scales[rows], fits.place(rows, z), log_jacobian)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, at: np.ndarray | slice) -> Points:
-        return Points(self.fits, self.rows[at], self.scales[at], self.z[at])
+        return Points(self.fits, *(each[at] for each in self._arrays))
 
-    def integrate(self, blocks: Blocks) -> tuple[np.ndarray, BlockIntegrals]:
-        shared = blocks.structure.shared_position(self.scales, self.fits.place(self.rows, self.z))
-        return shared, blocks.integrate(shared, self.fits.blocks[self.rows])
+    def __setitem__(self, at: np.ndarray, new: Points) -> None:
+        for own, values in zip(self._arrays, new._arrays, strict=True):
+            own[at] = values
 
     @property
-    def log_jacobian(self) -> np.ndarray:
-        return self.fits.locations.log_determinant[self.rows, 0]
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.rows, self.scales, self.locations, self.log_jacobian
+
+    def integrate(self, blocks: Blocks) -> tuple[np.ndarray, BlockIntegrals]:
+        shared = blocks.structure.shared_position(self.scales, self.locations)
+        return shared, blocks.integrate(shared, self.fits.blocks[self.rows])
 
     def batches(self, blocks: Blocks) -> list[slice]:
         size = min(blocks.points_at_once, -(-len(self) // available_cores()))

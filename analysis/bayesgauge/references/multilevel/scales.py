@@ -63,14 +63,16 @@ def find_summit(blocks: Blocks, density: Density) -> Summit:
             f"With the group effects integrated out, no peak was found for {', '.join(names)} "
             "and the shared parameters: their density levels off, keeps rising or is too rough."
         )
-    # The symmetric root of the correlations keeps each axis near its own parameter, whose long
-    # tail it should follow.
-    cov = peaks.gaussians.root[best, 0] @ peaks.gaussians.root[best, 0].T
-    sd = np.sqrt(np.diag(cov))
-    variances, axes = np.linalg.eigh(cov / np.outer(sd, sd))
-    root = sd[:, None] * (axes * np.sqrt(variances)) @ axes.T
+    root = symmetric_root(peaks.gaussians.root[best, 0] @ peaks.gaussians.root[best, 0].T)
     order = np.argsort(-log_mass)
     return Summit(fits[order[log_mass[order] > log_mass[best] - _NEGLIGIBLE]], root, log_mass[best])
+
+
+def symmetric_root(cov: np.ndarray) -> np.ndarray:
+    """A root whose axes stay each near its own parameter, whose long tail it should follow."""
+    sd = np.sqrt(np.diag(cov))
+    variances, axes = np.linalg.eigh(cov / np.outer(sd, sd))
+    return sd[:, None] * (axes * np.sqrt(variances)) @ axes.T
 
 
 def _climb(

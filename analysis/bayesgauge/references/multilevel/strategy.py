@@ -22,7 +22,8 @@ from bayesgauge.references.multilevel.grid import (
 )
 from bayesgauge.references.multilevel.moments import Integral, Summand, difference
 from bayesgauge.references.multilevel.pilot import Pilot, mass_far_out
-from bayesgauge.references.multilevel.sampling import Sampler, SamplingRun
+from bayesgauge.references.multilevel.proposal import Sampler
+from bayesgauge.references.multilevel.sampling import SamplingRun
 from bayesgauge.references.multilevel.scales import (
     Summit,
     find_summit,
@@ -159,6 +160,8 @@ def _sample(
     is_confirming = on_grids is not None and on_grids.bounds.max() <= accuracy
     seconds = _FOR_ANCHORS / 5 if is_confirming else _FOR_ANCHORS
     sampler = Sampler.adapted(summand.blocks, summit, seconds)
+    if not is_confirming:
+        sampler = sampler.rematched(summand, summit, _TO_CONFIRM)
     run = SamplingRun(summand, sampler, summit.log_evidence, _FIRST_POINTS)
     run.lengthen(lambda found: found.bounds.max() < WORST_USEFUL_ERROR, _TO_CONFIRM)
     if run.efficiency >= MIN_EFFICIENCY:

@@ -1,0 +1,97 @@
+"""Fits of the locations at any scales, interpolated between those made at some *anchors*.
+
+The nearest anchor's fit alone will not do. Its small error in each of many locations adds up,
+and a thin ridge turns as the scales change. Both give rare, huge importance weights.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, spatial
+
+from bayesgauge.references.multilevel.locations import Fits
+from bayesgauge.references.multilevel.moments import Points
+from bayesgauge.references.multilevel.work import on_threads
+from bayesgauge_models.batches import batches
+
+_NEIGHBOURS = 2  # for each coefficient of the plane through them
+_RIDGE = 1e-4  # on the plane's slopes, in case the neighbours lie in a line
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    fits: Fits
+    root: np.ndarray  # of the scales' covariance, by which distance is measured
+
+    def nearest(self, scales: np.ndarray) -> np.ndarray:
+        if not scales.shape[1]:
+            return np.zeros(len(scales), dtype=int)
+        return self._tree.query(scales @ self._whiten)[1]
+
+    def place(self, scales: np.ndarray, z: np.ndarray) -> Points:
+        """Return the points whose locations are at ``z``, in the sds of the fit at ``scales``."""
+
+        def job(at: slice) -> tuple[np.ndarray, np.ndarray]:
+            center, log_widths, shape = self._interpolate(scales[at])
+            offsets = np.exp(log_widths) * (shape @ z[at, :, None])[..., 0]
+            return center + offsets, log_widths.sum(axis=1)
+
+        found = on_threads(job, batches(len(z), self._table.shape[1] + 1, least=8))
+        locations, log_jacobian = map(np.concatenate, zip(*found, strict=True))
+        return Points(self.fits, self.nearest(scales), scales, locations, log_jacobian)
+
+    def mismatch(self, others: Fits) -> np.ndarray:
+        """Return about the variance of the log weights that interpolating ``others`` would add."""
+        center, log_widths, shape = self._interpolate(others.scales)
+        inverse = np.linalg.inv(others.locations.root[:, 0])
+        shift = inverse @ (center - others.locations.center[:, 0])[..., None]
+        root = inverse @ (np.exp(log_widths)[..., None] * shape)
+        stretch = root @ root.mT - np.eye(center.shape[1])
+        return np.square(shift).sum(axis=(1, 2)) + np.square(stretch).sum(axis=(1, 2)) / 2
+
+    def _interpolate(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        size = self.fits.locations.center.shape[-1]
+        rows = self._weights(scales) @ self._table
+        center, log_widths, shape = np.split(rows, [size, 2 * size], axis=1)
+        return center, log_widths, shape.reshape(len(scales), size, size)
+
+    def _weights(self, scales: np.ndarray) -> sparse.csr_array:
+        """Weights on the anchors that read off a plane, fitted to those nearest to each point."""
+        points, size = scales.shape
+        count = _NEIGHBOURS * (size + 1)
+        if not size or len(self.fits) < count:
+            weights, near = np.ones((points, 1)), self.nearest(scales)[:, None]
+        else:
+            distance, near = self._tree.query(here := scales @ self._whiten, count)
+            reach = distance[:, -1:] + 1e-12
+            offsets = (self._tree.data[near] - here[:, None]) / reach[..., None]
+            design = np.concatenate([np.ones((points, count, 1)), offsets], axis=2)
+            weighted = design / (0.05 + np.square(distance / reach))[..., None] ** 2
+            normal = weighted.mT @ design + _RIDGE * np.diag(np.arange(size + 1) > 0)
+            weights = (weighted @ np.linalg.solve(normal, np.eye(size + 1, 1)))[..., 0]
+        starts = np.arange(points + 1) * near.shape[1]
+        return sparse.csr_array((weights.ravel(), near.ravel(), starts), (points, len(self.fits)))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """For each anchor: its centre, and its Cholesky factor as log widths and a unit triangle.
+
+        As a group sd goes to zero, its effects' widths go with it, and so their logs are linear.
+        """
+        fitted = self.fits.locations
+        cholesky = np.linalg.qr(fitted.root[:, 0].mT, mode="r").mT
+        diagonal = np.diagonal(cholesky, axis1=1, axis2=2)
+        shape = cholesky * np.sign(diagonal)[:, None] / np.abs(diagonal)[..., None]
+        flat = shape.reshape(len(shape), diagonal.shape[1] ** 2)
+        return np.hstack([fitted.center[:, 0], np.log(np.abs(diagonal)), flat])
+
+    @cached_property
+    def _whiten(self) -> np.ndarray:
+        return np.linalg.inv(self.root).T
+
+    @cached_property
+    def _tree(self) -> spatial.KDTree:
+        return spatial.KDTree(self.fits.scales @ self._whiten)

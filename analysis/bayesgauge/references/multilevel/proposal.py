@@ -1,0 +1,153 @@
+"""A proposal for the scales and locations, which follows the posterior closely."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesgauge.numerics.importance import Proposal
+from bayesgauge.numerics.integrand import normalise
+from bayesgauge.numerics.sobol import sobol_streams
+from bayesgauge.references.multilevel.anchors import Anchors
+from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.locations import Fits, fit_locations, toward_mean
+from bayesgauge.references.multilevel.moments import Points, Summand
+from bayesgauge.references.multilevel.scales import Summit, symmetric_root
+
+_TAIL_OF_SCALES, _TAIL_OF_LOCATIONS = 0.4, 0.3  # as in ``Proposal``; less for many locations
+_PILOT_BATCHES, _PILOT_POINTS = 4, 2**10
+_COMPONENTS, _EM_STEPS = 4, 6
+_ANCHORS_ARE_WIDER = 1.5
+_FEWEST_ANCHORS = 128  # for each scale
+_MAX_ANCHORS, _MAX_ANCHOR_CELLS = 2**13, 2e7
+_SMALL_MISMATCH, _HOPELESS_MISMATCH = 0.02, 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class ScalesProposal:
+    """An equal mixture of normals with long tails, and the ``root`` of its covariance.
+
+    The log of an sd that may be zero has a peak and a long shelf to its left, along which the
+    other scales bend. One Gaussian fits that badly.
+    """
+
+    centers: np.ndarray  # (components, scales)
+    roots: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def at(cls, summit: Summit) -> ScalesProposal:
+        return cls(summit.center[None], summit.root[None], summit.root)
+
+    @classmethod
+    def matched(cls, scales: np.ndarray, log_weights: np.ndarray, summit: Summit) -> ScalesProposal:
+        """Fit weighted points by expectation-maximisation, with shrinkage while they are few."""
+        weights = normalise(log_weights)[1]
+        if not (weights.any() and scales.size):
+            return cls.at(summit)
+        center, root = _shrunk_moments(scales, weights, summit.center, summit.root)
+        white = np.linalg.solve(root, (scales - center).T)
+        order = np.argsort(white[np.argmax(np.abs(white**3 @ weights))])
+        below = (weights[order].cumsum() - weights[order] / 2)[np.argsort(order)]
+        shares = np.minimum(_COMPONENTS * below, _COMPONENTS - 1).astype(int)
+        shares = shares == np.arange(_COMPONENTS)[:, None]
+        for _ in range(_EM_STEPS):
+            each = [_shrunk_moments(scales, weights * share, center, root) for share in shares]
+            centers, roots = map(np.array, zip(*each, strict=True))
+            shares = special.softmax(Proposal(centers, roots, 1e-3).log_components(scales), axis=0)
+        return cls(centers, roots, root)
+
+    def place(self, cube: np.ndarray, width: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """The first coordinate also picks the component, in slices that Sobol points share."""
+        if not cube.shape[1]:
+            return cube, np.zeros(len(cube))
+        component, first = np.divmod(len(self.centers) * cube[:, 0], 1)
+        inside = np.column_stack([np.maximum(first, 1e-16), cube[:, 1:]])
+        x, own = _stretched(inside, _TAIL_OF_SCALES)[0], component.astype(int)
+        mixture = Proposal(self.centers, 0.9 * width * self.roots, _TAIL_OF_SCALES)
+        scales = self.centers[own] + np.einsum("pab,pb->pa", mixture.roots[own], x)
+        return scales, mixture.log_density(scales)
+
+
+def _shrunk_moments(
+    points: np.ndarray, weights: np.ndarray, center: np.ndarray, root: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean and a root of the covariance, shrunk to those given."""
+    if not (total := weights.sum()) > 0:
+        return center, root
+    weights = weights / total
+    trust = 1 / (1 + 2 * len(center) * (weights @ weights))
+    mean = trust * weights @ points + (1 - trust) * center
+    cov = trust * (points - mean).T * weights @ (points - mean) + (1 - trust) * root @ root.T
+    return mean, symmetric_root(cov)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """A proposal for the scales, and the anchors that give one for the locations."""
+
+    scales: ScalesProposal
+    anchors: Anchors
+
+    @classmethod
+    def adapted(cls, blocks: Blocks, summit: Summit, seconds: float) -> Sampler:
+        """Lay anchors in waves of doubling size, until those laid foretell the next wave well."""
+        size = len(summit.center)
+        sampler = cls(ScalesProposal.at(summit), Anchors(summit.fits[:1], summit.root))
+        if not size:
+            return sampler
+        [stream], deadline = sobol_streams(size, 1, seed=1), blocks.work.seconds + seconds
+        cells = summit.fits.locations.root[0].size + 2 * summit.fits.blocks.root[0].size
+        most = min(_MAX_ANCHORS, _MAX_ANCHOR_CELLS / cells)
+        count, drawn, log_weights = 2 ** int(np.ceil(np.log2(8 * (size + 1)))), [], []
+        while True:
+            started, old = blocks.work.seconds, sampler.anchors
+            scales, log_proposal = sampler.scales.place(stream(count), _ANCHORS_ARE_WIDER)
+            new = toward_mean(blocks, fit_locations(blocks, scales, old.fits[old.nearest(scales)]))
+            drawn.append(scales)
+            log_weights.append(np.where(new.is_found, new.log_mass - log_proposal, -np.inf))
+            weights, new = normalise(log_weights[-1])[1][new.is_found], new[new.is_found]
+            mismatch = weights @ np.fmin(old.mismatch(new), _HOPELESS_MISMATCH)
+            matched = ScalesProposal.matched(np.vstack(drawn), np.hstack(log_weights), summit)
+            sampler = cls(matched, Anchors(Fits.joined([old.fits, new]), matched.root))
+            growth, count = sum(map(len, drawn)) / count, sum(map(len, drawn))
+            is_enough = mismatch < _SMALL_MISMATCH and count >= _FEWEST_ANCHORS * size
+            cost = growth * (blocks.work.seconds - started)
+            if is_enough or 2 * count > most or blocks.work.seconds + cost > deadline:
+                return sampler
+
+    def rematched(self, summand: Summand, summit: Summit, seconds: float) -> Sampler:
+        """Match the scales again, to true weights. Anchors are fewer, and weighed by Laplace."""
+        [stream], work = sobol_streams(max(self.size, 1), 1, seed=2), summand.blocks.work
+        deadline, scales, log_weights = work.seconds + seconds, [], []
+        while len(scales) < _PILOT_BATCHES and work.seconds < deadline:
+            points, log_proposal = self.place(stream(_PILOT_POINTS)[:, : self.size])
+            scales.append(points.scales)
+            log_weights.append(summand(points).log_mass - log_proposal)
+        matched = ScalesProposal.matched(np.vstack(scales), np.hstack(log_weights), summit)
+        return Sampler(matched, self.anchors)
+
+    @property
+    def size(self) -> int:
+        return len(self.scales.root) + self.anchors.fits.locations.center.shape[-1]
+
+    def place(self, cube: np.ndarray) -> tuple[Points, np.ndarray]:
+        """Return the points for uniform (points, size), and the proposal's log density there."""
+        scales, z, log_density = self.scales_and_z(cube)
+        return self.anchors.place(scales, z), log_density
+
+    def scales_and_z(self, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same, with the locations still in the sds of their fit."""
+        of_scales, of_locations = np.split(cube, [len(self.scales.root)], axis=1)
+        scales, log_density = self.scales.place(of_scales)
+        tail_weight = _TAIL_OF_LOCATIONS / max(of_locations.shape[1], 1) ** 0.25
+        z, log_density_of_z = _stretched(of_locations, tail_weight)
+        return scales, z, log_density + log_density_of_z
+
+
+def _stretched(cube: np.ndarray, tail_weight: float) -> tuple[np.ndarray, np.ndarray]:
+    if not cube.shape[1]:
+        return cube, np.zeros(len(cube))
+    return Proposal.standard(cube.shape[1], tail_weight).place(special.ndtri(cube))
