@@ -154,6 +154,11 @@ class Snapshot(ABC):
         """For each unconstrained parameter, whether it is declared as an sd or the like is."""
         return np.zeros(len(self.unconstrained_names), dtype=bool)
 
+    @property
+    def covariance_factors(self) -> list[np.ndarray]:
+        """The unconstrained indices of each Cholesky factor: by rows, with a log diagonal."""
+        return []
+
     # Data
 
     @abstractmethod

@@ -138,6 +138,12 @@ class PyMCSnapshot(Snapshot):
         scales = structure.possible_scales(self._model, self._sizes)
         return np.repeat([rv in scales for rv in self._sizes], list(self._sizes.values()))
 
+    @property
+    def covariance_factors(self) -> list[np.ndarray]:
+        names = structure.transformed_by(self._model, "cholesky-cov-packed")
+        owners = np.repeat([rv.name for rv in self._sizes], list(self._sizes.values()))
+        return [np.flatnonzero(owners == name) for name in names]
+
     def observed(self) -> list[Observed]:
         rvs, values = self._model.observed_RVs, self._graph.observations(self._data)
         return [

@@ -106,6 +106,7 @@ class Blocks:
         totals = weights.sum(axis=1, keepdims=True)
         of_blocks = (top + np.log(totals))[:, 0, :-1] + fits.log_determinant
         log_mass = of_blocks.sum(axis=1) + log_terms[..., -1].max(axis=1)
+        log_mass += self.structure.factor_rows.log_jacobian(shared)
         log_mass[~np.isfinite(log_mass)] = -np.inf
         return BlockIntegrals(log_mass, fits, effects, log_terms, weights / totals, quantities)
 

@@ -33,7 +33,7 @@ class Fits:
     def guessed(cls, blocks: Blocks, positions: np.ndarray) -> Fits:
         structure, rows = blocks.structure, len(positions)
         return cls(
-            positions[:, structure.scales],
+            structure.factor_rows.to_smooth(positions)[:, structure.scales],
             Gaussians.about(positions[:, None, structure.locations], sd=0.01),
             Gaussians.about(positions[:, structure.blocks] * (structure.blocks >= 0), sd=0.1),
             np.full(rows, -np.inf),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -10,7 +10,7 @@ from scipy import special
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.gaussians import Gaussians, Peaks, by_differences, fit_peaks
 from bayesgauge.references.exploration import prior_positions
-from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.targets.density import Density
@@ -116,19 +116,26 @@ def require_one_peak(blocks: Blocks, summit: Summit, density: Density) -> None:
         found = found[found.is_found & (found.log_mass > peak.log_mass - _NEGLIGIBLE)]
         offsets = found.locations.center[:, 0] - peak.locations.center[0, 0]
         distance = np.abs(np.linalg.solve(peak.locations.root[0, 0], offsets.T))
-        shift = np.linalg.solve(
-            peak.blocks.root, (found.blocks.center - peak.blocks.center)[..., None]
-        )
-        is_other_mass = (np.abs(shift) > 3).any(axis=(1, 2, 3)) & (
-            abs(found.log_mass - peak.log_mass) > 0.01
-        )
-        if (distance > 1).any() or is_other_mass.any():
+        if (distance > 1).any() or _have_other_mass(blocks, at, peak.blocks, found.blocks):
             raise UnreliableReferenceError(
                 "Given its scales, this multilevel posterior has several separate peaks, and the "
                 "method needs one. If it has symmetries, such as of sign or order, remove them."
             )
         if blocks.work.seconds > deadline:
             return
+
+
+def _have_other_mass(blocks: Blocks, at: np.ndarray, usual: Gaussians, others: Gaussians) -> bool:
+    """Whether blocks that end up far from their ``usual`` place have another integral there.
+
+    The finest rule is used, since a fit that merely stopped in a long tail is no second peak.
+    """
+    shift = np.linalg.solve(usual.root, (others.center - usual.center)[..., None])
+    starts = Gaussians.joined([usual, others[(np.abs(shift) > 3).any(axis=(1, 2, 3))]])
+    if len(starts) == 1:
+        return False
+    finest = replace(blocks, rule=block_rules(blocks.structure)[-1])
+    return bool(np.ptp(finest.integrate(np.tile(at, (len(starts), 1)), starts).log_mass) > 0.01)
 
 
 def tail_indices(summand: Summand, summit: Summit, names: list[str]) -> np.ndarray:

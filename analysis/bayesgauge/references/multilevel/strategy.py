@@ -177,6 +177,8 @@ def _sample(
     if hope < 1.5 * (request.accuracy or WORST_USEFUL_ERROR):
         run.lengthen(lambda found: found.bounds.max() <= accuracy / 8, budget / 10)
         run.lengthen(lambda found: found.bounds.max() <= accuracy, budget)
+        needed = 0.8 * (request.accuracy or WORST_USEFUL_ERROR)  # nearly useful is worth the wait
+        run.lengthen(lambda found: not needed < found.bounds.max() < 1.7 * needed, 2 * budget)
         _require_efficient(run)
     sampled = run.integral()
     if on_grids is None:

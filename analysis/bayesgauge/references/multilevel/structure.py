@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.references.multilevel.factors import FactorRows
 from bayesgauge.targets.density import Density
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Structure:
     owner_of_term: np.ndarray
     owner_of_quantity: np.ndarray
     is_of_scales: np.ndarray  # for each quantity, whether the scales alone decide it
+    factor_rows: FactorRows  # which of the scales are integrated in other coordinates
 
     @property
     def count(self) -> int:
@@ -48,7 +50,7 @@ class Structure:
         """Return positions (points, size) whose blocks are still to be filled in."""
         positions = np.zeros((len(scales), self.size))
         positions[:, self.scales], positions[:, self.locations] = scales, locations
-        return positions
+        return self.factor_rows.to_positions(positions) if self.factor_rows.rows else positions
 
 
 def find_structure(density: Density, terms: Terms) -> Structure:
@@ -73,14 +75,16 @@ def find_structure(density: Density, terms: Terms) -> Structure:
     np.minimum.at(owners, rows, block_of[columns])
     is_shared = block_of == len(chosen)
     is_of_scales = moves @ (1.0 * ~(is_shared & is_scale)) == 0
+    scales = np.flatnonzero(is_shared & is_scale)
     return Structure(
         density.size,
-        np.flatnonzero(is_shared & is_scale),
+        scales,
         np.flatnonzero(is_shared & ~is_scale),
         blocks,
         owners[: terms.count],
         owners[terms.count :],
         is_of_scales[terms.count :],
+        FactorRows.among(scales, density.model.covariance_factors),
     )
 
 
