@@ -1,0 +1,1 @@
+"""Measurements of multilevel references, and of the verdicts that rest on them."""
