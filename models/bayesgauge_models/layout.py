@@ -152,6 +152,11 @@ class Layout:
     def size(self) -> int:
         return len(self.names)
 
+    @property
+    def owners(self) -> list[str]:
+        """For each parameter, the name of its variable."""
+        return [variable.name for variable in self.variables for _ in variable.element_names]
+
     @cached_property
     def columns(self) -> dict[str, slice]:
         """Where each variable is in the flat vector."""

@@ -1,6 +1,7 @@
 """Does a multilevel reference's stated error hold? Random problems against dense grids."""
 
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from studies.reporting import on_all_cores, print_table
 
 
 def trial(case):
+    started = time.process_time()
     form, made = problem(*case)
     row = {"family": case[0], "number": case[1], "form": form}
     try:
@@ -28,7 +30,7 @@ def trial(case):
             "is_sampled": found.method.startswith("importance"),
             "own_error": truth.error,
         }
-    print(row, file=sys.stderr, flush=True)
+    print(row, f"{time.process_time() - started:.0f} s", file=sys.stderr, flush=True)
     return row
 
 

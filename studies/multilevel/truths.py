@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-_NODES = {2: (121, 91), 3: (55, 45)}  # on each axis of a fine and a coarse grid
-_AT_ONCE = 512
+_NODES = {2: (81, 61), 3: (55, 45)}  # on each axis of a fine and a coarse grid
+_AT_ONCE = 48
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def solve(conditional, start):
     center, width = np.array(start, dtype=float), np.ones(len(start))
     reach = np.tile([-4.0, 4.0], (len(start), 1))
     for _ in range(4):
-        sides, log_mass, _ = _on_grid(conditional, center, width, reach, 31)
+        sides, log_mass, _ = _on_grid(conditional, center, width, reach, 21)
         for axis, side in enumerate(sides):
             others = tuple(set(range(len(sides))) - {axis})
             profile = special.logsumexp(log_mass, axis=others)
@@ -83,7 +83,7 @@ def one_effect_a_group(log_likelihood, law, mu, sd):
 
     ``log_likelihood`` maps effects (points, nodes, 1) to (points, nodes, groups).
     """
-    u, step = np.linspace(-1, 1, 601, retstep=True)
+    u, step = np.linspace(-1, 1, 501, retstep=True)
     reach = np.arcsinh(law.isf(1e-15))
     z = np.sinh(reach * u)
     log_weights = law.logpdf(z) + np.log(reach * step * np.cosh(reach * u))

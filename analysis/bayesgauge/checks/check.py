@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayesgauge.checks.measurement import measure
 from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
 from bayesgauge.draws import Draws, DrawsLike, read_draws
-from bayesgauge.draws.diagnostics import diagnose, find_fault
+from bayesgauge.draws.diagnostics import diagnose, find_fault, slowest_ess
 from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
@@ -121,19 +122,29 @@ class Gauge:
             if fault := find_fault(draws, varies):
                 return self._throughout(result, f"The draws cannot be judged: {fault}.")
             result = self._judged(result, draws)
+        advice = self._advice(result, draws, is_of_this_model)
+        return replace(result, message=" ".join([result.message, *advice]))
+
+    def _advice(self, result: Check, draws: Draws, is_of_this_model: bool) -> Iterator[str]:
+        """Yield what may explain why the draws did not pass."""
+        is_laplace = "covariance" in draws.tree.children.get("fit", ())
+        missed = None
         if result.verdict != "pass" and (missed := obstacles.missed_neck(draws, self.truth)):
-            return replace(result, message=f"{result.message} {missed}")
+            yield missed if is_laplace else missed + self._cure_for_a_funnel
         if result.verdict != "fail":
-            return result
+            return
+        if is_laplace:
+            yield sentences.AFTER_LAPLACE
         is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
-        advice = [result.message]
-        if "covariance" in draws.tree.children.get("fit", ()):
-            advice.append(sentences.AFTER_LAPLACE)
-        if is_healthy and result.worst_error >= _FAR_OFF and not is_of_this_model:
-            advice.append(sentences.ANOTHER_MODEL)
+        if is_healthy and result.worst_error >= _FAR_OFF and not (is_of_this_model or missed):
+            yield sentences.ANOTHER_MODEL
         if unread := self._unread(draws):
-            advice.append(sentences.UNREAD.format(names=listed(unread)))
-        return replace(result, message=" ".join(advice))
+            yield sentences.UNREAD.format(names=listed(unread))
+
+    @property
+    def _cure_for_a_funnel(self) -> str:
+        model = self.truth.model
+        return f" {sentences.NON_CENTRED}" if model and model.centred_variables else ""
 
     def failure(self, error: Exception) -> Check:
         """Return the result for a method that could not be run."""
@@ -160,7 +171,7 @@ class Gauge:
         points, functions = Points(draws.flat, self.truth), self.functions
         if not np.isfinite(points.log_density).all():
             functions = [each for each in functions if each.kind != "log density"]
-        slowest = draws.effective_sizes(points.theta[:, self.truth.varies])[1].min()
+        slowest = slowest_ess(draws, self.truth.varies)
         measured = [part for each in functions for part in measure(each, points, draws)]
         finding = verdict.judge(measured, self.tolerance, slowest)
         table = finding.table.assign(variable=variables_of(functions, self.truth))

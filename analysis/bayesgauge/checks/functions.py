@@ -90,7 +90,7 @@ def parameter_functions(truth: Parts) -> list[Functions]:
 
 def variables_of(functions: list[Functions], truth: Parts) -> list[str]:
     """Name the variable that each function is of, in order."""
-    names = [each.name for each in truth.layout.variables for _ in each.element_names]
+    names = truth.layout.owners
     return [
         JOINTLY if each.parameters is None else names[each.parameters[index]]
         for each in functions
@@ -135,7 +135,8 @@ class _Builder:
         if self._sample:
             self._points = Points(self._sample.theta, truth)
             self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
-            self._thinned_points = Points(self._thinned.theta, truth)
+            is_whole = self._thinned is self._sample
+            self._thinned_points = self._points if is_whole else Points(self._thinned.theta, truth)
 
     def all(self) -> Iterator[Functions]:
         for functions in self._moments():

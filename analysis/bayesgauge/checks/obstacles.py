@@ -67,15 +67,10 @@ def missed_neck(draws: Draws, truth: Parts) -> str | None:
     if not found:
         return None
     _, name, side, end, limit, share = max(found)
-    message = (
-        f"The small values of {name} are missed: {end:.0%} of the posterior is under"
-        if side == "small"
-        else f"The large values of {name} are missed: {end:.0%} of the posterior is over"
+    return (
+        f"The {side} values of {name} are missed: {end:.0%} of the posterior is "
+        f"{'under' if side == 'small' else 'over'} {limit:.3g}, and {share:.1%} of the draws."
     )
-    message += f" {limit:.3g}, and {share:.1%} of the draws."
-    if truth.model and truth.model.centred_variables:
-        message += " Chains miss the neck of a funnel in this way: try a non-centred form."
-    return message
 
 
 def poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:

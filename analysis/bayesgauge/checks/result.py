@@ -122,7 +122,7 @@ class Check(Verdict):
         order = np.lexsort([-table["error"].abs(), table["status"].map(_STATUSES.index)])
         worst = table.iloc[order].groupby("variable", sort=False).first()
         layout = self.reference.parts.layout
-        owners = {name: each.name for each in layout.variables for name in each.element_names}
+        owners = dict(zip(layout.names, layout.owners, strict=True))
         diagnostics = self.diagnostics.groupby(owners).agg(
             r_hat=("r_hat", "max"), ess=("ess_bulk", "min")
         )

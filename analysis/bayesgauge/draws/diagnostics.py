@@ -6,22 +6,39 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.draws.draws import Draws
+from bayesgauge_models.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8
 _GROUPS_OF_WALKERS = 4
 _LEAST_SHARE_DISTINCT = 0.9
+_LEAST_COLUMNS = 16
 
 
 def diagnose(draws: Draws) -> pd.DataFrame:
     """One row for each parameter. Draws that never move get NaN, not ArviZ's full ESS."""
+    table = pd.DataFrame(
+        np.nan, draws.layout.names, ["mean", "sd", "mcse", "ess_bulk", "ess_tail", "r_hat"]
+    )
+    if np.isfinite(draws.theta).all():
+        for at in _columns(draws):
+            table.iloc[at] = _diagnosed(table.iloc[at].copy(), draws.flat[:, at], draws)
+    return table
+
+
+def slowest_ess(draws: Draws, varies: np.ndarray) -> float:
+    """The least ESS of the series behind any parameter's mean."""
+    each = [draws.effective_sizes(draws.flat[:, at])[1] for at in _columns(draws)]
+    return float(np.hstack(each)[varies].min())
+
+
+def _columns(draws: Draws) -> list[slice]:
+    """With hundreds of parameters, a few copies of all the draws would fill the memory."""
+    return batches(draws.layout.size, draws.count, least=_LEAST_COLUMNS)
+
+
+def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
-    flat, names = draws.flat, draws.layout.names
-    table = pd.DataFrame(
-        np.nan, index=names, columns=["mean", "sd", "mcse", "ess_bulk", "ess_tail", "r_hat"]
-    )
-    if not np.isfinite(flat).all():
-        return table
     table["mean"], table["sd"] = draws.mean(flat), draws.sd(flat)
     moves = draws.standardised(flat).any(axis=0)
     if not moves.any() or draws.theta.shape[1] // draws.walkers < _MIN_DRAWS_PER_CHAIN:
@@ -79,7 +96,9 @@ def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
 def _share_of_distinct_moves(draws: Draws) -> float:
     """Runs of three points in a row almost never recur in honest chains of continuous draws."""
     # Irrational multipliers turn each point, and then each run, into one number of its own.
-    codes = (draws.standardised(draws.flat) * np.sqrt(2 + np.arange(draws.layout.size))).sum(axis=1)
+    multipliers, codes = np.sqrt(2 + np.arange(draws.layout.size)), np.zeros(draws.count)
+    for at in _columns(draws):
+        codes += (draws.standardised(draws.flat[:, at]) * multipliers[at]).sum(axis=1)
     paths = codes.reshape(draws.chains, -1, draws.walkers)
     moved = paths[:, 1:-1] != paths[:, 2:]
     runs = (paths[:, :-2] + np.pi * paths[:, 1:-1] + np.e * paths[:, 2:])[moved]

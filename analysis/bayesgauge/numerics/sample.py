@@ -63,6 +63,8 @@ class WeightedSample:
 
     def thinned(self, points: int) -> WeightedSample:
         """The sample at ``first(points)``."""
+        if points >= len(self.weights):
+            return self
         chosen = self.first(points)
         weights = self.weights[chosen] / self.weights[chosen].sum()
         return WeightedSample(self.theta[chosen], weights, self.replicates)

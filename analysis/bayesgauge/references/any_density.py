@@ -28,6 +28,7 @@ from bayesgauge.references.parts import Parts, Request
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.batches import batches
 from bayesgauge_models.limits import MAX_PYMC_PARAMETERS, require_at_most
 from bayesgauge_models.snapshot import Snapshot
 
@@ -43,6 +44,7 @@ _TAIL_INDEX_MARGIN = 0.05
 # Nanoseconds for one point, as measured on the machine of docs/benchmarks.md.
 _COST_OF_A_POINT, _COST_OF_A_PARAMETER, _COST_OF_A_DATUM = 700, 40, 5
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
+_LEAST_POINTS_AT_ONCE = 2048
 _CONSTRAINT_SLACK = 0.05
 
 
@@ -103,12 +105,13 @@ def log_density_of_parameters(
     density: Density, log_volume: float, sd: np.ndarray, theta: np.ndarray
 ) -> np.ndarray:
     """Return log g plus ``log_volume``, or minus infinity where a constraint is broken."""
-    positions = density.to_positions(theta)
-    # Unconstraining hides a broken constraint: it would normalise shares that sum to two.
-    off = np.abs(density.to_parameters(positions) - theta)
-    slack = _CONSTRAINT_SLACK * np.where(sd == 0, 1e-3, sd)
-    values = density.values(positions) + log_volume
-    return np.where((off > slack).any(axis=1), -np.inf, values)
+    slack, values = _CONSTRAINT_SLACK * np.where(sd == 0, 1e-3, sd), np.empty(len(theta))
+    for at in batches(len(theta), theta.shape[1], least=_LEAST_POINTS_AT_ONCE):
+        positions = density.to_positions(theta[at])
+        # Unconstraining hides a broken constraint: it would normalise shares that sum to two.
+        is_off = (np.abs(density.to_parameters(positions) - theta[at]) > slack).any(axis=1)
+        values[at] = np.where(is_off, -np.inf, density.values(positions) + log_volume)
+    return values
 
 
 def _mixture(fits: list[Affine], tail_weight: float) -> Proposal:
