@@ -62,7 +62,7 @@ def posterior_table(table: pd.DataFrame) -> pd.DataFrame:
     """Show each row's values with enough digits to tell them apart at the scale of its sd."""
     with np.errstate(all="ignore"):
         needed = np.ceil(np.log10(np.abs(table["mean"]) / table["sd"])) + 3
-    digits = needed.fillna(4).clip(4, 16).astype(int)
+    digits = needed.where(table["sd"] > 0, 4).fillna(4).clip(4, 16).astype(int)
     rows = [
         [f"{value:.{4 if name == 'sd' else count}g}" for name, value in row.items()]
         for count, (_, row) in zip(digits, table.iterrows(), strict=True)

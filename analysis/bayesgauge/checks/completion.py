@@ -10,6 +10,7 @@ import numpy as np
 from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import Reference
 from bayesgauge_models.arguments import listed
+from bayesgauge_models.batches import map_points
 from bayesgauge_models.layout import Layout
 from bayesgauge_models.snapshot import Snapshot
 
@@ -30,7 +31,8 @@ def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree],
     derived = Layout(model.derived_variables(tuple(extra)))
 
     def derive(theta: np.ndarray) -> xr.Dataset:
-        return derived.to_dataset(model.derive(model.unconstrain(theta), tuple(extra)))
+        values = map_points(lambda at: model.derive(model.unconstrain(at), tuple(extra)), theta)
+        return derived.to_dataset(values)
 
     def complete(tree: xr.DataTree) -> xr.DataTree:
         if "posterior" not in tree.children or all(name in tree["posterior"] for name in extra):

@@ -24,7 +24,7 @@ JOINTLY = "(jointly)"  # in place of a variable, for a function of several
 MAX_PRODUCTS = 2016  # every pair, up to 64 parameters
 _TIED = 0.002  # a share of the posterior
 _POINTS_FOR_SDS = 2**16
-_LEAST_FUNCTIONS_IN_A_BATCH = 8
+_LEAST_FUNCTIONS_IN_A_BATCH, _LEAST_POINTS_IN_A_BATCH = 8, 2048
 
 # Gives (points, functions), for a slice of the functions.
 type Evaluate = Callable[[Points, slice], np.ndarray]
@@ -38,7 +38,11 @@ class Points:
 
     @cached_property
     def whitened(self) -> np.ndarray:
-        return np.asfortranarray(self._truth.whitening(self.theta))
+        whitening = self._truth.whitening
+        whitened = np.empty((len(self.theta), whitening.size), order="F")
+        for at in batches(*self.theta.shape, least=_LEAST_POINTS_IN_A_BATCH):
+            whitened[at] = whitening(self.theta[at])
+        return whitened
 
     @cached_property
     def log_density(self) -> np.ndarray:
@@ -242,7 +246,8 @@ class _Builder:
         marginals = [truth.marginal(i) for i in index]
         ends = np.array([marginal.ppf(level) for marginal in marginals])
         # No share can be cut off where many values tie, as they do once they round to a bound.
-        below = self._sample.weights @ (self._sample.theta[:, index] <= ends)
+        columns = (self._sample.theta[:, i] <= end for i, end in zip(index, ends, strict=True))
+        below = np.array([self._sample.weights @ is_below for is_below in columns])
         is_untied = np.abs(below - level) < _TIED + 5 * np.sqrt(
             level * (1 - level) / self._sample.effective_size
         )

@@ -19,6 +19,7 @@ from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, listed
+from bayesgauge_models.batches import map_points
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 
 
@@ -47,8 +48,8 @@ def run_laplace(density: CompiledDensity, run: Run, use_find_map: bool = True) -
     with run.progress("Laplace", run.chains * run.draws) as progress, ONE_BLAS_THREAD:
         peak = _peak(density, _find_map(density) if use_find_map else density.start)
         fitted = time.perf_counter()
-        shape = (run.chains, run.draws, density.size)
-        positions = peak.gaussian(np.random.default_rng(run.seed).standard_normal(shape))
+        rng, shape = np.random.default_rng(run.seed), (run.chains, run.draws, density.size)
+        positions = map_points(peak.gaussian, rng.standard_normal(shape))
         progress.update(run.chains * run.draws)
     tree = run.tree(
         density,

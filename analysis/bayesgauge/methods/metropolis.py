@@ -24,7 +24,7 @@ from bayesgauge.targets.native import LOG_DENSITY, MachineCode
 from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, whole_number
-from bayesgauge_models.batches import batches
+from bayesgauge_models.batches import batches, map_points
 
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.
@@ -113,7 +113,7 @@ def run_metropolis(
     window = kept.window
     return run.tree(
         density,
-        tuning.whitening(window.x),
+        map_points(tuning.whitening, window.x),
         {"accepted": kept.accepted, "independence": kept.independent},
         tuning_steps=tune,
         thin=tuning.thin,

@@ -14,6 +14,7 @@ from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, fraction
+from bayesgauge_models.batches import map_points
 
 # Once the posterior is whitened, little but the step size is left to learn.
 _TUNE_WHITENED, _TUNE_UNWHITENED = 250, 1000
@@ -84,7 +85,7 @@ def run_nuts(
     stats = {ours: np.asarray(trace["sample_stats"][theirs]) for theirs, ours in _STATS.items()}
     return run.tree(
         density,
-        whitening(np.asarray(trace["posterior"]["x"])),
+        map_points(whitening, np.asarray(trace["posterior"]["x"])),
         stats,
         tuning_steps=tune,
         **split_cost(trace, time.perf_counter() - started),

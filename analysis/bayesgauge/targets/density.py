@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.batches import map_points
 from bayesgauge_models.layout import Layout
 from bayesgauge_models.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.snapshot import Snapshot
@@ -76,6 +77,9 @@ class Density(ABC):
 
     def to_parameters(self, positions: np.ndarray) -> np.ndarray:
         """Map (..., size) to (..., parameters) on the variables' own scales."""
+        return map_points(self._to_parameters, positions)
+
+    def _to_parameters(self, positions: np.ndarray) -> np.ndarray:
         free = self.to_textbook(positions)
         theta = self.model.constrain(free)
         if not self.derived:
