@@ -8,9 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import special, stats
 
-from studies.multilevel.truths import gaussian_effects, one_effect_a_group, solve, with_known
+from studies.multilevel.truths import (
+    gaussian_effects,
+    one_effect_a_group,
+    poisson_field,
+    solve,
+    with_known,
+)
 
 # As one MvNormal, the effects cannot be told apart into blocks, and are all sampled.
 FORMS = ("centred", "non-centred", "by precision", "one MvNormal")
@@ -211,6 +218,29 @@ def gamma(rng, form):
         return with_known(np.exp(outer), log_g, rate, rate * (a + y + 1) / (b + exposure))
 
     return Problem(model, ["mean", "shape", "rate"], conditional, [0.0, 1.0])
+
+
+def gaussian_process(centred):
+    """Poisson counts at 11 points, whose log rate has an unknown length and amplitude."""
+    counts = np.random.default_rng(0).poisson(np.exp(2.5 + 1.2 * np.sin(np.arange(11) / 1.5)))
+    squares, jitter = np.square(np.subtract.outer(*[np.arange(11.0)] * 2)), 1e-6 * np.eye(11)
+    with pm.Model() as model:
+        length, amplitude = pm.Gamma("length", 12, 4), pm.HalfNormal("amplitude", 2)
+        cov = amplitude**2 * (pm.math.exp(-squares / (2 * length**2)) + jitter)
+        if centred:
+            f = pm.MvNormal("f", np.zeros(11), cov)
+        else:
+            f = pm.Deterministic("f", pt.linalg.cholesky(cov) @ pm.Normal("z", shape=11))
+        pm.Poisson("y", pm.math.exp(f), observed=counts)
+
+    def conditional(logs):
+        length, amplitude = np.exp(logs.clip(-6, 6).T)[..., None, None]
+        root = amplitude * np.linalg.cholesky(np.exp(-squares / (2 * length**2)) + jitter)
+        log_g, *moments = poisson_field(counts, root)
+        log_g += stats.gamma.logpdf(np.exp(logs[:, 0]), 12, scale=1 / 4) + logs[:, 0]
+        return with_known(np.exp(logs), log_g + log_half_normal(logs[:, 1], 2), *moments)
+
+    return Problem(model, ["length", "amplitude", "f"], conditional, [1.0, 1.0])
 
 
 # Each family's builder, its forms, and its number of problems.

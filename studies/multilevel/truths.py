@@ -7,7 +7,7 @@ to each quantity's mean and mean square given them.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 _NODES = {2: (81, 61), 3: (55, 45)}  # on each axis of a fine and a coarse grid
 _AT_ONCE = 48
@@ -76,6 +76,25 @@ def gaussian_effects(design, y, root, noise):
     misfit = np.square((y - mean @ design.T) / noise[:, 0]).sum(1) + np.square(z).sum((1, 2))
     log_scale = np.linalg.slogdet(precision)[1] + len(y) * np.log(2 * np.pi * noise[:, 0, 0] ** 2)
     return -(misfit + log_scale) / 2, mean, mean**2 + (root @ cov * root).sum(axis=2)
+
+
+def poisson_field(counts, root):
+    """Counts with log rates root z, by importance sampling of z at the same 4,096 Sobol points."""
+    size = len(counts)
+    z = np.linalg.solve(root.mT @ root + np.eye(size) / 30, root.mT @ np.log(counts)[:, None])
+    for _ in range(25):
+        rates = np.exp((root @ z).clip(max=8))
+        precision = np.eye(size) + root.mT @ (rates * root)
+        z += np.linalg.solve(precision, root.mT @ (counts[:, None] - rates) - z)
+    width = 1.1 * np.linalg.cholesky(np.linalg.inv(precision))
+    normal = special.ndtri(stats.qmc.Sobol(size, rng=0).random(2048)).T
+    normal = np.hstack([normal, -normal])
+    z = z + width @ normal
+    f = root @ z
+    logs = counts @ f - np.exp(f).sum(1) - (np.square(z).sum(1) - np.square(normal).sum(0)) / 2
+    log_g = special.logsumexp(logs, axis=1) - np.log(logs.shape[1]) + np.linalg.slogdet(width)[1]
+    weights = special.softmax(logs, axis=1)[..., None]
+    return log_g - special.gammaln(counts + 1).sum(), *((f**k @ weights)[..., 0] for k in (1, 2))
 
 
 def one_effect_a_group(log_likelihood, law, mu, sd):

@@ -1,16 +1,18 @@
 """Multilevel references against answers that share no code with them, however they are written."""
 
-import importlib.util
-import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
 import pytest
 from scipy import special, stats
+from studies.multilevel.problems import gaussian_process, problem
+from studies.multilevel.textbook import outside_case
 
 import bayesgauge as bg
+from bayesgauge.numerics.sobol import sobol_points
+from bayesgauge.references.multilevel.factors import FactorRows
+from bayesgauge.references.multilevel.proposal import ScalesProposal
 from cases import QUIET, error_in_sds
 
 Y = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
@@ -107,17 +109,55 @@ def test_beta_groups_against_the_beta_binomial():
     ("name", "centred"), [("radon_mn", True), ("cbpp", False), ("penicillin", False)]
 )
 def test_against_outside_truth(name, centred):
-    if not (data := os.environ.get("BAYESGAUGE_REFERENCE_DATA")):
+    if not os.environ.get("BAYESGAUGE_REFERENCE_DATA"):
         pytest.skip("BAYESGAUGE_REFERENCE_DATA is not set")
-    folder = Path(data) / "multilevel"
-    spec = importlib.util.spec_from_file_location("declare", folder / "declare.py")
-    spec.loader.exec_module(declare := importlib.util.module_from_spec(spec))
-    [case] = [c for c in json.loads((folder / "truth.json").read_text()) if c["name"] == name]
-    model = declare.declare(case, folder, centred)
-    found = bg.reference(model, var_names=declare.variable_names(case))
-    error = error_in_sds(found, np.array(case["mean"]), np.array(case["sd"]))
-    assert error <= min(1e-3, found.error + case["error_sd"])
-    assert found.log_evidence == pytest.approx(case["log_evidence"], abs=1e-3)
+    model, var_names, truth = outside_case(name, centred)
+    found = bg.reference(model, var_names=var_names)
+    assert truth.distance(found) <= min(1e-3, found.error + truth.error)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("family", "number"),
+    [("Student-t groups", 0), ("Gamma groups", 1), ("Normal, LKJ slopes", 0)],
+)
+def test_other_laws_of_the_groups_against_dense_grids(family, number):
+    _, made = problem(family, number)
+    found = bg.reference(made.model, var_names=made.var_names)
+    assert made.truth().distance(found) <= found.error < 1e-3
+
+
+@pytest.mark.long
+def test_a_gaussian_process_is_sampled_and_its_draws_follow_the_ridge():
+    made = gaussian_process(centred=False)
+    found, truth = bg.reference(made.model, var_names=made.var_names), made.truth()
+    assert truth.distance(found) <= found.error < 1e-2
+    sample = found.parts.sample()
+    assert sample.effective_size > len(sample.weights) / 2
+    moments = bg.Reference.from_moments(truth.mean, sd=truth.sd, names=found.names)
+    bg.check(found.sample(5000, random_seed=1), moments).assert_pass()
+
+
+def test_the_coordinates_of_a_cholesky_factor_are_its_sds_and_have_the_right_jacobian():
+    rows = FactorRows.among(np.arange(1, 7), [np.arange(1, 7)])
+    smooth = np.random.default_rng(0).normal(size=(1, 8))
+    positions = rows.to_positions(smooth)
+    np.testing.assert_allclose(rows.to_smooth(positions), smooth)
+    factor = np.zeros((3, 3))
+    factor[np.tril_indices(3)] = positions[0, 1:7]
+    np.fill_diagonal(factor, np.exp(np.diag(factor)))
+    np.testing.assert_allclose(np.linalg.norm(factor, axis=1), np.exp(smooth[0, [1, 3, 6]]))
+    ahead, behind = (rows.to_positions(smooth + step * np.eye(8)) for step in (1e-6, -1e-6))
+    by_differences = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
+    assert rows.log_jacobian(positions)[0] == pytest.approx(by_differences, abs=1e-8)
+
+
+def test_the_proposal_of_the_scales_gives_the_density_of_its_own_points():
+    centers = np.array([[0, 0], [-2, 1], [1, 1], [0, -1.0]])
+    roots = np.array([[[1, 0.3], [0.3, 0.5]]]) * np.array([1, 2, 0.5, 1])[:, None, None]
+    points, log_density = ScalesProposal(centers, roots, np.eye(2)).place(sobol_points(2, 2**16))
+    weights = stats.norm.pdf(points).prod(axis=1) / np.exp(log_density)
+    assert abs(weights.mean() - 1) < 4 * weights.std() / 2**8
 
 
 @pytest.mark.long
