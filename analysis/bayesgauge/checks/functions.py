@@ -40,7 +40,7 @@ class Points:
     def whitened(self) -> np.ndarray:
         whitening = self._truth.whitening
         whitened = np.empty((len(self.theta), whitening.size), order="F")
-        for at in batches(*self.theta.shape, least=_LEAST_POINTS_IN_A_BATCH):
+        for at in batches(len(self.theta), self.theta.shape[1], least=_LEAST_POINTS_IN_A_BATCH):
             whitened[at] = whitening(self.theta[at])
         return whitened
 

@@ -22,6 +22,8 @@ from bayesgauge_models.arguments import Seed, listed
 from bayesgauge_models.batches import map_points
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 
+_TRIALS_WITH_MANY_EFFECTS = 40  # each Hessian is costly, and a climb down a funnel never ends
+
 
 def laplace(
     model: AnyModel, *, draws: int = 10_000, random_seed: Seed = None, progressbar: bool = False
@@ -90,11 +92,12 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
 
 
 def _peak(density: CompiledDensity, start: np.ndarray) -> Peak:
+    max_trials = _TRIALS_WITH_MANY_EFFECTS if density.has_many_effects else np.inf
     with suppress(ConvergenceError):
-        return find_peak(density.derivatives, density.value, start)
+        return find_peak(density.derivatives, density.value, start, max_trials)
     try:
         # Without the Jacobian, find_MAP can run to a boundary that this density keeps away from.
-        return find_peak(density.derivatives, density.value, density.start)
+        return find_peak(density.derivatives, density.value, density.start, max_trials)
     except ConvergenceError as error:
         if not (density.model.is_multilevel and (names := density.model.centred_variables)):
             raise

@@ -36,10 +36,13 @@ class Peak:
 
 
 def find_peak(
-    derivatives: Derivatives, value: Callable[[np.ndarray], float], start: np.ndarray
+    derivatives: Derivatives,
+    value: Callable[[np.ndarray], float],
+    start: np.ndarray,
+    max_trials: float = np.inf,
 ) -> Peak:
-    """Return a proper peak, or raise ``ConvergenceError``."""
-    mode, height, hessian = climb(derivatives, start)
+    """Return a proper peak, or raise ``ConvergenceError``. Each trial takes a Hessian."""
+    mode, height, hessian = climb(derivatives, start, max_trials)
     try:
         lower = linalg.cholesky(-hessian, lower=True)
     except linalg.LinAlgError:
@@ -61,7 +64,9 @@ def find_peak(
     return Peak(Affine(mode, root), height)
 
 
-def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+def climb(
+    derivatives: Derivatives, start: np.ndarray, max_trials: float = np.inf
+) -> tuple[np.ndarray, float, np.ndarray]:
     """Go uphill until the gradient vanishes. Return the point, its height and its Hessian."""
     position, (height, gradient, hessian) = start, derivatives(start)
     if not _all_finite(height, gradient, hessian):
@@ -70,14 +75,14 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
             "Give the model's variables an initval where they are."
         )
     previous = length = np.inf
-    stalls = 0
+    stalls = trials = 0
     for _ in range(MAX_STEPS):
         step = _uphill_step(gradient, hessian)
         previous, length = length, np.sqrt(max(gradient @ step, 0.0))
         if length < _CONVERGED or 0.9 * previous < length < _AS_CLOSE_AS_ROUNDING_ALLOWS:
             return position, float(height), hessian
         for _ in range(_MAX_HALVINGS):
-            trial = derivatives(position + step)
+            trial, trials = derivatives(position + step), trials + 1
             if _all_finite(*trial) and trial[0] >= height - 1e3 * EPSILON * (1 + abs(height)):
                 break
             step = step / 2
@@ -85,7 +90,7 @@ def climb(derivatives: Derivatives, start: np.ndarray) -> tuple[np.ndarray, floa
             break
         # At a corner, steps shrink to nothing while the gradient does not.
         stalls += length > 0.1 and trial[0] - height < 1e-9
-        if stalls > 2:
+        if stalls > 2 or trials > max_trials:
             break
         position, (height, gradient, hessian) = position + step, trial
     raise ConvergenceError(

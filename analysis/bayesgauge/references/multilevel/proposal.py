@@ -121,7 +121,8 @@ class Sampler:
     def rematched(self, summand: Summand, summit: Summit, seconds: float) -> Sampler:
         """Match the scales again, to true weights. Anchors are fewer, and weighed by Laplace."""
         [stream], work = sobol_streams(max(self.size, 1), 1, seed=2), summand.blocks.work
-        deadline, scales, log_weights = work.seconds + seconds, [], []
+        scales: list[np.ndarray] = []
+        deadline, log_weights = work.seconds + seconds, []
         while len(scales) < _PILOT_BATCHES and work.seconds < deadline:
             points, log_proposal = self.place(stream(_PILOT_POINTS)[:, : self.size])
             scales.append(points.scales)

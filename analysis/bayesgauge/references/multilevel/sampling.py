@@ -71,7 +71,7 @@ class SamplingRun:
                 cube = stream(at_once)[:, : self._sampler.size]
                 scales, z, log_proposal = self._sampler.scales_and_z(cube)
                 points = self._sampler.anchors.place(scales, z)
-                self._work.spend(at_once, np.polyval(_COST_OF_PLACING[::-1], z.shape[1]))
+                self._work.spend(at_once, np.dot(_COST_OF_PLACING, z.shape[1] ** np.arange(3)))
                 log_weights = self.totals.add(points, -log_proposal, replicate)
                 log_normal = -(np.square(z) + LOG_2PI).sum(axis=1) / 2
                 promised = points.fits.log_mass[points.rows] + log_normal - log_proposal
