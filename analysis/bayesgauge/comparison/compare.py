@@ -131,7 +131,7 @@ class Comparison(Displayed, Savable):
         ]
 
 
-def compare(models: Mapping[Any, AnyModel]) -> Comparison:
+def compare(models: Mapping[Any, AnyModel], *, progressbar: bool = True) -> Comparison:
     """Compare named models, built-in or PyMC, of the same observations. Return a ``Comparison``.
 
     >>> cars = bg.example_data("cars").dropna()
@@ -143,7 +143,8 @@ def compare(models: Mapping[Any, AnyModel]) -> Comparison:
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be a dict from names to models, with at least one.")
-    return _compare({name: snapshot(model) for name, model in models.items()}, "model")
+    snapshots = {name: snapshot(model) for name, model in models.items()}
+    return _compare(snapshots, "model", progressbar)
 
 
 def select_degree(
@@ -169,9 +170,11 @@ def select_degree(
     return _compare({d: PolynomialRegression(x, y, d, **prior) for d in chosen}, "degree")
 
 
-def _compare(models: Mapping[Hashable, Snapshot], kind: str) -> Comparison:
+def _compare(
+    models: Mapping[Hashable, Snapshot], kind: str, progressbar: bool = True
+) -> Comparison:
     _require_comparable(models)
-    request = Request(needs_moments=False)
+    request = Request(needs_moments=False, progressbar=progressbar)
     truths = {name: compute_parts(model, request) for name, model in models.items()}
     rows, notes = [], []
     for name, model in models.items():

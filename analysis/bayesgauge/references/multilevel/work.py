@@ -29,7 +29,7 @@ class Work:
 
     def begin(self, stage: str) -> None:
         if self._bar is not None:
-            self._bar.set_description(f"Reference: {stage}", refresh=False)
+            self._bar.set_description_str(f"Reference, {stage}", refresh=False)
 
     def spend(self, evaluations: int, nanoseconds_each: float) -> None:
         with _LOCK:
