@@ -28,9 +28,13 @@ class Savable:
 
         >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).to_html("comparison.html")
         """
-        from bayesgauge.reports.pages import write_page
-
         write_page(self, path)
+
+
+def write_page(result: object, path: Path) -> None:
+    from bayesgauge.reports import pages
+
+    pages.write_page(result, path)
 
 
 def plot(result: object, ax: Axes | None, **options: str | None) -> Axes:

@@ -1,9 +1,12 @@
 """Inputs that tempt a verdict to break its promise."""
 
+import re
+
 import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
+from scipy import stats
 from studies.error_rates import normal_chains
 
 import bayesgauge as bg
@@ -98,6 +101,22 @@ def test_a_failure_comes_with_a_next_step():
     assert "bg.nuts" in bg.validate(logistic(), "laplace", **QUIET)["laplace"].message
     others = bg.reference(bg.BetaBinomial(3, 9)).sample(random_seed=1)
     assert "another model, prior or parameterisation" in bg.check(others, COIN).message
+
+
+def test_an_ordinary_fit_is_told_what_was_shown():
+    draws = bg.reference(COIN).sample(250, random_seed=1)
+    check = bg.check(draws, COIN)
+    assert check.verdict == "inconclusive"
+    [shown] = re.findall(r"^Every error is under (\S+) sd; no bias is detected", check.message)
+    assert check.worst_error < check.error_bound <= float(shown) < 1.1 * check.error_bound
+    assert bg.check(draws.posterior["p"] * 0 + 0.5, COIN).error_bound == np.inf
+
+
+def test_the_error_bound_holds_for_biased_draws():
+    truth, rng = bg.Reference.from_moments({"x": 0.0}, sd={"x": 1.0}), np.random.default_rng(0)
+    bounds = [bg.check(rng.normal(0.3, 1, (4, 400, 1)), truth).error_bound for _ in range(100)]
+    assert stats.binomtest(sum(bound < 0.3 for bound in bounds), 100, 0.01, "greater").pvalue > 1e-3
+    assert np.median(bounds) < 0.4
 
 
 def test_weights_are_never_dropped():

@@ -120,6 +120,12 @@ def test_check_reads_netcdf_and_cmdstan(run, tmp_path):
     )
     draws.to_netcdf("draws.nc")
     assert run("check", *LINE, "--draws", "draws.nc", "--json", "--strict")["verdict"] == "pass"
+    found = run("check", *LINE, "--draws", "draws.nc", "--json", "--html", "fit.html")
+    assert found["worst_error"] < found["error_bound"] < 0.1
+    assert "<h1>pass." in (tmp_path / "fit.html").read_text()
+    assert "input file" in run(
+        "check", *LINE, "--draws", "draws.nc", "--html", "draws.nc", status=2
+    )
     for chain in range(4):
         own = draws["posterior"].sel(chain=chain)
         columns = {"divergent__": 0, "alpha": own["w"][:, 0], "beta.1": own["w"][:, 1]}

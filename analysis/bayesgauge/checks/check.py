@@ -196,11 +196,13 @@ class Gauge:
         def conclude(
             finding: verdict.Finding, tolerance: float, unit: str
         ) -> tuple[str, str, float]:
-            needed = _round_up(draws.count * max(finding.growth, least_growth))
+            needed = sentences.round_up(np.ceil(draws.count * max(finding.growth, least_growth)))
             if finding.verdict == "fail" or (finding.verdict == "pass" and not obstacle):
                 message = sentences.explain(finding.table, finding.verdict, tolerance, unit)
                 return finding.verdict, message, needed
-            reason = obstacle or sentences.explain(finding.table, "inconclusive", tolerance, unit)
+            reason = obstacle or sentences.explain(
+                finding.table, "inconclusive", tolerance, unit, finding.bias_detected
+            )
             needed = max(needed, 2 * draws.count)
             return "inconclusive", f"{reason} {sentences.what_would_settle(needed)}", needed
 
@@ -250,11 +252,3 @@ def _foreign_labels(draws: Draws) -> list[str]:
     ]
     note = f"The draws of {listed(names)} have other labels than ours, so were taken in order."
     return [note] if names else []
-
-
-def _round_up(count: float) -> float:
-    """To two significant digits."""
-    if not 0 < count < np.inf:
-        return count
-    unit = 10 ** max(np.floor(np.log10(count)) - 1, 0)
-    return float(np.ceil(count / unit) * unit)

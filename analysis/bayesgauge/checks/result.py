@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesgauge.checks.obstacles import poor_mixing
+from bayesgauge.checks.sentences import largest_possible_error
 from bayesgauge.display import Displayed, Section
+from bayesgauge.outputs import Path, write_page
 from bayesgauge.references.reference import Reference
 
 if TYPE_CHECKING:
@@ -99,6 +102,23 @@ class Check(Verdict):
         return float(self.table["error"].abs().max()) if len(self.table) else np.nan
 
     @property
+    def error_bound(self) -> float:
+        """Every error is shown to be under this, in true sds, whatever the verdict.
+
+        It is wrong at most 1% of the time. It is infinite if the draws mix too poorly to show it,
+        or are impossible.
+
+        >>> ref = bg.reference(bg.BetaBinomial(6, 9))
+        >>> 0.05 < bg.check(ref.sample(500, random_seed=1), ref).error_bound < 0.15
+        True
+        """
+        if not len(self.table) or poor_mixing(self.diagnostics)[0]:
+            return np.inf
+        if self.verdict == "fail" and "outside" not in set(self.table["status"]):
+            return np.inf
+        return largest_possible_error(self.table)
+
+    @property
     def r_hat(self) -> float:
         """The largest R-hat of any parameter."""
         return float(self.diagnostics["r_hat"].max()) if len(self.diagnostics) else np.nan
@@ -127,6 +147,14 @@ class Check(Verdict):
             r_hat=("r_hat", "max"), ess=("ess_bulk", "min")
         )
         return worst[["status", "error", "function"]].join(diagnostics)
+
+    def to_html(self, path: Path) -> None:
+        """Write a report as one file that opens offline.
+
+        >>> ref = bg.reference(bg.BetaBinomial(6, 9))
+        >>> bg.check(ref.sample(random_seed=1), ref).to_html("fit.html")
+        """
+        write_page(self, path)
 
     def _passed(self) -> bool:
         return overall_verdict(self) == "pass"

@@ -25,13 +25,28 @@ DISAGREEMENT = (
 )
 
 
+def round_up(value: float) -> float:
+    """To two significant digits."""
+    if not 0 < value < np.inf:
+        return value
+    unit = 10 ** (np.floor(np.log10(value)) - 1)
+    return float(np.ceil(value / unit) * unit)
+
+
 def what_would_settle(draws_needed: float) -> str:
     if np.isinf(draws_needed):
         return "The reference is not accurate enough to settle it; ask for more accuracy."
     return f"About {draws_needed:,.0f} draws in all should settle it."
 
 
-def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd") -> str:
+def largest_possible_error(table: pd.DataFrame) -> float:
+    """Only the interval of the truly largest error need hold, so this is as sure as any one."""
+    return float(np.abs(table[["lower", "upper"]].to_numpy()).max())
+
+
+def explain(
+    table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd", is_biased: bool = False
+) -> str:
     largest = table["error"].abs().idxmax()
     allowed = f"{tolerance:g} {unit}".strip()
     if verdict == "pass":
@@ -39,15 +54,18 @@ def explain(table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd
             f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
         )
     if verdict == "inconclusive":
-        unsettled = table[table["status"] == "unsettled"]
-        widest = np.maximum(-unsettled["lower"], unsettled["upper"]).idxmax()
-        low, high = table.loc[widest, ["lower", "upper"]]
-        if max(-low, high) < tolerance:  # so it is a limit on the sd that keeps it from passing
-            return f"So far {_error(table, widest, unit)}, which is too uncertain to pass or fail."
-        return (
-            f"The error in the {widest} could be anywhere from {low:.2g} to {high:.2g}, "
-            f"against a tolerance of {allowed}."
+        bound = largest_possible_error(table)
+        shown = f"Every error is under {round_up(bound):g} {unit}".strip()
+        shown += (
+            f"; a bias is detected, and {_error(table, largest, unit)}."
+            if is_biased
+            else "; no bias is detected."
         )
+        if bound >= tolerance:
+            return f"{shown} A pass needs {allowed}."
+        # It is a limit on the sd that keeps it from passing.
+        unsettled = table["error"][table["status"] == "unsettled"].abs().idxmax()
+        return f"{shown} But {_error(table, unsettled, unit)}, which is too uncertain to pass."
     proven = table[table["status"] == "outside"]
     kind = min(proven["kind"], key=_PLAINEST_FIRST.index)
     plainest = proven["error"][proven["kind"] == kind].abs().idxmax()

@@ -36,6 +36,7 @@ def of_reference(reference: Reference) -> dict[str, object]:
 def of_check(check: Check) -> dict[str, object]:
     names = (
         "message",
+        "error_bound",
         "draws_needed",
         "prediction_verdict",
         "prediction_message",

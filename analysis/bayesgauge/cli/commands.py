@@ -52,6 +52,7 @@ def reference(options: Namespace) -> int:
 def check(options: Namespace) -> int:
     from bayesgauge.cli.saved_draws import read_saved_draws
 
+    _check_outputs(options)
     with redirect_stdout(sys.stderr):
         model = build_model(options)
         truth = bg.reference(model)
@@ -183,7 +184,8 @@ def _degrees(text: str) -> list[int]:
 def _check_outputs(options: Namespace) -> None:
     """Refuse an output that cannot be written or would overwrite a file in use, before the work."""
     given = vars(options)
-    names = filter(None, [options.file, given.get("at"), *given.get("methods", ())])
+    saved = given["draws"] if options.command == "check" else ()
+    names = filter(None, [options.file, given.get("at"), *given.get("methods", ()), *saved])
     inputs = [name.rpartition(":")[0] if is_script(name) else name for name in names]
     in_use = {Path(name): "the input file" for name in inputs if os.path.isfile(name)}
     if out := given.get("out"):

@@ -35,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     reference = command("reference", "print the true posterior alone")
     _add_model(reference)
     reference.add_argument("--accuracy", type=float, metavar="SDS", help="largest error to accept")
-    _add_output(reference, files=False)
+    _add_output(reference, html=False, save=False)
 
     compare = command("compare", "weigh models by their evidence")
     _add_model(compare, several=True)
@@ -60,7 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--noise-sd", metavar="NAME", help="a variable whose square is noise_var")
     _add_judging(check)
-    _add_output(check, files=False)
+    _add_output(check, save=False)
 
     benchmark = command("benchmark", "measure each method's cost to the right answer")
     _add_model(benchmark, optional=True)
@@ -133,11 +133,12 @@ def _add_running(parser: Any) -> None:
     parser.add_argument("--seed", type=int, metavar="N")
 
 
-def _add_output(parser: Any, files: bool = True) -> None:
+def _add_output(parser: Any, html: bool = True, save: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="write one JSON object to standard output")
-    if files:
+    if html:
         add("--html", metavar="PATH", help="write a report that opens offline")
+    if save:
         add("--save", metavar="PATH", help="write the result as netCDF")
 
 

@@ -44,8 +44,8 @@ _TAIL_INDEX_MARGIN = 0.05
 # Nanoseconds for one point, as measured on the machine of docs/benchmarks.md.
 _COST_OF_A_POINT, _COST_OF_A_PARAMETER, _COST_OF_A_DATUM = 700, 40, 5
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
-_LEAST_POINTS_AT_ONCE = 2048
 _CONSTRAINT_SLACK = 0.05
+_LEAST_POINTS_AT_ONCE = 2048
 
 
 def integrate_any_density(model: Snapshot, request: Request) -> Parts:

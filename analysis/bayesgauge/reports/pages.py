@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.benchmarks.result import Benchmark, brief, failures, legend
-from bayesgauge.checks.result import variable_sections, verdict_lines
+from bayesgauge.checks.result import Check, variable_sections, verdict_lines
+from bayesgauge.checks.sentences import round_up
 from bayesgauge.checks.validation import Validation, shared_notes
 from bayesgauge.comparison.compare import Comparison
 from bayesgauge.display import posterior_table, sections_of
-from bayesgauge.outputs import Savable
+from bayesgauge.provenance import versions
 from bayesgauge.references.reference import Reference, describe
-from bayesgauge.reports.canvas import Subject
+from bayesgauge.reports.canvas import Subject, checks_of
 from bayesgauge.reports.diagnostic_plots import errors
 from bayesgauge.reports.document import Document
 from bayesgauge.reports.evidence_plots import evidence
@@ -28,14 +29,33 @@ from bayesgauge.reports.posterior_plots import (
 )
 
 
-def write_page(result: Savable, path: str | PathLike[str]) -> None:
-    if isinstance(result, Validation):
+def write_page(result: object, path: str | PathLike[str]) -> None:
+    if isinstance(result, Check):
+        _check(result).write(path)
+    elif isinstance(result, Validation):
         _validation(result).write(path)
     elif isinstance(result, Comparison):
         _comparison(result).write(path)
     else:
         assert isinstance(result, Benchmark)
         _benchmark(result).write(path)
+
+
+def _check(check: Check) -> Document:
+    (headline, *rest), reference = sections_of(check), check.reference
+    page = Document(str(headline))
+    page.add(*rest, _meaning_of_verdicts(check.tolerance))
+    if check.verdict != "inconclusive" and check.error_bound < np.inf:
+        page.add(f"Every error is shown to be under {round_up(check.error_bound):g} true sds.")
+    page.heading("Plots")
+    _add_plots(page, check)
+    page.heading("True posterior")
+    page.add(*describe(reference), *(f"Note: {note}" for note in reference.notes))
+    page.table(posterior_table(reference.table), "Each parameter")
+    page.heading("ArviZ diagnostics")
+    _add_diagnostics(page, check)
+    page.add(_provenance(versions()))
+    return page
 
 
 def _validation(result: Validation) -> Document:
@@ -51,11 +71,7 @@ def _validation(result: Validation) -> Document:
     page.add(result.table.drop(columns="seconds"))
     for name, check in result.items():
         page.add(*verdict_lines(check, f"{name}: "), *variable_sections(check, name))
-    tolerance = next(iter(result.values())).tolerance
-    page.add(
-        f"A method passes when every error is shown to be under {tolerance:g} true sds, and "
-        "fails when one is shown to be over. Bias is any error shown not to be zero."
-    )
+    page.add(_meaning_of_verdicts(next(iter(result.values())).tolerance))
     page.heading("Plots")
     _add_plots(page, result)
 
@@ -63,12 +79,7 @@ def _validation(result: Validation) -> Document:
     page.add(describe(reference)[-1])
     page.table(posterior_table(reference.table), "Each parameter")
     page.heading("ArviZ diagnostics")
-    for name, check in result.items():
-        if len(check.diagnostics):
-            page.table(
-                check.diagnostics,
-                f"{name}: worst R-hat {check.r_hat:.3f}, least ESS {check.ess:,.0f}",
-            )
+    _add_diagnostics(page, result)
     if not np.isnan(reference.log_evidence):
         page.heading("Evidence")
         estimates = {"true": reference.log_evidence} | {
@@ -81,9 +92,23 @@ def _validation(result: Validation) -> Document:
     return page
 
 
-def _add_plots(page: Document, result: Validation) -> None:
+def _meaning_of_verdicts(tolerance: float) -> str:
+    return (
+        f"Draws pass when every error is shown to be under {tolerance:g} true sds, and fail when "
+        "one is shown to be over. Bias is any error shown not to be zero."
+    )
+
+
+def _add_diagnostics(page: Document, result: Validation | Check) -> None:
+    for name, check in checks_of(result).items():
+        if len(check.diagnostics):
+            title = f"{name}: worst R-hat {check.r_hat:.3f}, least ESS {check.ess:,.0f}"
+            page.table(check.diagnostics, title)
+
+
+def _add_plots(page: Document, result: Validation | Check) -> None:
     reference, size = result.reference, len(result.reference.names)
-    if functions := max(len(check.table) for check in result.values()):
+    if functions := max(len(check.table) for check in checks_of(result).values()):
         height = 1.5 + 0.28 * functions if functions <= 24 else 4.6
         with page.figure(
             "Each test function's error, against the tolerance.", (8.5, height)
