@@ -119,16 +119,6 @@ def test_the_error_bound_holds_for_biased_draws():
     assert np.median(bounds) < 0.4
 
 
-def test_weights_are_never_dropped():
-    p = np.random.default_rng(0).random((4, 5000))
-    log_weights = COIN.log_joint(p[..., None])
-    tree = COIN.layout.to_tree(p[..., None])
-    tree["sample_stats"] = xr.Dataset({"weights": (("chain", "draw"), np.exp(log_weights))})
-    for draws in ({"p": p, "log_weight": log_weights}, tree):
-        with pytest.raises(ValueError, match="come with weights"):
-            bg.check(draws, COIN)
-
-
 def test_a_bambi_fit_is_not_judged_against_its_centred_model():
     """Bambi marks its fits this way, and centres the predictors of the model that it builds."""
     X = np.array([[-1.0], [0.0], [1.0]])

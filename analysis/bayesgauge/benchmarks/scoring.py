@@ -79,11 +79,14 @@ def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndar
     steps = np.geomspace(1, length // draws.walkers, _CHECKPOINTS).round().astype(int)
     stops = np.unique(steps) * draws.walkers
     points, worst = Points(draws.flat, gauge.truth), np.zeros(len(stops))
+    weights = np.ones(draws.count) if draws.weights is None else draws.weights
+    weights = weights.reshape(chains, length, 1)
+    totals = weights.sum(axis=0).cumsum(axis=0)[stops - 1]
     for functions in gauge.functions:
         for at in functions.batches(draws.count):
             with np.errstate(all="ignore"):
-                values = functions.evaluate(points, at).reshape(chains, length, -1).mean(axis=0)
-                means = values.cumsum(axis=0)[stops - 1] / stops[:, None]
+                values = functions.evaluate(points, at).reshape(chains, length, -1)
+                means = (weights * values).sum(axis=0).cumsum(axis=0)[stops - 1] / totals
                 errors = np.abs(means - functions.mean[at]) / functions.sd[at]
             worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
     return stops / length, worst

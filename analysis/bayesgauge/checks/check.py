@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.checks import obstacles, sentences, verdict
@@ -17,6 +18,7 @@ from bayesgauge.checks.result import Check
 from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.diagnostics import diagnose, find_fault, slowest_ess
 from bayesgauge.draws.draws import log_evidence_estimates
+from bayesgauge.draws.weights import with_log_weights
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames
@@ -33,6 +35,7 @@ def check(
     model_or_reference: AnyModel | Reference,
     *,
     var_names: VarNames = None,
+    log_weights: ArrayLike | None = None,
     tolerance: float = 0.1,
     at: Table | None = None,
     probability_tolerance: float | None = None,
@@ -44,7 +47,10 @@ def check(
     draws
         A DataTree, Dataset or DataArray with named axes, a DataFrame, a dict of arrays (chain,
         draw, ...), or one array (chain, draw, parameter), all on the variables' own scales. An
-        axis named ``walker`` declares an ensemble. Weighted draws are refused.
+        axis named ``walker`` declares an ensemble.
+    log_weights : (chain, draw)
+        Importance weights, unnormalised. Weights that the draws hold under a name such as
+        ``log_weight`` or ``weights`` are used without this.
     var_names : list of str
         Judge these variables, which may be Deterministics. By default, the free variables.
     tolerance : float
@@ -62,7 +68,10 @@ def check(
     """
     positive("tolerance", tolerance)
     truth = as_reference(model_or_reference, var_names)
-    return Gauge(truth, tolerance, at, probability_tolerance).check(draws)
+    gauge = Gauge(truth, tolerance, at, probability_tolerance)
+    if log_weights is not None:
+        draws = with_log_weights(gauge.read(draws).tree, log_weights)
+    return gauge.check(draws)
 
 
 class Gauge:
@@ -91,21 +100,14 @@ class Gauge:
         model = self.truth.model
         if model and model.derived_names and isinstance(drawn, xr.DataTree):
             drawn = completion(model, self.reference)(drawn)
-        known = [*model.layout.columns, *model.derived_names] if model else []
-        draws = read_draws(drawn, self.truth.layout, known)
+        draws = read_draws(drawn, self.truth.layout, self.truth.variables_of_model)
         if model:
             model.require_own_draws(draws.attrs)
-        draws.require_unweighted()
         return draws
 
     def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
         draws, varies = self.read(drawn), self.truth.varies
-        divergences = (
-            [f"The sampler reported {draws.divergences:,} divergences."]
-            if draws.divergences
-            else []
-        )
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
             result = Check(
                 verdict="inconclusive",
@@ -115,7 +117,7 @@ class Gauge:
                 diagnostics=diagnose(draws)[varies],
                 divergences=draws.divergences,
                 draw_count=draws.count,
-                notes=(*omissions(self.truth), *_foreign_labels(draws), *divergences),
+                notes=(*omissions(self.truth), *_notes_on(draws)),
                 draws=draws.tree,
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
@@ -155,9 +157,9 @@ class Gauge:
 
     def _unread(self, draws: Draws) -> list[str]:
         """Name what has one number for each draw and is no variable of the model."""
-        model, posterior = self.truth.model, draws.tree.children.get("posterior", draws.tree)
-        known = {*self.truth.layout.names, *self.truth.layout.columns}
-        known |= {*model.layout.columns, *model.derived_names} if model else set()
+        truth, posterior = self.truth, draws.tree.children.get("posterior", draws.tree)
+        known = {*truth.layout.names, *truth.layout.columns, *truth.variables_of_model}
+        known |= {draws.name_of_weights or ""}
         scalars = (str(name) for name, values in posterior.data_vars.items() if values.ndim == 2)
         return [name for name in scalars if name not in known and not name.endswith("__")]
 
@@ -185,6 +187,9 @@ class Gauge:
             if finding.verdict == "fail":
                 message = f"{sentences.explain(finding.table, 'fail', self.tolerance)} {message}"
             return self._throughout(result, message)
+        if message := obstacles.heavy_weights(result.diagnostics):
+            unproven = table.assign(status="unsettled")
+            return self._throughout(replace(result, table=unproven, bias_detected=False), message)
         obstacle, least_growth = obstacles.poor_mixing(result.diagnostics)
         is_open = finding.verdict == "inconclusive" or (finding.verdict == "pass" and obstacle)
         if label := is_open and obstacles.lasting_disagreement(
@@ -242,7 +247,7 @@ class Gauge:
         return replace(result, log_evidence=float(estimates.mean()), evidence_verdict=found)
 
 
-def _foreign_labels(draws: Draws) -> list[str]:
+def _notes_on(draws: Draws) -> Iterator[str]:
     posterior = draws.tree.children.get("posterior", draws.tree)
     names = [
         variable.name
@@ -250,5 +255,9 @@ def _foreign_labels(draws: Draws) -> list[str]:
         if variable.name in posterior.data_vars
         and variable.has_foreign_labels(posterior.data_vars[variable.name])
     ]
-    note = f"The draws of {listed(names)} have other labels than ours, so were taken in order."
-    return [note] if names else []
+    if names:
+        yield f"The draws of {listed(names)} have other labels than ours, so were taken in order."
+    if draws.name_of_weights:
+        yield f"The draws are weighted by {draws.name_of_weights!r}."
+    if draws.divergences:
+        yield f"The sampler reported {draws.divergences:,} divergences."

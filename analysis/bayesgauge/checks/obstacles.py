@@ -13,6 +13,7 @@ from bayesgauge_models.arguments import listed
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+MAX_PARETO_K = 0.5
 _ROUNDING = 1e-5  # relative: files often keep six digits
 _CONSTRAINT_SLACK = 0.05  # sds
 _SHARE_OFF = 0.1  # of the draws: what trusted draws never showed may yet happen now and then
@@ -60,7 +61,7 @@ def missed_neck(draws: Draws, truth: Parts) -> str | None:
         assert truth.marginal is not None
         marginal, values = truth.marginal(index), draws.flat[:, [index]]
         for side, limits in (("small", marginal.ppf(ends)), ("large", marginal.ppf(1 - ends))):
-            shares = (values < limits if side == "small" else values > limits).mean(axis=0)
+            shares = draws.mean(values < limits if side == "small" else values > limits)
             for end, limit, share in zip(ends, limits, shares, strict=True):
                 if share < end / 3:
                     found.append((end - share, truth.layout.names[index], side, end, limit, share))
@@ -70,6 +71,16 @@ def missed_neck(draws: Draws, truth: Parts) -> str | None:
     return (
         f"The {side} values of {name} are missed: {end:.0%} of the posterior is "
         f"{'under' if side == 'small' else 'over'} {limit:.3g}, and {share:.1%} of the draws."
+    )
+
+
+def heavy_weights(diagnostics: pd.DataFrame) -> str | None:
+    """Say that the weights have no variance, so that no error can be shown to be small or large."""
+    if "pareto_k" not in diagnostics or (k := diagnostics["pareto_k"].max()) <= MAX_PARETO_K:
+        return None
+    return (
+        f"The weights have a Pareto k of {k:.2f}, and over {MAX_PARETO_K} no error can be "
+        "measured. More draws will hardly help: use a wider or closer proposal."
     )
 
 

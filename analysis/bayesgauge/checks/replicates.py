@@ -35,7 +35,7 @@ def run_replicate(model: Snapshot, method: Method, length: int, seed: int) -> Re
         run_seed = derive_seed(seed, multiple)
         run = Run.of(target.density, multiple * length, INDEPENDENT_CHAINS, run_seed, cores=1)
         draws = read_draws(method(target, run), model.layout, model.derived_names)
-        draws.require_unweighted()
+        draws.require_unweighted("sbc")
         theta = draws.flat
         if not np.isfinite(theta).all():
             raise ValueError("The draws hold NaN or infinite values.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesgauge.checks.obstacles import poor_mixing
+from bayesgauge.checks.obstacles import heavy_weights, poor_mixing
 from bayesgauge.checks.sentences import largest_possible_error
 from bayesgauge.display import Displayed, Section
 from bayesgauge.outputs import Path, write_page
@@ -59,7 +59,8 @@ class Check(Verdict):
         One row for each test function: its error in true sds, an interval, a status and the
         variable that it is of.
     diagnostics : DataFrame
-        One row for each parameter: mean, sd, MCSE, bulk and tail ESS, and R-hat.
+        One row for each parameter: mean, sd, MCSE, bulk and tail ESS, R-hat and, if the draws are
+        weighted, the weights' Pareto k.
     divergences : int or None
     draws_needed : float
         About how many draws in all would settle the verdicts.
@@ -112,7 +113,11 @@ class Check(Verdict):
         >>> 0.05 < bg.check(ref.sample(500, random_seed=1), ref).error_bound < 0.15
         True
         """
-        if not len(self.table) or poor_mixing(self.diagnostics)[0]:
+        if (
+            not len(self.table)
+            or poor_mixing(self.diagnostics)[0]
+            or heavy_weights(self.diagnostics)
+        ):
             return np.inf
         if self.verdict == "fail" and "outside" not in set(self.table["status"]):
             return np.inf

@@ -17,7 +17,7 @@ ANOTHER_MODEL = (
     "prior or parameterisation."
 )
 NON_CENTRED = "Chains miss the neck of a funnel in this way: try a non-centred form."
-UNREAD = "The draws also hold {names}, which was not read. If that is a weight, resample by it."
+UNREAD = "The draws also hold {names}, which was not read. If that is a weight, use log_weights=."
 DISAGREEMENT = (
     "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "
     "it. They may be in separate modes, or have run on different models or settings. Check each "

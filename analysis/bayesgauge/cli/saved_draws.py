@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesgauge.draws.weights import is_name_of_weights
 from bayesgauge.netcdf import read_any
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.layout import Layout
@@ -40,7 +41,8 @@ def read_saved_draws(
                 f"{listed(names)} hold {theta.shape[-1]} values, but the model has "
                 f"{layout.size} parameters: {listed(layout.names)}."
             )
-        posterior = layout.to_dataset(theta)
+        weights = [name for name in present if is_name_of_weights(name) and name not in names]
+        posterior = layout.to_dataset(theta).assign({w: posterior[w].variable for w in weights})
     elif missing := [v.name for v in layout.variables if v.name not in posterior]:
         raise ValueError(
             f"The draws lack {listed(missing)}; they hold {listed(present)}. Say which of them "

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.draws.draws import Draws
+from bayesgauge.draws.weights import pareto_k
 from bayesgauge_models.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8
@@ -22,6 +23,8 @@ def diagnose(draws: Draws) -> pd.DataFrame:
     if np.isfinite(draws.theta).all():
         for at in _columns(draws):
             table.iloc[at] = _diagnosed(table.iloc[at].copy(), draws.flat[:, at], draws)
+    if draws.log_weights is not None:
+        table["pareto_k"] = pareto_k(draws.log_weights)
     return table
 
 
@@ -50,7 +53,7 @@ def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFr
     with np.errstate(all="ignore"):
         table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
     table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
-    if draws.walkers == 1:
+    if draws.walkers == 1 and draws.weights is None:
         table.loc[moves, "ess_bulk"] = array_stats.ess(chains, method="bulk", **axes)
         table.loc[moves, "ess_tail"] = array_stats.ess(chains, method="tail", prob=0.05, **axes)
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesgauge.draws.weights import kish_size
 from bayesgauge_models.layout import Layout
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Draws:
     tree: xr.DataTree  # all that the sampler handed over
     walkers: int = 1
     log_weights: np.ndarray | None = None  # (chain, draw), unnormalised
+    name_of_weights: str | None = None
 
     @property
     def chains(self) -> int:
@@ -60,11 +62,24 @@ class Draws:
         stats = self.tree.children.get("sample_stats")
         return int(stats["diverging"].sum()) if stats and "diverging" in stats else None
 
-    def require_unweighted(self) -> None:
+    def weighted(self, name: str, log_weights: np.ndarray) -> Draws:
+        """A draw of no weight may be impossible or NaN, so the heaviest stands in for it."""
+        heaviest = self.flat[np.argmax(log_weights)]
+        theta = np.where((log_weights == -np.inf)[..., None], heaviest, self.theta)
+        return replace(self, theta=theta, log_weights=log_weights, name_of_weights=name)
+
+    def resampled(self) -> np.ndarray:
+        """Return ``flat``, with each draw repeated about as often as its weight says."""
+        if self.weights is None:
+            return self.flat
+        levels = (np.arange(self.count) + 0.5) / self.count
+        return self.flat[np.searchsorted(self.weights.cumsum(), levels)]
+
+    def require_unweighted(self, purpose: str) -> None:
         if self.log_weights is not None:
             raise ValueError(
-                "The draws come with weights, and only unweighted draws can be judged, or be a "
-                "reference. To judge them, resample them. If they are not weights, drop them."
+                f"The draws come with weights, in {self.name_of_weights!r}, and {purpose} needs "
+                "draws of equal weight. If those are not weights, drop them."
             )
 
     def by_walker(self, label: Callable[[np.ndarray], xr.Dataset]) -> xr.Dataset:
@@ -112,7 +127,18 @@ class Draws:
         series = terms.reshape(len(terms), self.chains, -1, self.walkers).mean(axis=-1)
         of_series = array_stats.ess(series, chain_axis=1, draw_axis=2, method="mean")
         variance = series.var(axis=(1, 2))
-        return of_series / np.where(variance > 0, variance, 1 / self.walkers), of_series
+        ess = of_series / np.where(variance > 0, variance, 1 / self.walkers)
+        if self.weights is None:
+            return ess, of_series
+        # A variance is estimated by the squares of the weights, which are less even still.
+        most, most_of_squares = self._kish_sizes
+        return np.minimum(ess, most), np.minimum(of_series, most_of_squares)
+
+    @cached_property
+    def _kish_sizes(self) -> tuple[float, float]:
+        """Of the weights and of their squares. Copies of one particle count as one draw."""
+        merged = np.bincount(np.unique(self.flat, axis=0, return_inverse=True)[1], self.weights)
+        return kish_size(merged), kish_size(np.square(merged))
 
 
 def log_evidence_estimates(tree: xr.DataTree) -> np.ndarray | None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bayesgauge.draws.draws import Draws
+from bayesgauge.draws.weights import as_log_weights, is_name_of_weights
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.layout import SAMPLE_DIMS, Layout, Variable, order_of
 from bayesgauge_models.limits import require_draws_fit
@@ -24,11 +25,6 @@ _AXES = (*SAMPLE_DIMS, "walker")
 _AXES_ADVICE = (
     "Name the axes in an xarray.DataArray. For emcee's get_chain(), "
     "use dims=('draw', 'walker', 'parameter')."
-)
-_NAME_OF_WEIGHTS = re.compile(
-    r"\.?(log|ln)?_?((importance|imp|is|psis|particle|smc|sample|normali[sz]ed)_?)?(log_?)?"
-    r"weights?_*|log_?i?wt?|lw|iw|wts?|log_?(importance_?)?ratios?",
-    re.IGNORECASE,
 )
 
 
@@ -56,20 +52,19 @@ def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) ->
     beside += [
         group.to_dataset() for name, group in tree.children.items() if name == "sample_stats"
     ]
+    found = {}
     for group, name in ((each, str(name)) for each in beside for name in each):
         if is_name_of_weights(name) and set(group[name].dims) <= set(_AXES):
-            weights = gathered(_with_sample_axes(group[[name]], 1), Layout((Variable(name),)))[
-                ..., 0
-            ]
-            with np.errstate(all="ignore"):
-                logs = weights if re.search("^l|log", name.lower()) else np.log(weights)
-            if np.any(weights != weights.flat[0]):
-                return Draws(theta, layout, tree, walkers, logs)
-    return Draws(theta, layout, tree, walkers)
-
-
-def is_name_of_weights(name: str) -> bool:
-    return bool(_NAME_OF_WEIGHTS.fullmatch(name))
+            values = gathered(_with_sample_axes(group[[name]], 1), Layout((Variable(name),)))
+            if np.any(values != values.flat[0]) or not np.isfinite(values.flat[0]):
+                found[name] = as_log_weights(name, values[..., 0])
+    read = Draws(theta, layout, tree, walkers)
+    if not found:
+        return read
+    shares = [special.softmax(logs) for logs in found.values()]
+    if not np.allclose(shares, shares[0], rtol=1e-4, atol=1e-12):
+        raise ValueError(f"The draws hold different weights in {listed(found)}. Keep only one.")
+    return read.weighted(*next(iter(found.items())))
 
 
 def as_dataset(draws: DrawsLike, layout: Layout | None = None) -> xr.Dataset:

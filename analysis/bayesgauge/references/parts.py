@@ -71,6 +71,11 @@ class Parts:
         """Whether ``theta`` is as the model takes it, which after ``var_names`` it may not be."""
         return self.model is not None and self.model.layout.names == self.layout.names
 
+    @property
+    def variables_of_model(self) -> list[str]:
+        """All of them, whether or not they are in ``layout``."""
+        return [*self.model.layout.columns, *self.model.derived_names] if self.model else []
+
     @cached_property
     def whitening(self) -> Whitening:
         """Uncorrelated coordinates of the parameters whose squares have a variance."""

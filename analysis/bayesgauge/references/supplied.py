@@ -13,7 +13,8 @@ from scipy import special
 
 from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.diagnostics import diagnose, find_fault
-from bayesgauge.draws.reading import as_dataset, is_name_of_weights
+from bayesgauge.draws.reading import as_dataset
+from bayesgauge.draws.weights import is_name_of_weights
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts
@@ -111,7 +112,7 @@ def from_transform(
 def _require_trustworthy(draws: Draws) -> None:
     if draws.count < _MIN_DRAWS or not np.isfinite(draws.theta).all():
         raise ValueError(f"A reference needs {_MIN_DRAWS} draws or more, all of them finite.")
-    draws.require_unweighted()
+    draws.require_unweighted("a reference")
     varies = draws.standardised(draws.flat).any(axis=0)
     fault = find_fault(draws, varies | ~varies.any())
     if fault is None and _are_resampled(draws):

@@ -52,10 +52,9 @@ class Subject:
         flat, fits = {}, {}
         for name, tree in trees.items():
             if tree is not None:
-                read = read_draws(tree, reference.parts.layout)
-                read.require_unweighted()
+                read = read_draws(tree, reference.parts.layout, reference.parts.variables_of_model)
                 if np.isfinite(read.flat).all():
-                    flat[name] = read.flat
+                    flat[name] = read.resampled()
                 if "covariance" in read.tree.children.get("fit", ()):
                     fits[name] = read.tree["fit"].to_dataset()
         return cls(reference, flat, fits)

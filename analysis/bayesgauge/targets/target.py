@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesgauge.draws import DrawsLike, read_draws
+from bayesgauge.draws.weights import with_log_weights
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.native import MachineCode
 from bayesgauge_models.affine import Affine
@@ -95,20 +96,22 @@ class Target:
         center, shape = self.density.model.prior_center(), (whole_number("count", count), self.ndim)
         return center + np.random.default_rng(resolve_seed(random_seed)).uniform(-1, 1, shape)
 
-    def to_draws(self, positions: DrawsLike) -> xr.DataTree:
+    def to_draws(self, positions: DrawsLike, log_weights: ArrayLike | None = None) -> xr.DataTree:
         """Turn positions (chain, draw, ndim) into named variables on their own scales.
 
         An ensemble's positions go in a DataArray with axes ``draw``, ``walker`` and one more.
+        Importance sampling also gives ``log_weights`` (chain, draw).
 
         >>> draws = bg.Target(bg.BetaBinomial(6, 9)).to_draws(np.zeros((1, 5, 1)))
         >>> float(draws.posterior["p"].max())
         0.5
         """
         draws = read_draws(positions, Layout(tuple(map(Variable, self.names))))
-        draws.require_unweighted()
+        draws.require_unweighted("to_draws, unless they are given as log_weights=,")
         model = self.density.model
         posterior = draws.by_walker(lambda free: model.layout.to_dataset(model.constrain(free)))
-        return xr.DataTree.from_dict({"posterior": posterior})
+        tree = xr.DataTree.from_dict({"posterior": posterior})
+        return tree if log_weights is None else with_log_weights(tree, log_weights)
 
     def _checked(self, position: ArrayLike) -> np.ndarray:
         points = np.array(position, dtype=float, ndmin=1, order="C")
