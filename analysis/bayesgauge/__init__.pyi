@@ -1,5 +1,6 @@
 from . import plots as plots
 from ._models import BetaBinomial as BetaBinomial
+from ._models import CustomModel as CustomModel
 from ._models import InverseGamma as InverseGamma
 from ._models import LinearRegression as LinearRegression
 from ._models import LogisticRegression as LogisticRegression

@@ -2,6 +2,7 @@
 
 from bayesgauge_models.base import Model
 from bayesgauge_models.coin import BetaBinomial
+from bayesgauge_models.custom import CustomModel
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.logistic import LogisticRegression
@@ -11,6 +12,7 @@ from bayesgauge_models.regression import Regression
 
 __all__ = [
     "BetaBinomial",
+    "CustomModel",
     "InverseGamma",
     "LinearRegression",
     "LogisticRegression",

@@ -89,6 +89,7 @@ class Snapshot(ABC):
     """
 
     has_proper_prior = True
+    has_known_data = True  # or else nothing is known but the density
 
     @property
     @abstractmethod

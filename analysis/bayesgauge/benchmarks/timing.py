@@ -73,6 +73,7 @@ class Timer:
             else:
                 [start] = target.starting_points(1, random_seed=0)
                 target.log_density(start)
-                target.gradient(start)
+                if target.density.has_gradient:
+                    target.gradient(start)
             self._prepared[key] = target, time.perf_counter() - started - spent
         return self._prepared[key]

@@ -193,6 +193,8 @@ def _transition(
     )
     if len(required) == 2 or has_optional_rng:
         return make_step
+    if target.density.declare is None and required == ["target"]:
+        return make_step(target)
     with target.model as model:
         step = make_step(*[target if name == "target" else model for name in required[:1]])
     if isinstance(step, list | tuple):  # one for each variable, as pm.sample takes them

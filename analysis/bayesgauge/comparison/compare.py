@@ -188,6 +188,8 @@ def _compare(
             }
         )
         notes += [f"In {kind} {name!r}: {note}" for note in model.evidence_notes]
+        if not model.has_known_data:
+            notes.append(f"It is assumed that {kind} {name!r} is of the same observations.")
         if float(scored["pareto_k"]) > scores.UNRELIABLE_PARETO_K:
             notes.append(f"Leave-one-out is unreliable for {kind} {name!r}: Pareto k is over 0.7.")
         if conflict := model.prior_conflict():
@@ -201,8 +203,9 @@ def _compare(
 
 
 def _require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
-    [first, *_], observed = models, {name: model.observed() for name, model in models.items()}
-    for name, model in models.items():
+    observed = {name: model.observed() for name, model in models.items() if model.has_known_data}
+    for name in observed:
+        first, model = next(iter(observed)), models[name]
         if not model.has_proper_prior:
             raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
         if not observed[name]:

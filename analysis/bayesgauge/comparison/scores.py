@@ -28,6 +28,8 @@ def laplace_log_evidence(model: Snapshot) -> float:
 
 def leave_one_out(model: Snapshot, truth: Parts) -> dict[str, float | str]:
     """The sum over rows of log p(yᵢ | the other rows), its standard error and its method."""
+    if not model.has_known_data:
+        return {"loo": np.nan, "loo_se": np.nan, "loo_method": "none", "pareto_k": np.nan}
     pointwise, method, pareto_k = model.exact_leave_one_out(), "exact", np.nan
     if pointwise is None:
         theta = truth.draws(_PSIS_DRAWS, np.random.default_rng(0))

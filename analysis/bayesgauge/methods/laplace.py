@@ -14,8 +14,7 @@ from pytensor.gradient import DisconnectedInputError
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.methods.runs import Run
 from bayesgauge.numerics.peak import Peak, climb, find_peak
-from bayesgauge.targets.adapters import AnyModel, density_for_methods
-from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, listed
@@ -45,7 +44,7 @@ def laplace(
     return run_laplace(density, run)
 
 
-def run_laplace(density: CompiledDensity, run: Run, use_find_map: bool = True) -> xr.DataTree:
+def run_laplace(density: DensityForMethods, run: Run, use_find_map: bool = True) -> xr.DataTree:
     started = time.perf_counter()
     with run.progress("Laplace", run.chains * run.draws) as progress, ONE_BLAS_THREAD:
         peak = _peak(density, _find_map(density) if use_find_map else density.start)
@@ -91,7 +90,7 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
     return density.model.layout.to_dataset(density.to_parameters(mode))
 
 
-def _peak(density: CompiledDensity, start: np.ndarray) -> Peak:
+def _peak(density: DensityForMethods, start: np.ndarray) -> Peak:
     max_trials = _TRIALS_WITH_MANY_EFFECTS if density.has_many_effects else np.inf
     with suppress(ConvergenceError):
         return find_peak(density.derivatives, density.value, start, max_trials)
@@ -108,12 +107,14 @@ def _peak(density: CompiledDensity, start: np.ndarray) -> Peak:
         ) from error
 
 
-def _find_map(density: CompiledDensity) -> np.ndarray:
+def _find_map(density: DensityForMethods) -> np.ndarray:
     """A point to start Newton's method from.
 
     ``pm.find_MAP`` leaves the Jacobian out and can stop sds short while reporting success, so
     neither its point nor its verdict is taken as final.
     """
+    if density.declare is None:
+        return density.start
     with PYTENSOR_LOCK, MUTED, np.errstate(all="ignore"):
         try:
             found = pm.find_MAP(

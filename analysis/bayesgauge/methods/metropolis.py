@@ -18,8 +18,8 @@ from bayesgauge.methods.kernel import Moves, draw_moves, walk
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
-from bayesgauge.targets.adapters import AnyModel, density_for_methods
-from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
+from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import LOG_DENSITY, MachineCode
 from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge_models.affine import Affine
@@ -79,7 +79,7 @@ def metropolis(
 
 
 def run_metropolis(
-    density: CompiledDensity,
+    density: DensityForMethods,
     run: Run,
     tune: int = 1000,
     proposal: str = "auto",
@@ -127,7 +127,7 @@ def run_metropolis(
     )
 
 
-def _start(density: CompiledDensity, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
+def _start(density: DensityForMethods, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
     """A draw from the Laplace fit, pulled towards its centre until it is in the support."""
     for width in 0.7 ** np.arange(50):
         position = gaussian(width * rng.standard_normal(density.size))
@@ -151,7 +151,7 @@ class Chains:
 
     def __init__(
         self,
-        density: CompiledDensity,
+        density: DensityForMethods,
         starts: list[np.ndarray],
         rngs: list[np.random.Generator],
         cores: int,
@@ -159,7 +159,7 @@ class Chains:
         # Compiling happens here, so that it is not booked as warm-up.
         _ = density.machine_code(Affine.identity(density.size)).log_density
         self._density, self._rngs, self._cores = density, rngs, cores
-        self._walk = _compiled_walk()
+        self._walk = _compiled_walk() if density.is_compiled else walk
         self._positions = np.array(starts)
         self._log_g = density.values(self._positions)
         self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
@@ -190,7 +190,7 @@ class Chains:
     def _advance_one(
         self,
         tuning: Tuning,
-        code: MachineCode,
+        code: MachineCode | PythonCode,
         x: np.ndarray,
         kept: Stretch,
         span: slice,

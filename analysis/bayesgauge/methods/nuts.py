@@ -10,8 +10,7 @@ import xarray as xr
 
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
-from bayesgauge.targets.adapters import AnyModel, density_for_methods
-from bayesgauge.targets.compiled import CompiledDensity
+from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, fraction
 from bayesgauge_models.batches import map_points
@@ -71,17 +70,19 @@ def nuts(
 
 
 def run_nuts(
-    density: CompiledDensity, run: Run, tune: int | None = None, target_accept: float = 0.8
+    density: DensityForMethods, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
     with ONE_BLAS_THREAD:
         whitening, has_peak = starting_gaussian(density)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
-        compiled = density.machine_code(whitening).for_nutpie(
+        with density.machine_code(whitening).for_nutpie(
             start=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
-        )
-        started = time.perf_counter()
-        trace = sample_with_nutpie(compiled, run, tune=max(tune, 1), target_accept=target_accept)
+        ) as compiled:
+            started = time.perf_counter()
+            trace = sample_with_nutpie(
+                compiled, run, tune=max(tune, 1), target_accept=target_accept
+            )
     stats = {ours: np.asarray(trace["sample_stats"][theirs]) for theirs, ours in _STATS.items()}
     return run.tree(
         density,

@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bayesgauge.targets.density import Density
+from bayesgauge.targets.function_density import FunctionDensity
 from bayesgauge.targets.numpy_density import NumPyDensity
 from bayesgauge_models.base import Model
+from bayesgauge_models.custom import CustomModel
 from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from bayesgauge.targets.compiled import CompiledDensity
 
 type AnyModel = Snapshot | pm.Model
+type DensityForMethods = CompiledDensity | FunctionDensity
 
 
 def snapshot(model: AnyModel) -> Snapshot:
@@ -30,12 +33,16 @@ def snapshot(model: AnyModel) -> Snapshot:
     return PyMCSnapshot(model)
 
 
-def density_for_methods(model: AnyModel) -> CompiledDensity:
+def density_for_methods(model: AnyModel) -> DensityForMethods:
     """Return the density as PyMC computes it, from the model's declaration if it has one."""
+    model = snapshot(model)
+    return FunctionDensity(model) if isinstance(model, CustomModel) else _by_pymc(model)
+
+
+def _by_pymc(model: Snapshot) -> CompiledDensity:
     from bayesgauge.targets.compiled import CompiledDensity
     from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
 
-    model = snapshot(model)
     if declaration := model.declaration():
         return CompiledDensity.of_declaration(model, declaration)
     if not isinstance(model, PyMCSnapshot):
@@ -47,4 +54,4 @@ def density_for_references(model: Snapshot, derived: tuple[str, ...] = ()) -> De
     """Return the NumPy density if there is one, so that a fault in either shows up."""
     if isinstance(model, Model):
         return NumPyDensity(model)
-    return replace(density_for_methods(model), derived=derived)
+    return replace(_by_pymc(model), derived=derived) if derived else density_for_methods(model)

@@ -8,8 +8,10 @@ from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
+from pytensor.graph import clone_replace
 from scipy import linalg
 
+from bayesgauge.extras import require_extra
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import Graph, starting_point
@@ -36,6 +38,7 @@ class CompiledDensity(Density):
     data: Data
     is_faster_in_batches: bool = False
     derived: tuple[str, ...] = ()
+    is_compiled = has_gradient = True
 
     @classmethod
     def of_declaration(cls, model: Snapshot, declaration: Declaration) -> CompiledDensity:
@@ -63,6 +66,19 @@ class CompiledDensity(Density):
         is_diagonal = self.has_many_effects and linalg.bandwidth(to_position.matrix) == (0, 0)
         native = self.graph.diagonal_native if is_diagonal else self.graph.native
         return native.bind(to_position, self.data)
+
+    def in_jax(self) -> Callable[[np.ndarray], float]:
+        """Return log g of a position, as a function that JAX can trace."""
+        require_extra("jax", "numpyro")
+        from pymc.sampling.jax import get_jaxified_graph
+
+        graph = self.graph
+        data = {each: each.type.filter_variable(self.data[each]) for each in graph.sources}
+        with PYTENSOR_LOCK:
+            function = get_jaxified_graph(
+                [graph.position], [clone_replace(graph.log_density, data)]
+            )
+        return lambda position: function(position)[0]
 
     def terms(self) -> Terms:
         return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)

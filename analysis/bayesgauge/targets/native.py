@@ -7,7 +7,8 @@ code has one signature and is compiled once for a family of models, whatever the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -94,12 +95,13 @@ class MachineCode:
         value, gradient = self._native.with_gradient(x, self.context, self.context.view(np.int64))
         return float(value), gradient
 
-    def for_nutpie(self, start: Callable[[int], np.ndarray]) -> CompiledPyMCModel:
+    @contextmanager
+    def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[CompiledPyMCModel]:
         """A nutpie model with the one variable ``x``. ``start`` maps a seed to a point."""
         from nutpie.compile_pymc import CompiledPyMCModel
 
         size = self._native.size
-        return CompiledPyMCModel(
+        yield CompiledPyMCModel(
             compiled_logp_func=self._native.c_function,
             compiled_expand_func=_c_copy(),
             initial_point_func=start,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from bayesgauge.draws import DrawsLike, read_draws
 from bayesgauge.draws.weights import with_log_weights
+from bayesgauge.extras import require_extra
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import MachineCode
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
@@ -87,6 +90,16 @@ class Target:
         """
         return self.log_density_and_gradient(position)[1]
 
+    @cached_property
+    def jax_log_density(self) -> Callable[[ArrayLike], ArrayLike]:
+        """``log_density`` at one position, as a function that JAX can trace. Calls are not counted.
+
+        >>> round(float(bg.Target(bg.BetaBinomial(6, 9)).jax_log_density(np.zeros(1))), 3)
+        -3.194
+        """
+        jnp, in_jax = require_extra("jax.numpy", "numpyro"), self.density.in_jax()
+        return lambda x: in_jax(self._from_textbook(jnp.asarray(x, float))) - self._log_volume
+
     def starting_points(self, count: int, random_seed: Seed = None) -> np.ndarray:
         """Return (count, ndim) positions: the prior's centre, jittered by up to 1 as PyMC does.
 
@@ -120,10 +133,14 @@ class Target:
         return points
 
     @cached_property
-    def _code(self) -> MachineCode:
+    def _code(self) -> MachineCode | PythonCode:
+        return self.density.machine_code(self._from_textbook)
+
+    @cached_property
+    def _from_textbook(self) -> Affine:
         to_textbook, origin = self.density.to_textbook, np.zeros(self.ndim)
         inverse = Affine(origin, to_textbook.matrix).inverse(np.eye(self.ndim)).T
-        return self.density.machine_code(Affine(to_textbook.inverse(origin), inverse))
+        return Affine(to_textbook.inverse(origin), inverse)
 
     @cached_property
     def _log_volume(self) -> float:

@@ -1,0 +1,183 @@
+"""The density of a ``CustomModel``, which is evaluated by calling the user's Python function."""
+
+from __future__ import annotations
+
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesgauge.extras import require_extra
+from bayesgauge.numerics.differences import Differences
+from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
+from bayesgauge.targets.density import Density
+from bayesgauge_models.affine import Affine
+from bayesgauge_models.custom import CustomModel, FunctionError
+
+_NEGLIGIBLE = 100.0  # nats under the highest value seen
+_NANOSECONDS_A_DATUM = 5
+_POINTS_TIMED = 64
+
+
+class FunctionDensity(Density):
+    """References and Laplace use only values, so a wrong gradient cannot fool them."""
+
+    model: CustomModel
+    is_compiled, declare = False, None
+
+    def __init__(self, model: CustomModel) -> None:
+        self.model, self.start = model, model.prior_center()
+        self.to_textbook, self.is_faster_in_batches = model.conditioning(), model.vectorized
+        self.has_gradient = model.gradient is not None
+        self._highest = -np.inf
+        self._strictly(self.start[None])
+
+    @cached_property
+    def data_size(self) -> int:
+        """As many numbers as take as long to read. It is rounded hard, so that plans repeat."""
+        points = np.tile(self.start, (_POINTS_TIMED, 1))
+        seconds = min(timeit.repeat(partial(self.values, points), number=1, repeat=3))
+        numbers = 1e9 * seconds / _POINTS_TIMED / _NANOSECONDS_A_DATUM
+        return int(4 ** np.round(np.log(max(numbers, 1)) / np.log(4)))
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        try:
+            return self._strictly(positions)
+        except FunctionError as error:
+            if len(positions) == 1:
+                return np.array([self._excused(positions[0], error)])
+        return np.concatenate([self.values(half) for half in np.array_split(positions, 2)])
+
+    def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._differences.value_and_gradient(position)
+
+    def derivatives(
+        self, position: np.ndarray, jacobian: bool = True
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        if jacobian:
+            return self._differences.derivatives(position)
+
+        def without_jacobian(points: np.ndarray) -> np.ndarray:
+            return self.values(points) - self.model.bounds.log_slopes(points).sum(axis=1)
+
+        return Differences(without_jacobian, self._axes).derivatives(position)
+
+    def value_and_own_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The same as ``value_and_gradient``, by the user's gradient."""
+        model, value = self.model, self.value(position)
+        if value == -np.inf:
+            return value, np.zeros(self.size)
+        try:
+            gradient = model.gradient_at(model.constrain(position))
+        except FunctionError:
+            if value > self._highest - _NEGLIGIBLE:
+                raise
+            return -np.inf, np.zeros(self.size)
+        with np.errstate(all="ignore"):
+            return value, model.bounds.free_gradient(position, gradient)
+
+    def machine_code(self, to_position: Affine) -> PythonCode:
+        return PythonCode(self, to_position)
+
+    def in_jax(self) -> Callable[[np.ndarray], float]:
+        require_extra("jax", "numpyro").config.update("jax_enable_x64", True)  # as PyMC does
+        model, jnp = self.model, require_extra("jax.numpy", "numpyro")
+
+        def log_density(position: np.ndarray) -> float:
+            theta = model.bounds.constrain(position, jnp)
+            value = model.log_density(theta[None] if model.vectorized else theta)
+            return jnp.sum(value) + model.bounds.log_slopes(position, jnp).sum()
+
+        return log_density
+
+    def _strictly(self, positions: np.ndarray) -> np.ndarray:
+        bounds, values = self.model.bounds, np.full(len(positions), -np.inf)
+        theta = bounds.constrain(positions)
+        if (inside := bounds.contain(theta)).any():
+            log_jacobian = bounds.log_slopes(positions[inside]).sum(axis=1)
+            values[inside] = self.model.values(theta[inside]) + log_jacobian
+            self._highest = max(self._highest, values.max())
+        return values
+
+    def _excused(self, position: np.ndarray, error: FunctionError) -> float:
+        """Return minus infinity if the function only fails where the density has long vanished.
+
+        Searches go out so far that most functions overflow. So go back towards the start, halving
+        the distance, to where it first works, and see whether any mass is left there.
+        """
+        while not np.array_equal(nearer := (position + self.start) / 2, position):
+            try:
+                [value], position = self._strictly(nearer[None]), nearer
+            except FunctionError as nearer_error:
+                error, position = nearer_error, nearer
+                continue
+            if value < self._highest - _NEGLIGIBLE:
+                return -np.inf
+            break
+        raise error
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        """A root of the covariance at the nearest peak, since the units may be of any size."""
+
+        def values(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+            return self.values(points.reshape(-1, self.size)).reshape(points.shape[:-1])
+
+        start = Gaussians.about(self.start[None, None], sd=0.01)
+        with np.errstate(all="ignore"):
+            peak = fit_peaks(by_differences(values), start, tolerance=0.3, max_steps=100)
+        return peak.gaussians.root[0, 0] if peak.is_found.all() else np.eye(self.size)
+
+    @cached_property
+    def _differences(self) -> Differences:
+        return Differences(self.values, self._axes)
+
+
+@dataclass(frozen=True, eq=False)
+class PythonCode:
+    """What ``MachineCode`` does, by Python calls."""
+
+    density: FunctionDensity
+    to_position: Affine
+    context: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def log_density(self, x: np.ndarray, context: np.ndarray) -> float:
+        return self.density.value(self.to_position(x))
+
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = self.density.value_and_own_gradient(self.to_position(x))
+        return value, gradient @ self.to_position.matrix
+
+    @contextmanager
+    def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[object]:
+        """A nutpie model with the one variable ``x``. ``start`` maps a seed to a point.
+
+        An exception makes nutpie panic. So it is kept until the end, to which a standard normal
+        takes the chains quickly.
+        """
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        self.value_and_gradient(self.to_position.inverse(self.density.start))  # there may be none
+        errors: list[FunctionError] = []
+        size = self.density.size
+
+        def safely(x: np.ndarray) -> tuple[float, np.ndarray]:
+            try:
+                if not errors:
+                    return self.value_and_gradient(x)
+            except FunctionError as error:
+                errors.append(error)
+            return float(-x @ x / 2), -x
+
+        yield from_pyfunc(
+            size,
+            lambda: safely,
+            lambda *seeds: lambda x: {"x": x},
+            *([np.dtype(float)], [(size,)], ["x"]),
+            make_initial_point_fn=start,
+        )
+        if errors:
+            raise errors[0]

@@ -1,0 +1,193 @@
+"""A model that is only a Python function: its log density."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesgauge_models.arguments import finite_array, listed
+from bayesgauge_models.bounds import Bounds
+from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.snapshot import Observed, Snapshot
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Function = Callable[[np.ndarray], ArrayLike]
+
+# A user's function need not be safe to call from two threads.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class FunctionError(ValueError):
+    """A user's function raised, or returned what it should not. The message gives the point."""
+
+
+class CustomModel(Snapshot):
+    """A posterior given by a function: log g of a flat vector, on the parameters' own scales.
+
+    Parameters
+    ----------
+    log_density : function
+        From (parameters,) to a number, which is ``-inf`` outside the support.
+    start : (parameters,)
+        A point where it is finite.
+    names : list of str
+        One for each parameter. By default they are the elements of one variable, ``theta``.
+    gradient : function
+        From (parameters,) to (parameters,). Only NUTS and your own samplers need it.
+    lower, upper : number or (parameters,)
+        With None for no bound. They are transformed away, and the Jacobian is added for you.
+    vectorized : bool
+        Whether both functions take (points, parameters) instead.
+
+    Examples
+    --------
+    >>> model = bg.CustomModel(lambda x: 2 * np.log(x[0]) - x[0], [1.0], names=["rate"], lower=0)
+    >>> bg.reference(model).mean.round(4)
+    array([3.])
+    """
+
+    has_known_data = False
+
+    def __init__(
+        self,
+        log_density: Function,
+        start: ArrayLike,
+        *,
+        names: Sequence[str] | None = None,
+        gradient: Function | None = None,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        vectorized: bool = False,
+    ) -> None:
+        for name, given in (("log_density", log_density), ("gradient", gradient or log_density)):
+            if not callable(given):
+                raise ValueError(f"{name} must be a function; got {given!r}.")
+        self.start = np.atleast_1d(finite_array("start", start))
+        if self.start.ndim > 1 or not self.start.size:
+            raise ValueError(f"start must be one point, (parameters,); got {self.start.shape}.")
+        self.log_density, self.gradient, self.vectorized = log_density, gradient, bool(vectorized)
+        self._layout = _layout(names, len(self.start))
+        self.bounds = Bounds.of(lower, upper, len(self.start))
+        if not self.bounds.contain(self.start):
+            raise ValueError(f"start must be strictly inside the bounds: {self._at(self.start)}.")
+        # More points than parameters, so that a function that is not vectorized shows it.
+        if self.values(np.tile(self.start, (1 + vectorized * len(self.start), 1)))[0] == -np.inf:
+            raise ValueError(f"log_density is -inf at start, {self._at(self.start)}.")
+        if gradient is not None:
+            self.gradient_at(self.start)
+
+    def __repr__(self) -> str:
+        name = getattr(self.log_density, "__name__", type(self.log_density).__name__)
+        return f"Custom model: the function {name}, of {listed(self.layout.names)}"
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """Return the function at (points, parameters), or raise ``FunctionError``."""
+        if self.vectorized:
+            return self._call("log_density", self.log_density, theta, (len(theta),))
+        if len(theta) == 1:
+            return self._call("log_density", self.log_density, theta[0], ())[None]
+        return self._call("log_density", self._one_by_one, theta, (len(theta),))
+
+    def _one_by_one(self, theta: np.ndarray) -> np.ndarray:
+        return np.array([self.log_density(point) for point in theta])
+
+    def gradient_at(self, theta: np.ndarray) -> np.ndarray:
+        """Return the gradient at one point (parameters,), or raise ``FunctionError``."""
+        if self.gradient is None:
+            raise ValueError(
+                "This needs the gradient, and the CustomModel has none. Give it gradient=, or "
+                "use a method that needs only values, such as metropolis or laplace."
+            )
+        given = theta[None] if self.vectorized else theta
+        return self._call("gradient", self.gradient, given, given.shape).reshape(theta.shape)
+
+    def _call(
+        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        def refuse(what: str, point: np.ndarray = theta) -> FunctionError:
+            first = point.reshape(-1, len(self.start))
+            others = f" and {len(first) - 1:,} other points" if len(first) > 1 else ""
+            return FunctionError(f"{name} {what} at {self._at(first[0])}{others}.")
+
+        try:
+            with _ONE_AT_A_TIME, np.errstate(all="ignore"):
+                found = np.asarray(function(theta.copy()))
+        except Exception as error:
+            raise refuse(f"raised {type(error).__name__} ({error})") from error
+        if found.shape not in (shape, (*shape, 1)) and not found.size == np.prod(shape) == 1:
+            raise refuse(f"returned shape {found.shape}, not {shape},")
+        if found.dtype.kind not in "fi" or found.dtype == np.float32:
+            raise refuse(f"returned {found.dtype}, not float64 (in JAX, set jax_enable_x64),")
+        if (is_bad := ~(found.reshape(shape) < np.inf)).any():
+            point = theta[np.nonzero(is_bad)[0][0]] if theta.ndim > 1 else theta
+            raise refuse(f"returned {found.ravel()[np.argmax(is_bad)]}", point)
+        return found.reshape(shape).astype(float)
+
+    def _at(self, theta: np.ndarray) -> str:
+        return ", ".join(
+            f"{n} = {x!r}" for n, x in zip(self.layout.names, theta.tolist(), strict=True)
+        )
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
+    def unconstrained_names(self) -> list[str]:
+        return [n + s for n, s in zip(self.layout.names, self.bounds.suffixes, strict=True)]
+
+    def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self.bounds.constrain(unconstrained)
+
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        return self.bounds.unconstrain(theta)
+
+    def prior_center(self) -> np.ndarray:
+        return self.unconstrain(self.start)
+
+    def describe(self) -> list[str]:
+        return [f"{self}."]
+
+    @property
+    def evidence_notes(self) -> tuple[str, ...]:
+        return ("The evidence is the integral of the function as written, normalised or not.",)
+
+    def to_pymc(self) -> pm.Model:
+        raise ValueError(
+            "A CustomModel has no PyMC model, so PyMC's steps and samplers cannot run on it. Use "
+            "bayesgauge's methods, emcee, or a function of the Target."
+        )
+
+    def observed(self) -> list[Observed]:
+        return []
+
+    def pointwise_log_likelihood(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        return iter(())
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError("A CustomModel does not tell its prior from its likelihood.")
+
+    def replicate(self, rng: np.random.Generator) -> NoReturn:
+        self.require_simulable()
+
+    def require_simulable(self) -> NoReturn:
+        raise ValueError("sbc simulates from the model, and a CustomModel cannot. Use bg.check.")
+
+
+def _layout(names: Sequence[str] | None, size: int) -> Layout:
+    if names is None:
+        return Layout((Variable.unlabelled("theta", (size,)),))
+    given = [names] if isinstance(names, str) else list(map(str, names))
+    if len(set(given)) != size or len(given) != size:
+        raise ValueError(
+            f"names must be {size} different names, as start has; got {listed(given)}."
+        )
+    if taken := {"chain", "draw", "walker"} & {*given}:
+        raise ValueError(f"names has {listed(taken)}, which is the name of an axis of draws.")
+    return Layout(tuple(map(Variable, given)))
