@@ -46,7 +46,7 @@ def nuts(
     ----------
     draws, tune : int
         The draws kept in each chain, and those of warm-up before them: by default 250, or 1,000
-        if there is no peak to whiten by, as in a funnel.
+        if there is no peak to whiten by, and in a multilevel model.
     chains, cores : int
         The chains run on ``cores`` threads, by default all. The draws do not depend on that.
     target_accept : float
@@ -73,7 +73,7 @@ def run_nuts(
     density: DensityForMethods, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
     with ONE_BLAS_THREAD:
-        whitening, has_peak = starting_gaussian(density)
+        whitening, has_peak = starting_gaussian(density, is_final=True)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
         with density.machine_code(whitening).for_nutpie(
