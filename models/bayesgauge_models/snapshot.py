@@ -137,6 +137,11 @@ class Snapshot(ABC):
         """Variables that are functions of the parameters, such as PyMC's Deterministics."""
         return []
 
+    @property
+    def derived_with_jumps(self) -> list[str]:
+        """Those of ``derived_names`` that may have a jump or a corner, which defeats quadrature."""
+        return []
+
     def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
         """Return the dimensions and labels of some of ``derived_names``."""
         return ()

@@ -138,6 +138,50 @@ def test_a_gaussian_process_is_sampled_and_its_draws_follow_the_ridge():
     bg.check(found.sample(5000, random_seed=1), moments).assert_pass()
 
 
+@pytest.mark.long
+def test_a_rare_event_is_never_taken_for_a_constant():
+    with schools("centred") as model:
+        pm.Deterministic("small", pm.math.switch(model["tau"] < 1, 1.0, 0.0))
+        pm.Deterministic("rare", pm.math.maximum(model["mu"] - 17, 0))
+    with pytest.raises(bg.UnreliableReferenceError, match="'rare' had one value"):
+        bg.reference(model, var_names=["mu", "rare"])
+    weights = exact_schools()[1]
+    share = np.interp(0, LOG_TAU, weights.cumsum() - weights / 2)
+    found = bg.reference(model, var_names="small")
+    assert error_in_sds(found, [share], np.sqrt([share * (1 - share)])) <= found.error
+
+
+@pytest.mark.long
+def test_an_indicator_in_a_small_model_has_its_probability():
+    with pm.Model() as model:
+        pm.Deterministic("high", pm.Normal("x", shape=2)[0] > 1.5)
+    found, share = bg.reference(model, var_names=["high", "x"]), stats.norm.sf(1.5)
+    assert error_in_sds(found, [share, 0, 0], np.sqrt([share * (1 - share), 1, 1])) <= found.error
+
+
+@pytest.mark.long
+def test_empty_groups_keep_the_tails_of_their_priors():
+    with pm.Model() as model:
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 1)
+        z = pm.StudentT("z", nu=[4] * 8 + [2, 3.5], shape=10)
+        pm.Normal("y", (mu + tau * z)[np.arange(8)], SE / 10, observed=Y / 10)
+    found = bg.reference(model)
+    assert found.sd[-2] == np.inf
+    assert found.sd[-1] == pytest.approx(stats.t.std(3.5), rel=found.error)
+    notes = bg.check(found.sample(100, random_seed=1), found).notes
+    assert any("spread of 'z[8]', 'z[9]' is not checked" in note for note in notes)
+
+
+@pytest.mark.long
+def test_each_of_ten_groups_may_have_its_own_noise():
+    group = np.repeat(np.arange(10), 6)
+    y = np.random.default_rng(0).normal(group / 5, 0.5 + group % 3)
+    with pm.Model() as model:
+        level = pm.Normal("level", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 2), shape=10)
+        pm.Normal("y", level[group], pm.HalfNormal("noise", 2, shape=10)[group], observed=y)
+    assert "1 scale, 1 shared parameter and 10 blocks" in bg.reference(model).method
+
+
 def test_the_coordinates_of_a_cholesky_factor_are_its_sds_and_have_the_right_jacobian():
     rows = FactorRows.among(np.arange(1, 7), [np.arange(1, 7)])
     smooth = np.random.default_rng(0).normal(size=(1, 8))

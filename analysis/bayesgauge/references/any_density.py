@@ -23,6 +23,7 @@ from bayesgauge.references.integrated import (
     advice,
     best_estimate,
     require_accuracy,
+    require_seen_to_vary,
 )
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.targets.adapters import density_for_references
@@ -88,7 +89,7 @@ def _integrate(
 ) -> Integrated:
     integrand = _integrand(density, fits, heavy)
     effort = Effort.plan(integrand, request.accuracy)
-    exact = _quadrature(integrand, effort) if len(fits) == 1 else None
+    exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
     proposal = most_accurate(integrand, [_mixture(fits, weight) for weight in weights])
     run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
@@ -167,7 +168,9 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     theta = density.to_parameters(fit(x[likely]))
     center = theta[np.argmin(np.square(x[likely]).sum(axis=1))]
     spread = np.quantile(np.abs(theta - center), 0.7, axis=0)
+    spread = np.where(density.may_jump & (spread == 0), np.ptp(theta, axis=0), spread)
     spread[spread < 1e-14 * np.abs(center)] = 0.0
+    require_seen_to_vary(density, spread)
     per_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
 
     def standardised(theta: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.predictions import SampledCurve
+from bayesgauge.targets.density import Density
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import listed
@@ -83,6 +84,15 @@ def require_accuracy(method: str, error: float, request: Request, model: Snapsho
             f"The reference ({method}) reached an error of {error:.2g} posterior sds, and "
             f"{needed:.2g} is needed. {looser}{advice(model)}",
             error,
+        )
+
+
+def require_seen_to_vary(density: Density, spread: np.ndarray) -> None:
+    """An event that no trial point met must not be taken for a constant."""
+    if names := np.array(density.layout.names)[density.may_jump & (spread == 0)].tolist():
+        raise UnreliableReferenceError(
+            f"{listed(names)} had one value at every point tried. If it is an event, it is too "
+            "rare for its sd to be measured. Leave it out of var_names, and count it in the draws."
         )
 
 

@@ -44,6 +44,12 @@ class Density(ABC):
         return Layout(self.model.layout.variables + self.model.derived_variables(self.derived))
 
     @property
+    def may_jump(self) -> np.ndarray:
+        """For each quantity of ``layout``, whether it may have a jump or a corner."""
+        names = self.model.derived_with_jumps if self.derived else []
+        return np.array([owner in names for owner in self.layout.owners])
+
+    @property
     def size(self) -> int:
         return len(self.start)
 

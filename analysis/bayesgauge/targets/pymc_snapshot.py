@@ -118,6 +118,10 @@ class PyMCSnapshot(Snapshot):
     def derived_names(self) -> list[str]:
         return [variable.name for variable in self._model.deterministics]
 
+    @cached_property
+    def derived_with_jumps(self) -> list[str]:
+        return structure.with_jumps(self._model)
+
     def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
         if not names:
             return ()

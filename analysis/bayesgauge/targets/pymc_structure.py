@@ -20,6 +20,11 @@ IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)
 HAND_WRITTEN = (CustomDistRV,)
 _BOUNDING_FUNCTIONS = ("Exp", "Softplus", "Sigmoid", "Pow", "Sqr", "Abs", "Tanh")
+_NOT_SMOOTH = (
+    *("Switch", "LT", "LE", "GT", "GE", "EQ", "NEQ", "Sign", "Floor", "Ceil", "Trunc", "Mod"),
+    *("RoundHalfToEven", "RoundHalfAwayFromZero", "IntDiv", "Abs", "Maximum", "Minimum", "Clip"),
+    *("Argmax", "SortOp", "ArgSortOp", "SearchsortedOp"),
+)
 _LARGEST_SCALE = 10  # elements: the Cholesky factor of four correlated effects
 _FEWEST_GROUPS = 3
 
@@ -91,6 +96,32 @@ def possible_scales(model: pm.Model, sizes: Mapping[Variable, int]) -> set[Varia
         if sizes[rv] <= (_FEWEST_GROUPS - 1 if rv.name in effects else _LARGEST_SCALE)
         and rv.name not in locations
     }
+
+
+def with_jumps(model: pm.Model) -> list[str]:
+    """Name the Deterministics that may have a jump or a corner, as an indicator has."""
+
+    def is_rough(variable: Variable) -> bool:
+        op = getattr(variable.owner.op, "core_op", variable.owner.op)
+        name = type(getattr(op, "scalar_op", op)).__name__
+        is_rounded = name == "Cast" and not variable.dtype.startswith("float")
+        # A switch is smooth if its condition is only of the data.
+        deciding = variable.owner.inputs[0] if name == "Switch" else variable
+        return (name in _NOT_SMOOTH or is_rounded) and _depends_on_values(deciding, model)
+
+    def steps(variable: Variable) -> Iterator[Variable]:
+        found = ancestors([variable], blockers=model.basic_RVs)
+        return (each for each in found if each.owner and each not in model.basic_RVs)
+
+    return [each.name for each in model.deterministics if any(map(is_rough, steps(each)))]
+
+
+def _depends_on_values(variable: Variable, model: pm.Model) -> bool:
+    """Whether it depends on a free variable, other than on its shape."""
+    shapes = [
+        v for v in ancestors([variable]) if v.owner and isinstance(v.owner.op, Shape | Shape_i)
+    ]
+    return not {*ancestors([variable], blockers=shapes)}.isdisjoint(model.free_RVs)
 
 
 def has_group_effects(model: pm.Model, sizes: Mapping[Variable, int]) -> bool:

@@ -18,7 +18,6 @@ from bayesgauge.references.multilevel.scales import Summit
 _POINTS = 48
 _WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too
 _SAFETY = 2.0  # what so few points find is a rough estimate
-_FAR_OUT = (30.0, 300.0)  # sds of the locations
 
 
 class Pilot:
@@ -107,15 +106,3 @@ class Pilot:
                 "The group effects are not independent given the shared parameters: a hard "
                 "constraint or a switch ties them together. Use a link function or a transform."
             )
-
-
-def mass_far_out(summand: Summand, summit: Summit) -> float:
-    """Return about the share of a location's variance that lies beyond the reach of any rule."""
-    size = len(summand.blocks.structure.locations)
-    if not size:
-        return 0.0
-    root = summit.fits.locations.root[0, 0]
-    axes = np.vstack([np.eye(size), root / np.linalg.norm(root, axis=1, keepdims=True)])
-    z = np.vstack([np.zeros(size), *(sign * far * axes for far in _FAR_OUT for sign in (-1, 1))])
-    log_mass = summand(Points.at(summit.fits, np.zeros(len(z), dtype=int), z)).log_mass
-    return float(np.max(np.exp(log_mass[1:] - log_mass[0]) * np.linalg.norm(z[1:], axis=1) ** 3))

@@ -12,7 +12,12 @@ from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
 from bayesgauge.progress import delayed_bar
 from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
-from bayesgauge.references.integrated import WORST_USEFUL_ERROR, advice, require_accuracy
+from bayesgauge.references.integrated import (
+    WORST_USEFUL_ERROR,
+    advice,
+    require_accuracy,
+    require_seen_to_vary,
+)
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.draws import Pool
 from bayesgauge.references.multilevel.grid import (
@@ -21,16 +26,12 @@ from bayesgauge.references.multilevel.grid import (
     is_gaussian,
 )
 from bayesgauge.references.multilevel.moments import Integral, Summand, difference
-from bayesgauge.references.multilevel.pilot import Pilot, mass_far_out
+from bayesgauge.references.multilevel.pilot import Pilot
 from bayesgauge.references.multilevel.proposal import Sampler
 from bayesgauge.references.multilevel.sampling import SamplingRun
-from bayesgauge.references.multilevel.scales import (
-    Summit,
-    find_summit,
-    require_one_peak,
-    tail_indices,
-)
+from bayesgauge.references.multilevel.scales import Summit, find_summit, require_one_peak
 from bayesgauge.references.multilevel.structure import Structure, find_structure
+from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.targets.adapters import density_for_references
@@ -46,6 +47,7 @@ MAX_SCALES, MAX_LOCATIONS = 10, 300
 _ACCURACY, _ACCURACY_OF_SAMPLING = 1e-3, 8e-3
 # Nominal seconds of one core. An accuracy that was asked for is worth ten times as much.
 _TO_EXPLORE, _FOR_GRIDS, _FOR_ANCHORS, _TO_CONFIRM, _FOR_SAMPLING = 60, 60, 20, 2, 110
+_STANDS_OUT = 5  # times the median error
 _TINY = 9  # parameters
 _FIRST_POINTS = 2**10
 # A tail index is measured, and a variance whose tail is barely lighter converges too slowly.
@@ -107,6 +109,7 @@ def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
     summit = find_summit(blocks, density)
     pilot = Pilot(blocks, summit)
     summand = pilot.summand(blocks)
+    require_seen_to_vary(density, summand.spread)
     work.begin("measuring the tails")
     names = [model.unconstrained_names[index] for index in structure.scales]
     tail_index = tail_indices(summand, summit, names) - _TAIL_INDEX_MARGIN
@@ -114,22 +117,27 @@ def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
     summand = replace(summand, is_heavy=heavy)
     is_sampled = len(structure.locations) > MAX_HERMITE_LOCATIONS
     is_sampled = is_sampled and not is_gaussian(summand, pilot.fits[:2])
+    is_sampled |= (has_jumps := bool(density.may_jump.any()))
     wanted = request.accuracy or (_ACCURACY_OF_SAMPLING if is_sampled else _ACCURACY)
     summand, bounds = pilot.choose_rule(summand, 0.4 * wanted)
     pilot.require_independent_blocks(summand.blocks)
     require_one_peak(summand.blocks, summit, density)
     bounds += mass_far_out(summand, summit)
-    require_accuracy("the rule for each group", bounds.max(), request, model)
+    require_accuracy(
+        _naming_worst("the rule for each group", bounds, density), bounds.max(), request, model
+    )
 
     work.limit = np.inf
     work.begin("quadrature")
-    is_exact = is_gaussian(summand, pilot.fits[::4])
-    on_grids = integrate_on_grids(summand, summit, is_exact, 0.6 * accuracy, patience * _FOR_GRIDS)
+    on_grids = None
+    if not has_jumps:
+        is_exact, seconds = is_gaussian(summand, pilot.fits[::4]), patience * _FOR_GRIDS
+        on_grids = integrate_on_grids(summand, summit, is_exact, 0.6 * accuracy, seconds)
     work.begin("importance sampling")
     integral, pool = _sample(summand, summit, on_grids, request, patience)
     bounds += integral.bounds
     method = f"{integral.method}, for {_described(structure)}"
-    require_accuracy(method, bounds[1:].max(), request, model)
+    require_accuracy(_naming_worst(method, bounds, density), bounds[1:].max(), request, model)
 
     spread = np.where(heavy, np.nan, summand.spread)
     cov = integral.totals.cov * np.outer(spread, spread)
@@ -214,6 +222,16 @@ def _require_affordable(structure: Structure) -> None:
             f"{MAX_LOCATIONS} shared parameters. Effects count as shared if they are crossed, "
             "correlated across groups, more than three to a group, or mixed by one of var_names."
         )
+
+
+def _naming_worst(method: str, bounds: np.ndarray, density: Density) -> str:
+    """A quantity with no moments, such as a ratio, can spoil an answer that is otherwise good."""
+    errors = bounds[1:].reshape(2, -1).max(axis=0)
+    if not errors.max() > _STANDS_OUT * np.median(errors):
+        return method
+    name = density.layout.names[np.argmax(errors)]
+    is_optional = density.layout.owners[np.argmax(errors)] in density.derived
+    return f"{method}; worst by far for {name}{', which var_names could leave out' * is_optional}"
 
 
 def _described(structure: Structure) -> str:

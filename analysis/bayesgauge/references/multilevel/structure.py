@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LARGEST_BLOCK = 3
 _FEW_SCALES = 7
 _PROBES = 2  # points, since a product with zero or a flat stretch could hide a link at one
-_NODES_A_DIMENSION = 4  # about how much costlier each further dimension makes a block
+_NODES_A_DIMENSION = 4  # about how much costlier each further dimension makes a rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,9 @@ def find_structure(density: Density, terms: Terms) -> Structure:
     is_scale = density.model.may_be_scale
 
     def cost(blocks: list[np.ndarray]) -> float:
-        locations = np.count_nonzero(~is_scale) - sum((~is_scale[each]).sum() for each in blocks)
-        return (locations + 1) * _NODES_A_DIMENSION ** max(map(len, blocks))
+        shared = np.delete(is_scale, np.concatenate(blocks))
+        dimensions = max(map(len, blocks)) + np.count_nonzero(shared)
+        return (np.count_nonzero(~shared) + 1) * float(_NODES_A_DIMENSION) ** min(dimensions, 100)
 
     # In one lone block there is nothing to gain.
     choices = [blocks for blocks in _partitions(links, is_scale) if len(blocks) > 1]
