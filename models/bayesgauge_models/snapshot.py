@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 from urllib.parse import quote
@@ -108,6 +108,11 @@ class Snapshot(ABC):
         >>> bg.BetaBinomial(6, 9).to_pymc().free_RVs
         [p]
         """
+
+    @property
+    def names_in_pymc(self) -> list[str]:
+        """For each variable of ``layout``, the free variable of that model which it comes from."""
+        return list(self.layout.columns)
 
     # Parameters
 
@@ -256,8 +261,8 @@ class Snapshot(ABC):
     def require_simulable(self) -> None:
         """Raise ``ValueError`` if ``replicate`` would not follow the model's own density."""
 
-    def require_own_draws(self, attrs: Mapping[Hashable, object]) -> None:
-        """Raise ``ValueError`` if draws with these attributes are of other parameters."""
+    def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
+        """Raise ``ValueError`` if draws with these attributes and variables are not its own."""
 
     def record(self) -> Record:
         """Return what is stored. Code is not, so by default a model loads as its description."""

@@ -144,6 +144,40 @@ def test_check_reads_netcdf_and_cmdstan(run, tmp_path):
     run(*stan, "--variables", "alpha,beta,sigma", "--strict", status=1)
 
 
+@pytest.mark.long
+def test_groups_and_families_go_through_bambi(run):
+    pytest.importorskip("bambi")
+    grouped = [
+        "example:penguins",
+        "--formula",
+        "body_mass_g ~ scale(Flipper_length_mm) + (1|species)",
+    ]
+    names = run("reference", *grouped, "--json")["reference"]["names"]
+    assert {"Intercept", "1|species[Gentoo]", "1|species_sigma"} <= set(names)
+    counts = ["example:cars", "--target", "horsepower", "--features", "weight_lb", "--json"]
+    found = run("reference", *counts, "--family", "poisson")
+    assert found["reference"]["names"] == ["Intercept", "weight_lb"]
+    assert "poisson" in found["model"]["description"]
+    assert "--prior-var" in run("reference", *grouped, "--prior-var", "1", status=2)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("print(year)", "'print'"),
+        ("np.log(year)", "'np.log'"),
+        ("`year`(1)", "not a function"),
+        ("{year}", "'{'"),
+        ("np.pi", "np.pi"),
+        ("I(9**9**9)", "'**'"),
+    ],
+)
+def test_a_formula_for_bambi_stays_data(run, term, cause):
+    assert cause in run(
+        "reference", "example:cars", "--formula", f"mpg ~ {term} + (1|year)", status=2
+    )
+
+
 def test_a_users_own_model_and_sampler(run, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import numpy as np, bayesgauge as bg\n"

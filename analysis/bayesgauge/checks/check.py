@@ -102,7 +102,7 @@ class Gauge:
             drawn = completion(model, self.reference)(drawn)
         draws = read_draws(drawn, self.truth.layout, self.truth.variables_of_model)
         if model:
-            model.require_own_draws(draws.attrs)
+            model.require_own_draws(draws.attrs, list(draws.tree.children.get("posterior", ())))
         return draws
 
     def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:

@@ -207,8 +207,7 @@ def _transition(
     step.setup_chain(rng.spawn(1)[0], 0, 1)
     step.stop_tuning()
     # A built-in model lists w first, but its PyMC form may have to declare the noise first.
-    order = target.density.model.layout.variables
-    names = [model.rvs_to_values[model[variable.name]].name for variable in order]
+    names = [model.rvs_to_values[model[name]].name for name in target.density.model.names_in_pymc]
     like = model.initial_point(random_seed=0)
     edges = np.cumsum([like[name].size for name in names])[:-1]
 

@@ -69,6 +69,7 @@ def compare(options: Namespace) -> int:
         result = bg.compare(source.models())
     elif (
         options.formula
+        or source.is_for_bambi
         or options.model in ("logistic", "linear")
         or (options.degrees is None and source.kind() == "logistic")
     ):

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
 from bayesgauge.cli.tables import match_column, read_table
+from bayesgauge.cli.through_bambi import bambi_model, columns_in, formula_of, is_for_bambi
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.limits import require_design_fits
 from bayesgauge_models.regression import Regression
@@ -60,7 +61,7 @@ class Source:
 
     def __init__(self, options: Namespace, formulas: list[str], feature_sets: list[Any]) -> None:
         self._options, self._formulas = options, formulas
-        target = options.target
+        self.is_for_bambi, target = is_for_bambi(options, formulas), options.target
         if formulas:
             from bayesgauge_models.tables.formulas import parse
 
@@ -68,8 +69,12 @@ class Source:
                 raise ValueError(
                     "--formula takes the place of --target, --features and --no-intercept."
                 )
-            parsed = [parse(formula) for formula in formulas]
-            target, feature_sets = parsed[0].target, [each.features for each in parsed]
+            if self.is_for_bambi:
+                targets, feature_sets = map(list, zip(*map(columns_in, formulas), strict=True))
+                target = targets[0]
+            else:
+                parsed = [parse(formula) for formula in formulas]
+                target, feature_sets = parsed[0].target, [each.features for each in parsed]
         if target is None:
             raise ValueError("Name the column to predict with --target, or give --formula.")
         table = cells.as_frame(options.file, read_table(options.file, target, options))
@@ -93,6 +98,8 @@ class Source:
             )
 
     def models(self) -> dict[str, Any]:
+        if self.is_for_bambi:
+            return self._bambi_models()
         kind = self.kind()
         family = _FAMILIES[kind]
         settings = self.settings(kind)
@@ -110,6 +117,16 @@ class Source:
             )
             for names in self.feature_sets
         }
+
+    def _bambi_models(self) -> dict[str, Any]:
+        options = self._options
+        formulas = self._formulas or [
+            formula_of(self.target, names, not options.no_intercept) for names in self.feature_sets
+        ]
+        family = options.family or ("bernoulli" if self.kind() == "logistic" else "gaussian")
+        if family == "bernoulli" and (count := self.table[self.target].nunique()) > 2:
+            raise ValueError(f"{self.target!r} has {count} values. Say which --family it follows.")
+        return {text: bambi_model(text, self.table, family, options) for text in formulas}
 
     def only_feature(self) -> pd.Series:
         for names in self.feature_sets:

@@ -93,6 +93,7 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     add("--features", type=_names, action=action, metavar="A,B", help=f"default: all others{again}")
     add("--formula", action=action, help=f"such as 'y ~ a + log(b)', for the two above{again}")
     add("--model", choices=("logistic", "linear", "polynomial"), help="default: by the target")
+    add("--family", metavar="NAME", help="one of Bambi's, which also builds any formula with |")
     add("--degree", type=int, metavar="M")
     add("--no-intercept", action="store_true")
     add("--standardize", action="store_true", help="scale numeric features to mean 0 and sd 1")

@@ -16,11 +16,12 @@ from bayesgauge_models.custom import CustomModel
 from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    import bambi as bmb
     import pymc as pm
 
     from bayesgauge.targets.compiled import CompiledDensity
 
-type AnyModel = Snapshot | pm.Model
+type AnyModel = Snapshot | pm.Model | bmb.Model
 type DensityForMethods = CompiledDensity | FunctionDensity
 
 
@@ -28,6 +29,10 @@ def snapshot(model: AnyModel) -> Snapshot:
     """Fix what ``model`` is now. Each public function does this once, before anything else."""
     if isinstance(model, Snapshot):
         return model
+    if any(kind.__module__ == "bambi.models" for kind in type(model).__mro__):
+        from bayesgauge.targets.bambi_snapshot import BambiSnapshot
+
+        return BambiSnapshot(model)
     from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
 
     return PyMCSnapshot(model)

@@ -34,9 +34,13 @@ class Graph:
     """log g of ``position``, which holds in order the value variables that ``shapes`` lists.
 
     ``model`` must not change afterwards. Its other value variables count as data.
+    ``stand_ins`` names, for some free variables, a Deterministic to report in its place. That must
+    be an elementwise affine function of it, given the variables that have none or come before it.
     """
 
-    def __init__(self, model: pm.Model, shapes: Shapes) -> None:
+    def __init__(
+        self, model: pm.Model, shapes: Shapes, stand_ins: Mapping[str, str] | None = None
+    ) -> None:
         if not shapes:
             raise ValueError("The PyMC model has no free variables.")
         if discrete := [value.name for value in shapes if value in model.discrete_value_vars]:
@@ -44,7 +48,8 @@ class Graph:
                 f"{', '.join(discrete)} is discrete, and only continuous variables are "
                 "supported. Sum it out of the model, as pm.Mixture does."
             )
-        self.model, self.shapes = model, shapes
+        self.model, self.shapes, self.stand_ins = model, shapes, dict(stand_ins or {})
+        self.reported = [model[self.stand_ins.get(rv.name, rv.name)] for rv in model.free_RVs]
         self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
         self._terms: dict[tuple[str, ...], TermCode] = {}
         self.position, self._values = _flat_vector(shapes)
@@ -68,7 +73,7 @@ class Graph:
         """Its quantities are the free variables on their own scales, and then those ``derived``."""
         with PYTENSOR_LOCK:
             if derived not in self._terms:
-                variables = [*self.model.free_RVs, *self._named(derived)]
+                variables = [*self.reported, *self._named(derived)]
                 terms, quantities = (
                     pt.concatenate([x.ravel().astype("float64") for x in self._of_position(each)])
                     for each in (
@@ -108,7 +113,7 @@ class Graph:
     @compiled_once
     def free_variables(self) -> NumPyFunction:
         """From (points, size) to each free variable on its own scale."""
-        return self._variables(self.model.free_RVs)
+        return self._variables(self.reported)
 
     def deterministics(self, names: tuple[str, ...]) -> NumPyFunction:
         with PYTENSOR_LOCK:
@@ -123,12 +128,12 @@ class Graph:
 
     @compiled_once
     def draw_prior(self) -> NumPyFunction:
-        return NumPyFunction([], _as_tensors(self.model.free_RVs))
+        return NumPyFunction([], _as_tensors(self.reported))
 
     @compiled_once
     def draw_all(self) -> NumPyFunction:
         """One draw of the free variables, and then of the observed ones."""
-        return NumPyFunction([], _as_tensors(self.model.basic_RVs))
+        return NumPyFunction([], _as_tensors([*self.reported, *self.model.observed_RVs]))
 
     @compiled_once
     def unconstrain(self) -> NumPyFunction:
@@ -137,6 +142,13 @@ class Graph:
         given = [pt.tensor(dtype="float64", shape=rv.type.shape) for rv in free]
         values = [transforms[r].forward(r, *r.owner.inputs) if transforms[r] else r for r in free]
         own = {rv: _like(rv, each) for rv, each in zip(free, given, strict=True)}
+        for rv, reported in zip(free, self.reported, strict=True):
+            if reported is not rv:
+                at_zero, at_one = (
+                    clone_replace(reported, own | {rv: fill(own[rv])})
+                    for fill in (pt.zeros_like, pt.ones_like)
+                )
+                own[rv] = _like(rv, (own[rv] - at_zero) / (at_one - at_zero))
         outputs = _as_tensors(clone_replace(values, own, rebuild_strict=False))
         many = {each: pt.tensor(shape=(None, *each.type.shape), dtype="float64") for each in given}
         return NumPyFunction(list(many.values()), vectorize_graph(outputs, many))

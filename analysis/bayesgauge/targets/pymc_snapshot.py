@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -33,14 +33,22 @@ class PyMCSnapshot(Snapshot):
     """The variables, coords, data and starting point that a ``pm.Model`` has now.
 
     ``order`` lists the free variables, if they are wanted in another order than the model's.
+    ``stand_ins`` is as in ``Graph``.
     """
 
-    def __init__(self, model: pm.Model, order: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        order: list[str] | None = None,
+        stand_ins: Mapping[str, str] | None = None,
+    ) -> None:
         if not isinstance(model, BaseModel):
             raise ValueError(
-                f"model must be a bayesgauge model or a pm.Model; got {type(model).__name__}."
+                "model must be a bayesgauge model, a pm.Model or a Bambi model; "
+                f"got {type(model).__name__}."
             )
         self._source, self._model = model, structure.copy_of(model)
+        self.stand_ins = dict(stand_ins or {})
         if order is not None:
             self._model.free_RVs.sort(key=lambda rv: order.index(rv.name))
         sources = sources_of(
@@ -52,14 +60,15 @@ class PyMCSnapshot(Snapshot):
         self._simulated: dict[str, np.ndarray] = {}
         with PYTENSOR_LOCK:
             point = starting_point(self._model)
-            self._graph = _graph_of(self._model, {value: at.shape for value, at in point.items()})
+            shapes = {value: at.shape for value, at in point.items()}
+            self._graph = _graph_of(self._model, shapes, self.stand_ins)
         # A transform, such as an interval, can hold data that no variable does.
         for source in set(self._graph.sources) - set(self._shared):
             self._data[source] = source.get_value()
         self._start = flatten(list(point.values()))
 
-    def __reduce__(self) -> tuple[Callable[..., Self], tuple[pm.Model]]:
-        return type(self), (self.to_pymc(),)
+    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[object, ...]]:
+        return PyMCSnapshot, (self.to_pymc(), None, self.stand_ins)
 
     def __str__(self) -> str:
         return str(self.to_pymc().str_repr())
@@ -79,6 +88,10 @@ class PyMCSnapshot(Snapshot):
             return self._source
         return structure.copy_of(model, {n: pt.constant(y) for n, y in self._simulated.items()})
 
+    @property
+    def names_in_pymc(self) -> list[str]:
+        return [rv.name for rv in self._model.free_RVs]
+
     def density(self) -> CompiledDensity:
         return CompiledDensity(
             self, self._start, self.conditioning(), self.to_pymc, self._graph, self._data
@@ -87,7 +100,7 @@ class PyMCSnapshot(Snapshot):
     @cached_property
     def layout(self) -> Layout:
         values = self._graph.free_variables(self._data, self._start[None])
-        return self._layout_of(self._model.free_RVs, values)
+        return self._layout_of(self._graph.reported, values)
 
     @property
     def unconstrained_names(self) -> list[str]:
@@ -116,7 +129,7 @@ class PyMCSnapshot(Snapshot):
 
     @property
     def derived_names(self) -> list[str]:
-        return [variable.name for variable in self._model.deterministics]
+        return [v.name for v in self._model.deterministics if v not in self._graph.reported]
 
     @cached_property
     def derived_with_jumps(self) -> list[str]:
@@ -238,8 +251,8 @@ class PyMCSnapshot(Snapshot):
                 cause = f"a distribution gives no random draws ({error})"
         raise ValueError(f"sbc simulates from the model, but {cause}. Use bg.check instead.")
 
-    def require_own_draws(self, attrs: Mapping[Hashable, object]) -> None:
-        if attrs.get("modeling_interface") != "bambi":
+    def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
+        if attrs.get("modeling_interface") != "bambi" or self.stand_ins:
             return
         constants = [getattr(each, "data", 0) for each in graph_inputs(self._model.basic_RVs)]
         designs = [np.asarray(X) for X in (*constants, *self._data.values()) if np.ndim(X) == 2]
@@ -247,8 +260,7 @@ class PyMCSnapshot(Snapshot):
         if is_centred and any(name.endswith("Intercept") for name in self.layout.columns):
             raise ValueError(
                 "Bambi's fit reports the intercept on the data's scale, but its PyMC model has "
-                "the intercept of centred predictors. Judge pm.sample(model=model.backend.model), "
-                "or build the Bambi model with center_predictors=False."
+                "the intercept of centred predictors. Pass the Bambi model itself."
             )
 
     @compiled_once
@@ -258,7 +270,7 @@ class PyMCSnapshot(Snapshot):
             name: pytensor.shared(y.astype(rv.dtype), name=f"simulated {name}", shape=rv.type.shape)
             for rv, (name, y, *_) in zip(self._model.observed_RVs, self.observed(), strict=True)
         }
-        return Graph(structure.copy_of(self._model, observed), self._graph.shapes)
+        return Graph(structure.copy_of(self._model, observed), self._graph.shapes, self.stand_ins)
 
     @property
     def _sizes(self) -> dict[pt.TensorVariable, int]:
@@ -294,7 +306,8 @@ class PyMCSnapshot(Snapshot):
 
     def _drawn_twice(self) -> list[str]:
         """The variables with no transform whose prior gives the very same value twice."""
-        plain = [rv.name for rv in self._model.free_RVs if not self._model.rvs_to_transforms[rv]]
+        named = zip(self.layout.columns, self._model.free_RVs, strict=True)
+        plain = [name for name, rv in named if not self._model.rvs_to_transforms[rv]]
         ordered = np.sort(self._prior_sample, axis=0)
         repeats = (ordered[1:] == ordered[:-1]) & np.isfinite(ordered[1:])
         return [name for name in plain if repeats[:, self.layout.columns[name]].any()]
@@ -319,16 +332,17 @@ class PyMCSnapshot(Snapshot):
         return Layout(tuple(found))
 
 
-def _graph_of(model: pm.Model, shapes: Shapes) -> Graph:
+def _graph_of(model: pm.Model, shapes: Shapes, stand_ins: Mapping[str, str]) -> Graph:
     """PyTensor variables never change, so the same variables mean the same graph."""
     key = (
         *shapes.items(),
         *((rv, model.rvs_to_values[rv], model.rvs_to_transforms[rv]) for rv in model.basic_RVs),
         tuple(model.potentials),
         tuple(model.deterministics),
+        tuple(stand_ins.items()),
     )
     if key not in _graphs:
-        _graphs[key] = Graph(model, shapes)
+        _graphs[key] = Graph(model, shapes, stand_ins)
     return _graphs[key]
 
 

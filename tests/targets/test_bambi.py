@@ -1,0 +1,106 @@
+"""Bambi models, judged against their own fits and reported as those are."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import special
+
+import bayesgauge as bg
+from cases import QUIET, error_in_sds
+
+bmb = pytest.importorskip("bambi")
+pytestmark = pytest.mark.long
+
+
+def table(rows=90):
+    """x is far from zero, so that a centred intercept is tens of sds from the reported one."""
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(10, 1, rows), rng.integers(9, size=rows)
+    kind = rng.choice(["pear", "apple", "fig"], rows)
+    z = 0.8 * (x - 10) + 0.5 * (kind == "fig") + rng.normal(0, 0.6, 9)[group]
+    return pd.DataFrame(
+        {
+            "x": x,
+            "c": x - 10,
+            "kind": kind,
+            "g": np.array(list("zyxwvutsr"))[group],
+            "n": 6,
+            "y": z + rng.standard_t(5, rows),
+            "yes": 1 * (rng.random(rows) < special.expit(z)),
+            "heads": rng.binomial(6, special.expit(z)),
+            "count": rng.poisson(np.exp(1 + z)),
+        }
+    ).astype({"kind": "category", "g": "category"})
+
+
+def fit_of(model, draws=1000):
+    return model.fit(
+        draws, chains=4, cores=1, random_seed=1, quiet=True, nuts={"target_accept": 0.9}
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ x + (c|g)", "gaussian"),
+        ("yes ~ x + (1|g)", "bernoulli"),
+        ("p(heads, n) ~ x + kind", "binomial"),
+        ("count ~ kind + x", "poisson"),
+        ("count ~ x", "negativebinomial"),
+        ("y ~ x", "t"),
+    ],
+)
+def test_a_default_fit_is_judged_in_one_line(formula, family):
+    model = bmb.Model(formula, table(), family=family)
+    check = bg.check(fit := fit_of(model), model)
+    assert check.verdict != "fail"
+    assert check.worst_error < 0.2  # six standard errors, for an ESS of 900
+    assert set(check.reference.parts.layout.columns) == set(fit["posterior"].data_vars)
+    assert check.reference.model is model
+    if family == "negativebinomial":
+        assert any("alpha" in note and "quantiles" in note for note in check.notes)
+
+
+def test_the_intercept_is_on_the_datas_scale_and_bambi_predicts_from_it():
+    data, normal = table(), bmb.Prior("Normal", mu=0, sigma=3)
+    model = bmb.Model("y ~ x", data, priors={"Intercept": normal, "x": normal, "sigma": 1.0})
+    model.set_alias({"Intercept": "a", "x": "b"})
+    X, shift = np.column_stack([np.ones(90), data.x - data.x.mean()]), [[1, -data.x.mean()], [0, 1]]
+    cov = np.linalg.inv(np.eye(2) / 9 + X.T @ X)
+    mean, sd = shift @ cov @ X.T @ data.y, np.sqrt(np.diag(shift @ cov @ np.transpose(shift)))
+    truth = bg.reference(model)
+    assert truth.names == ["a", "b"]
+    assert error_in_sds(truth, mean, sd) <= truth.error
+    curve = model.predict(truth.sample(random_seed=1), inplace=False)["posterior"]["mu"]
+    z = (curve.mean(["chain", "draw"]) - (mean[0] + mean[1] * data.x.values)) / curve.std(
+        ["chain", "draw"]
+    )
+    assert abs(z).max() < 5 / np.sqrt(10_000)
+
+    inner = pm.sample(100, model=model.backend.model, quiet=True, nuts_sampler="pymc", cores=1)
+    with pytest.raises(ValueError, match="not from Bambi's fit"):
+        bg.check(inner, truth)
+
+
+def test_every_function_takes_a_model_with_groups(tmp_path):
+    model, pooled = (
+        bmb.Model(f"count ~ x{more}", table(), family="poisson") for more in (" + (1|g)", "")
+    )
+    result = bg.validate(model, ["nuts", "nutpie"], max_draws=60_000, **QUIET)
+    assert result.table["verdict"].tolist() == ["pass", "pass"]
+    assert "1|g[z]" in result.reference.names
+    result.save(tmp_path / "bambi.nc")
+    assert "count ~ x + (1|g)" in bg.load(tmp_path / "bambi.nc").model
+    assert bg.compare({"pooled": pooled, "groups": model}, progressbar=False).best == "groups"
+    options = {"reference": result.reference, "chains": 200, "steps": 1, "random_seed": 1}
+    assert bg.check_kernel(pm.Slice, model, **options).verdict != "fail"
+
+
+def test_calibration_ranks_the_reported_variables():
+    normal, spread = bmb.Prior("Normal", mu=0, sigma=1), bmb.Prior("HalfNormal", sigma=0.5)
+    priors = {"Intercept": normal, "x": normal, "1|g": bmb.Prior("Normal", mu=0, sigma=spread)}
+    model = bmb.Model("yes ~ x + (1|g)", table(30), family="bernoulli", priors=priors)
+    found = bg.sbc(model, "nuts", replicates=60, **QUIET)
+    found.assert_pass()
+    assert {"Intercept", "1|g[z]"} <= set(found.ranks)
