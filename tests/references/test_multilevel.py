@@ -182,6 +182,17 @@ def test_each_of_ten_groups_may_have_its_own_noise():
     assert "1 scale, 1 shared parameter and 10 blocks" in bg.reference(model).method
 
 
+@pytest.mark.long
+def test_our_samplers_are_not_misled_by_the_peak_of_a_non_centred_model():
+    """Under so wide a prior, the peak has an sd of about 70 and offsets near zero."""
+    with pm.Model() as model:
+        effects = pm.HalfNormal("sd", 25) * pm.Normal("z", shape=9)
+        counts = [31, 12, 55, 20, 18, 70, 26, 9, 40]
+        pm.Poisson("y", pm.math.exp(pm.Normal("mu", 0, 25) + effects), observed=counts)
+    assert bg.nuts(model, draws=200, **QUIET)["sample_stats"]["n_steps"].mean() < 100
+    assert bg.metropolis(model, draws=1000, **QUIET)["posterior"]["sd"].median() < 1.2
+
+
 def test_the_coordinates_of_a_cholesky_factor_are_its_sds_and_have_the_right_jacobian():
     rows = FactorRows.among(np.arange(1, 7), [np.arange(1, 7)])
     smooth = np.random.default_rng(0).normal(size=(1, 8))

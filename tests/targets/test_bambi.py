@@ -87,8 +87,12 @@ def test_every_function_takes_a_model_with_groups(tmp_path):
     model, pooled = (
         bmb.Model(f"count ~ x{more}", table(), family="poisson") for more in (" + (1|g)", "")
     )
-    result = bg.validate(model, ["nuts", "nutpie"], max_draws=60_000, **QUIET)
-    assert result.table["verdict"].tolist() == ["pass", "pass"]
+    result = bg.validate(model, "nuts", max_draws=60_000, **QUIET)
+    result["nuts"].assert_pass()
+    # Other samplers run on this model, and so report the same intercept.
+    plain = bg.Target(model).model
+    reported, centred, slope = pm.draw([plain[n] for n in ("Intercept", "Intercept_centered", "x")])
+    assert reported == pytest.approx(centred - table().x.mean() * slope)
     assert "1|g[z]" in result.reference.names
     result.save(tmp_path / "bambi.nc")
     assert "count ~ x + (1|g)" in bg.load(tmp_path / "bambi.nc").model

@@ -73,7 +73,7 @@ def run_nuts(
     density: DensityForMethods, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
     with ONE_BLAS_THREAD:
-        whitening, has_peak = starting_gaussian(density, is_final=True)
+        whitening, has_peak = starting_gaussian(density)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
         with density.machine_code(whitening).for_nutpie(

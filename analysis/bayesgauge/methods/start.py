@@ -6,13 +6,16 @@ from bayesgauge.numerics.peak import rough_gaussian
 from bayesgauge.targets.density import Density
 from bayesgauge_models.affine import Affine
 
+# A wide prior starts an sd high. Offsets of about 1 would multiply it, and can strand a chain.
+_WIDTH = 0.1
 
-def starting_gaussian(density: Density, is_final: bool = False) -> tuple[Affine, bool]:
+
+def starting_gaussian(density: Density) -> tuple[Affine, bool]:
     """Return it, and whether it is the Laplace fit at a peak.
 
-    If a multilevel model has a peak at all, it is far from the mass. So none is looked for if the
-    model is large, or if the Gaussian ``is_final`` and the sampler could not unlearn it.
+    If a multilevel model has a peak at all, it is far from the mass. Samplers that start there
+    stay slow, so none is looked for.
     """
-    if density.has_many_effects or (is_final and density.model.is_multilevel):
-        return Affine(density.start, np.eye(density.size)), False
+    if density.model.is_multilevel:
+        return Affine(density.start, _WIDTH * np.eye(density.size)), False
     return rough_gaussian(density.derivatives, density.value, density.start)
