@@ -131,8 +131,11 @@ class Gauge:
         """Yield what may explain why the draws did not pass."""
         is_laplace = "covariance" in draws.tree.children.get("fit", ())
         missed = None
-        if result.verdict != "pass" and (missed := obstacles.missed_neck(draws, self.truth)):
-            yield missed if is_laplace else missed + self._cure_for_a_funnel
+        if result.verdict != "pass" and (missed := obstacles.missed_end(draws, self.truth)):
+            (side, sentence), model = missed, self.truth.model
+            yield sentence
+            if side == "small" and not is_laplace and model and model.centred_variables:
+                yield sentences.NON_CENTRED.format(names=listed(model.centred_variables))
         if result.verdict != "fail":
             return
         if is_laplace:
@@ -142,11 +145,6 @@ class Gauge:
             yield sentences.ANOTHER_MODEL
         if unread := self._unread(draws):
             yield sentences.UNREAD.format(names=listed(unread))
-
-    @property
-    def _cure_for_a_funnel(self) -> str:
-        model = self.truth.model
-        return f" {sentences.NON_CENTRED}" if model and model.centred_variables else ""
 
     def failure(self, error: Exception) -> Check:
         """Return the result for a method that could not be run."""

@@ -54,8 +54,11 @@ def broken_constraint(points: Points, truth: Parts) -> str | None:
     return None
 
 
-def missed_neck(draws: Draws, truth: Parts) -> str | None:
-    """Say which end of a scale the draws seldom reach, if there is one. It decides nothing."""
+def missed_end(draws: Draws, truth: Parts) -> tuple[str, str] | None:
+    """Find an end of a scale that the draws seldom reach. It decides nothing.
+
+    Return "small" or "large", and a sentence.
+    """
     ends, found = _ENDS[_ENDS * draws.count >= _DRAWS_EXPECTED], []
     for index in positive_scales(truth):
         assert truth.marginal is not None
@@ -68,7 +71,7 @@ def missed_neck(draws: Draws, truth: Parts) -> str | None:
     if not found:
         return None
     _, name, side, end, limit, share = max(found)
-    return (
+    return side, (
         f"The {side} values of {name} are missed: {end:.0%} of the posterior is "
         f"{'under' if side == 'small' else 'over'} {limit:.3g}, and {share:.1%} of the draws."
     )

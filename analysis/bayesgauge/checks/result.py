@@ -137,6 +137,9 @@ class Check(Verdict):
     def by_variable(self) -> pd.DataFrame:
         """One row for each variable, worst first: its worst test function, R-hat and ESS.
 
+        An error that is shown to be outside the tolerance counts as worse than a larger one that
+        is unsettled, which ``worst_error`` may be.
+
         >>> ref = bg.reference(bg.BetaBinomial(6, 9))
         >>> bg.check(ref.sample(random_seed=1), ref).by_variable["status"]["p"]
         'within'

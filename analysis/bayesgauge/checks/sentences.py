@@ -16,7 +16,10 @@ ANOTHER_MODEL = (
     "The chains look healthy and miss by a long way, so the draws may come from another model, "
     "prior or parameterisation."
 )
-NON_CENTRED = "Chains miss the neck of a funnel in this way: try a non-centred form."
+NON_CENTRED = (
+    "Chains miss the neck of a funnel in this way. If that is the spread of {names}, try a "
+    "non-centred form."
+)
 UNREAD = "The draws also hold {names}, which was not read. If that is a weight, use log_weights=."
 DISAGREEMENT = (
     "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "

@@ -98,6 +98,8 @@ def _notes_on_tails(parts: Parts) -> list[str]:
     names, notes = np.array(parts.layout.names), []
     if infinite := ", ".join(names[np.isinf(parts.sd)]):
         notes.append(f"The posterior variance of {infinite} is infinite.")
+        if np.isnan(parts.mean[np.isinf(parts.sd)]).any():
+            notes[-1] += " Without a variance, a mean cannot be computed to a known error."
     if unknown := ", ".join(names[np.isnan(parts.sd)]):
         notes.append(f"The tails of {unknown} are too heavy for a mean and sd to be computed.")
     return notes
