@@ -260,7 +260,8 @@ class PyMCSnapshot(Snapshot):
         if is_centred and any(name.endswith("Intercept") for name in self.layout.columns):
             raise ValueError(
                 "Bambi's fit reports the intercept on the data's scale, but its PyMC model has "
-                "the intercept of centred predictors. Pass the Bambi model itself."
+                "the intercept of centred predictors. Pass the Bambi model itself, or build it "
+                "with center_predictors=False."
             )
 
     @compiled_once
