@@ -94,6 +94,8 @@ class Target:
     def jax_log_density(self) -> Callable[[ArrayLike], ArrayLike]:
         """``log_density`` at one position, as a function that JAX can trace. Calls are not counted.
 
+        It works in float64, so set ``jax_enable_x64`` before making any array of your own.
+
         >>> round(float(bg.Target(bg.BetaBinomial(6, 9)).jax_log_density(np.zeros(1))), 3)
         -3.194
         """
