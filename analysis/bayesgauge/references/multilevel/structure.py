@@ -60,7 +60,7 @@ def find_structure(density: Density, terms: Terms) -> Structure:
 
     def cost(blocks: list[np.ndarray]) -> float:
         shared = np.delete(is_scale, np.concatenate(blocks))
-        dimensions = max(map(len, blocks)) + np.count_nonzero(shared)
+        dimensions = max(map(len, blocks)) + int(shared.sum())
         return (np.count_nonzero(~shared) + 1) * float(_NODES_A_DIMENSION) ** min(dimensions, 100)
 
     # In one lone block there is nothing to gain.
