@@ -112,6 +112,14 @@ def test_an_ordinary_fit_is_told_what_was_shown():
     assert bg.check(draws.posterior["p"] * 0 + 0.5, COIN).error_bound == np.inf
 
 
+def test_many_parameters_that_never_mix_are_not_measured():
+    truth = bg.Reference.from_moments({"x": np.zeros(70)}, sd={"x": np.ones(70)})
+    walks = np.random.default_rng(0).normal(0, 0.02, (4, 200, 70)).cumsum(axis=1)
+    check = bg.check({"x": walks}, truth)
+    assert (check.verdict, len(check.table), check.error_bound) == ("inconclusive", 0, np.inf)
+    assert "R-hat" in check.message
+
+
 def test_the_error_bound_holds_for_biased_draws():
     truth, rng = bg.Reference.from_moments({"x": 0.0}, sd={"x": 1.0}), np.random.default_rng(0)
     bounds = [bg.check(rng.normal(0.3, 1, (4, 400, 1)), truth).error_bound for _ in range(100)]

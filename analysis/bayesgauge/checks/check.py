@@ -171,6 +171,10 @@ class Gauge:
         points, functions = Points(draws.flat, self.truth), self.functions
         if not np.isfinite(points.log_density).all():
             functions = [each for each in functions if each.kind != "log density"]
+        elif obstacles.are_hopeless(result.diagnostics):
+            obstacle, _ = obstacles.poor_mixing(result.diagnostics)
+            hopeless = replace(result, draws_needed=np.inf)
+            return self._throughout(hopeless, f"{obstacle} {sentences.FAR_FROM_MIXED}")
         slowest = slowest_ess(draws, self.truth.varies)
         measured = [part for each in functions for part in measure(each, points, draws)]
         finding = verdict.judge(measured, self.tolerance, slowest)

@@ -14,6 +14,7 @@ from bayesgauge_models.arguments import listed
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_PARETO_K = 0.5
+_MANY_PARAMETERS, _HOPELESS_ESS = 64, 10
 _ROUNDING = 1e-5  # relative: files often keep six digits
 _CONSTRAINT_SLACK = 0.05  # sds
 _SHARE_OFF = 0.1  # of the draws: what trusted draws never showed may yet happen now and then
@@ -85,6 +86,14 @@ def heavy_weights(diagnostics: pd.DataFrame) -> str | None:
         f"The weights have a Pareto k of {k:.2f}, and over {MAX_PARETO_K} no error can be "
         "measured. More draws will hardly help: use a wider or closer proposal."
     )
+
+
+def are_hopeless(diagnostics: pd.DataFrame) -> bool:
+    """Whether so many parameters are so far from mixed that no error is worth measuring.
+
+    No error could be proven, and ArviZ takes minutes over thousands of series that never settle.
+    """
+    return len(diagnostics) > _MANY_PARAMETERS and diagnostics["ess_bulk"].min() < _HOPELESS_ESS
 
 
 def poor_mixing(diagnostics: pd.DataFrame) -> tuple[str | None, float]:

@@ -20,6 +20,7 @@ NON_CENTRED = (
     "Chains miss the neck of a funnel in this way. If that is the spread of {names}, try a "
     "non-centred form."
 )
+FAR_FROM_MIXED = "They are too far from mixed for any error to be measured."
 UNREAD = "The draws also hold {names}, which was not read. If that is a weight, use log_weights=."
 DISAGREEMENT = (
     "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "
