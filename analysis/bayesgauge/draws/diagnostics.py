@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -104,5 +106,5 @@ def _share_of_distinct_moves(draws: Draws) -> float:
         codes += (draws.standardised(draws.flat[:, at]) * multipliers[at]).sum(axis=1)
     paths = codes.reshape(draws.chains, -1, draws.walkers)
     moved = paths[:, 1:-1] != paths[:, 2:]
-    runs = (paths[:, :-2] + np.pi * paths[:, 1:-1] + np.e * paths[:, 2:])[moved]
+    runs = (paths[:, :-2] + math.pi * paths[:, 1:-1] + math.e * paths[:, 2:])[moved]
     return len(np.unique(runs)) / len(runs) if len(runs) else 1.0
