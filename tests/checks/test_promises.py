@@ -165,3 +165,11 @@ def test_a_reference_may_hold_deterministics():
 def test_too_many_draws_are_refused_before_they_are_copied():
     with pytest.raises(ValueError, match="limit"):
         bg.check(np.broadcast_to(0.5, (4, 10**9, 1)), COIN)
+
+
+def test_many_parameters_that_never_mix_still_fail_if_they_break_a_constraint():
+    truth = bg.Reference.from_moments({"x": np.zeros(71)}, cov=np.eye(71) - 1 / 71)
+    walks = np.random.default_rng(0).normal(0, 0.02, (4, 200, 71)).cumsum(axis=1)
+    check = bg.check({"x": walks}, truth)
+    assert check.verdict == "fail"
+    assert "is fixed, and in the draws it is not" in check.message

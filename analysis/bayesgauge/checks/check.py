@@ -171,7 +171,9 @@ class Gauge:
         points, functions = Points(draws.flat, self.truth), self.functions
         if not np.isfinite(points.log_density).all():
             functions = [each for each in functions if each.kind != "log density"]
-        elif obstacles.are_hopeless(result.diagnostics):
+        elif obstacles.are_hopeless(result.diagnostics) and not obstacles.broken_constraint(
+            points, self.truth
+        ):
             obstacle, _ = obstacles.poor_mixing(result.diagnostics)
             hopeless = replace(result, draws_needed=np.inf)
             return self._throughout(hopeless, f"{obstacle} {sentences.FAR_FROM_MIXED}")
