@@ -23,16 +23,19 @@ class Link(ABC):
     @abstractmethod
     def log_probability(self, z: np.ndarray) -> np.ndarray: ...
 
-    def log_product(self, z: np.ndarray) -> np.ndarray:
-        """The sum of log F down each column, for up to 1,000 rows. It may overwrite z."""
-        return self.log_probability(z).sum(axis=0)
+    def log_product(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The sum of log F down each column of ``rows @ points``, for some hundreds of rows."""
+        return self.log_probability(rows @ points).sum(axis=0)
 
     @abstractmethod
     def slope_and_curvature(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first derivative of log F, and minus its second."""
 
     @abstractmethod
-    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable: ...
+    def symbolic_log_likelihood(
+        self, v: TensorVariable, columns: TensorVariable, counts: TensorVariable
+    ) -> TensorVariable:
+        """Σ count x log F(margin), where the margins are ``v @ columns[:-1] + columns[-1]``."""
 
     @abstractmethod
     def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable: ...
@@ -51,23 +54,29 @@ class Logit(Link):
     def log_probability(self, z: np.ndarray) -> np.ndarray:
         return special.log_expit(z)
 
-    def log_product(self, z: np.ndarray) -> np.ndarray:
-        # log F is min(z, 0) - log(1 + exp(-|z|)). Each factor 1 + exp(-|z|) is between 1 and 2,
-        # so they can be multiplied without overflow, and one logarithm serves a whole column.
-        factors = np.abs(z)
-        z -= factors  # twice min(z, 0)
-        np.exp(np.negative(factors, out=factors), out=factors)
-        factors += 1.0
-        return z.sum(axis=0) / 2 - np.log(factors.prod(axis=0))
+    def log_product(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        # 1 / F is 1 + exp(-z), so one logarithm serves a whole column, unless that overflows.
+        factors = rows @ -points
+        with np.errstate(over="ignore"):
+            np.exp(factors, out=factors)
+            factors += 1.0
+            logs = -np.log(factors.prod(axis=0))
+        if (overflowed := np.isinf(logs)).any():
+            z = rows @ points[:, overflowed]
+            size = np.abs(z)
+            logs[overflowed] = (z - size).sum(axis=0) / 2 - np.log((1 + np.exp(-size)).prod(axis=0))
+        return logs
 
     def slope_and_curvature(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope = special.expit(-z)
         return slope, slope * special.expit(z)
 
-    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable:
-        import pytensor.tensor as pt
+    def symbolic_log_likelihood(
+        self, v: TensorVariable, columns: TensorVariable, counts: TensorVariable
+    ) -> TensorVariable:
+        from bayesgauge_models.logit_op import logit_log_likelihood
 
-        return -pt.softplus(-z)
+        return logit_log_likelihood(v, columns, counts)
 
     def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable:
         return z
@@ -92,16 +101,22 @@ class Probit(Link):
         slope = np.exp(-0.5 * (z**2 + LOG_2PI) - special.log_ndtr(z))
         return slope, np.clip(slope * (slope + z), 0.0, 1.0)
 
-    def symbolic_log_probability(self, z: TensorVariable) -> TensorVariable:
-        import pymc as pm
-
-        return pm.logcdf(pm.Normal.dist(), z)
+    def symbolic_log_likelihood(
+        self, v: TensorVariable, columns: TensorVariable, counts: TensorVariable
+    ) -> TensorVariable:
+        return (counts * _log_normal_cdf(v @ columns[:-1] + columns[-1])).sum()
 
     def symbolic_log_odds(self, z: TensorVariable) -> TensorVariable:
-        return self.symbolic_log_probability(z) - self.symbolic_log_probability(-z)
+        return _log_normal_cdf(z) - _log_normal_cdf(-z)
 
     def normal_mixture(self) -> tuple[np.ndarray, np.ndarray]:
         return np.ones(1), np.ones(1)
+
+
+def _log_normal_cdf(z: TensorVariable) -> TensorVariable:
+    import pymc as pm
+
+    return pm.logcdf(pm.Normal.dist(), z)
 
 
 LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit()}

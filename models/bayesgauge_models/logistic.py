@@ -177,10 +177,10 @@ class LogisticRegression(Regression):
 
     def declaration(self) -> Declaration:
         likelihood, frame = self._margin_form.likelihood, self.frame
+        margins, counts = likelihood.margins, likelihood.counts
         data = {
-            "margin_matrix": likelihood.margins.matrix,
-            "margin_offset": likelihood.margins.offset,
-            "counts": likelihood.counts,
+            "columns": np.ascontiguousarray(np.vstack([margins.matrix.T, margins.offset])),
+            "counts": np.empty(0) if self.link == "logit" and np.all(counts == 1) else counts,
             "prior_matrix": frame.prior.matrix,
             "prior_offset": frame.prior.offset,
             "constant": np.array(likelihood.constant + frame.log_prior_constant),
@@ -295,7 +295,8 @@ def _declare(link: Link, data: Mapping[str, np.ndarray]) -> pm.Model:
         given = {name: pm.Data(name, values) for name, values in data.items()}
         v = pm.Flat("v", shape=len(data["prior_offset"]))
         whitened = given["prior_matrix"] @ v + given["prior_offset"]
-        margins = given["margin_matrix"] @ v + given["margin_offset"]
         pm.Potential("prior", given["constant"] - 0.5 * (whitened**2).sum())
-        pm.Potential("likelihood", (given["counts"] * link.symbolic_log_probability(margins)).sum())
+        pm.Potential(
+            "likelihood", link.symbolic_log_likelihood(v, given["columns"], given["counts"])
+        )
     return model

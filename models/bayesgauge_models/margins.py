@@ -41,11 +41,11 @@ class MarginLikelihood:
             matrix = np.column_stack([self.margins.matrix[rows], self.margins.offset[rows]])
             has_counts = np.any(self.counts[rows] != 1)
             for block in batches(len(points), cells_each=len(matrix)):
-                z = matrix @ padded[block].T
                 if has_counts:
+                    z = matrix @ padded[block].T
                     total[block] += self.counts[rows] @ self.link.log_probability(z)
                 else:
-                    total[block] += self.link.log_product(z)
+                    total[block] += self.link.log_product(matrix, padded[block].T)
         return total
 
 
