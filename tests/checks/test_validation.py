@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import bayesgauge as bg
-from cases import NOISES, QUIET, logistic, quadratic
+from bayesgauge.checks import planning
+from cases import NOISES, QUIET, classes, logistic, quadratic
 
 COIN = bg.BetaBinomial(6, 9)
 
@@ -66,3 +67,10 @@ def test_a_swallowed_interrupt_is_not_judged(interruptible):
 def test_a_misspelt_method_is_refused_at_once():
     with pytest.raises(ValueError, match="Did you mean 'metropolis'"):
         bg.validate(COIN, ["nuts", "metropolos"])
+
+
+def test_costly_draws_are_no_more_than_a_verdict_needs(monkeypatch):
+    monkeypatch.setattr(planning, "_COSTLY", 0)
+    result = bg.validate(bg.LogisticRegression(*classes(2000)), **QUIET)
+    assert set(result.table["verdict"]) == {"pass"}
+    assert result["metropolis"].draw_count < 20_000 > result["laplace"].draw_count

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
+from bayesgauge.checks import planning
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.completion import completion
 from bayesgauge.checks.functions import omissions
@@ -47,8 +47,6 @@ if TYPE_CHECKING:
 DEFAULT_METHODS = ("nuts", "metropolis", "laplace")
 DEFAULT_MAX_DRAWS = 400_000
 _VALUES_OF_A_MULTILEVEL_RUN = 20_000_000  # 160 MB, of which judging makes several copies
-# A pilot's estimate of the ESS is noisy, and the fresh run's tuning will differ from its own.
-_MARGIN = 1.5
 _TITLES = {"nuts": "NUTS", "metropolis": "Metropolis-Hastings", "laplace": "Laplace"}
 _PHRASES = {
     "pass": "passed",
@@ -129,17 +127,15 @@ def validate(
         is_of_this_model = chosen[name].is_built_in and reference is None
         return gauge.check(complete(chosen[name](target, run)), is_of_this_model)
 
-    checks, seconds = {}, {}
+    checks, seconds, is_costly = {}, {}, planning.is_costly(target.density)
     for name, method in chosen.items():
         started = time.perf_counter()
         try:
             draws = min(method.draws, longest)
             if draws < longest:
                 # The pilot only sizes the run. Judging it too would be two chances to pass.
-                pilot = run_and_judge(name, draws // 2, "pilot")
-                # An ensemble returns more draws than chains x draws, so go by what came back.
-                wanted = _MARGIN * (draws // 2) * pilot.draws_needed / pilot.draw_count
-                draws = draws if np.isnan(wanted) else int(np.clip(wanted, draws, longest))
+                pilot = run_and_judge(name, planning.pilot_length(draws, is_costly), "pilot")
+                draws = int(min(planning.judged_length(pilot, draws, is_costly), longest))
             checks[name] = run_and_judge(name, draws)
         except Exception as error:
             checks[name] = gauge.failure(error)
