@@ -4,6 +4,8 @@ from scipy import special
 from studies import coverage
 
 import bayesgauge as bg
+from bayesgauge.numerics import importance
+from bayesgauge.references import logistic as logistic_strategy
 from cases import LOGISTIC, classes, error_in_sds, logistic, model_of, reference_of, table, truth
 
 NEEDED = {"endometrial": 1e-4, "german": 1e-3, "sonar": 5e-3}
@@ -132,3 +134,14 @@ def test_a_prior_that_overrides_the_data_is_warned_of():
     with pytest.warns(bg.PriorWarning, match="prior overrides the data"):
         found = bg.reference(model_of("challenger", prior_var=1))
     assert found.predict([31])["mean"].item() == pytest.approx(0.46, abs=0.005)
+
+
+def test_the_bound_holds_with_a_control_variate(monkeypatch):
+    model = bg.LogisticRegression(*classes(3000))
+    exact = bg.reference(model)
+    monkeypatch.setattr(logistic_strategy, "_quadrature", lambda *arguments: None)
+    controlled = bg.reference(model, accuracy=0.02)
+    monkeypatch.setattr(importance, "_NEARLY_NORMAL", 0.0)
+    plain = bg.reference(model, accuracy=0.02)
+    assert error_in_sds(controlled, exact.mean, exact.sd) < controlled.error < plain.error / 3
+    assert abs(controlled.log_evidence - exact.log_evidence) < controlled.log_evidence_error

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from tqdm import tqdm
 
 from bayesgauge import outputs
 from bayesgauge.checks.replicates import RANK_DRAWS, Replicate, run_replicate
 from bayesgauge.checks.result import Verdict
 from bayesgauge.display import Section
 from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, MethodLike, resolve_methods
+from bayesgauge.progress import progress_bar
 from bayesgauge.remote import run_tasks
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.arguments import Seed, derive_seed, resolve_seed, whole_number
@@ -101,7 +101,7 @@ def sbc(
 
     seeds = [derive_seed(seed, index) for index in range(replicates)]
     finished = run_tasks(partial(run_replicate, model, runner, draws), seeds, executor)
-    outcomes = dict(tqdm(finished, "SBC", replicates, leave=False, disable=not progressbar))
+    outcomes = dict(progress_bar("SBC", progressbar, "data sets", replicates, finished))
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, Exception)]
     if len(errors) == replicates:
         raise errors[0]

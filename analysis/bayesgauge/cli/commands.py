@@ -33,7 +33,6 @@ def validate(options: Namespace) -> int:
             _methods(options.methods),
             max_draws=options.max_draws,
             random_seed=options.seed,
-            progressbar=sys.stderr.isatty(),
             **_judging(options, model),
         )
     methods = {name: as_json.of_check(check) for name, check in result.items()}
@@ -124,7 +123,6 @@ def benchmark(options: Namespace) -> int:
             executor=executor,
             out=options.out,
             random_seed=options.seed,
-            progressbar=sys.stderr.isatty(),
         )
     facts = {
         "table": result.table,

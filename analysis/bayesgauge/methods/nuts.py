@@ -111,7 +111,7 @@ def sample_with_nutpie(compiled: object, run: Run, **settings: Any) -> xr.DataTr
             save_warmup=True,
             blocking=False,
             progress_bar=False,
-            progress_callback=advance if run.progressbar else None,
+            progress_callback=None if progress.disable else advance,
             **settings,
         )
         try:

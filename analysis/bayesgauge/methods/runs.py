@@ -9,6 +9,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from bayesgauge import __version__
+from bayesgauge.progress import progress_bar
 from bayesgauge.targets.density import Density
 from bayesgauge.threads import available_cores
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
@@ -45,9 +46,7 @@ class Run:
         return tune
 
     def progress(self, name: str, total: int) -> tqdm:
-        return tqdm(
-            total=total, desc=name, unit=" draws", leave=False, disable=not self.progressbar
-        )
+        return progress_bar(name, self.progressbar, "draws", total)
 
     def tree(
         self,

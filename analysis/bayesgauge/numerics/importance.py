@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalise
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
+from bayesgauge.progress import count_evaluations
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.prior import LOG_2PI
 
@@ -17,6 +18,7 @@ MIN_EFFECTIVE_SIZE = 1_000
 MIN_EFFICIENCY = 0.01
 # The chance allowed, were replicates normal, that any mean or sd is outside the stated bound.
 MISS_RATE = 5e-4
+_NEARLY_NORMAL = 0.2  # nats; the error that a control variate leaves is about in proportion
 _PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
 _COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
 
@@ -103,6 +105,11 @@ class ImportanceRun:
         self.points = KeptPoints(x, scaled, log_g, log_weights, replicates)
         self._sums = [Moments.of(scaled, log_weights) for _, scaled, _, log_weights in first]
         self._first_count = self.count
+        count_evaluations(self.count)
+        # The same sums for a standard normal in place of g, if that is close enough to help.
+        self._controls = None
+        if integrand.has_scaled_x and _distance_from_normal(self.points) < _NEARLY_NORMAL:
+            self._controls = [_sums_for_normal(*each) for each in first]
 
     @property
     def count(self) -> int:
@@ -130,10 +137,14 @@ class ImportanceRun:
         return enough and self.efficiency * len(self.proposal.centers) >= MIN_EFFICIENCY
 
     def estimate(self) -> Estimate:
-        replicates = len(self._sums)
-        pooled = Moments.merge(self._sums).per(replicates)
+        sums, replicates = self._sums, len(self._sums)
+        if controls := self._controls:
+            factor = Moments.merge(sums).log_total - Moments.merge(controls).log_total
+            pairs, points = zip(sums, controls, strict=True), self.count // replicates
+            sums = [own.controlled(control, factor, points) for own, control in pairs]
+        pooled = Moments.merge(sums).per(replicates)
         to_parameters = self.integrand.to_parameters
-        deviations = np.array([one.deviation(pooled, to_parameters) for one in self._sums])
+        deviations = np.array([one.deviation(pooled, to_parameters) for one in sums])
         with np.errstate(invalid="ignore"):
             standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
         multiple = -special.stdtrit(replicates - 1, MISS_RATE / (2 * len(standard_errors)))
@@ -178,22 +189,42 @@ class ImportanceRun:
     def _double(self) -> None:
         at_once = min(self._length, self.integrand.points_at_once)
 
-        def extend(index: int) -> Moments:
-            parts = [self._sums[index]]
+        def extend(index: int) -> None:
             for _ in range(blocks):
-                _, scaled, _, log_weights = self._weigh(self._streams[index](at_once))
-                parts.append(Moments.of(scaled, log_weights))
-            return Moments.merge(parts)
+                x, scaled, log_g, log_weights = self._weigh(self._streams[index](at_once))
+                self._sums[index] = Moments.merge(
+                    [self._sums[index], Moments.of(scaled, log_weights)]
+                )
+                if self._controls:
+                    control = _sums_for_normal(x, scaled, log_g, log_weights)
+                    self._controls[index] = Moments.merge([self._controls[index], control])
 
         blocks = min(self._length // at_once, 4)
         for _ in range(self._length // (at_once * blocks)):
-            self._sums = map_on_threads(extend, range(len(self._streams)))
+            map_on_threads(extend, range(len(self._streams)))
+            count_evaluations(at_once * blocks * self._per_draw)
         self._length *= 2
 
     def _weigh(self, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         x, log_proposal = self.proposal.place(special.ndtri(cube))
         log_g, scaled = self.integrand.evaluate(x)
         return x, scaled, log_g, log_g - log_proposal
+
+
+def _log_normal(x: np.ndarray) -> np.ndarray:
+    return -0.5 * (np.einsum("ij,ij->i", x, x) + x.shape[1] * LOG_2PI)
+
+
+def _sums_for_normal(
+    x: np.ndarray, scaled: np.ndarray, log_g: np.ndarray, log_weights: np.ndarray
+) -> Moments:
+    return Moments.of(scaled, log_weights - log_g + _log_normal(x))
+
+
+def _distance_from_normal(points: KeptPoints) -> float:
+    """The posterior sd of log g minus the log of the standard normal density."""
+    gaps, weights = points.log_g - _log_normal(points.x), points.weights
+    return float(np.sqrt(weights @ np.square(gaps - weights @ gaps)))
 
 
 def most_accurate(integrand: Integrand, candidates: list[Proposal]) -> Proposal:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesgauge.progress import count_evaluations
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.batches import batch_size
@@ -28,6 +29,7 @@ class Integrand:
     to_parameters: Affine
     cost: float  # nominal nanoseconds a point; budgets count these, so results are repeatable
     is_smooth: bool = False  # whether g is known to have no jumps
+    has_scaled_x: bool = False  # whether ``scaled`` is x itself
 
     @property
     def points_at_once(self) -> int:
@@ -43,7 +45,9 @@ class Integrand:
             log_g, scaled = self.evaluate(nodes[block])
             return Moments.of(scaled, log_g + log_weights[block])
 
-        return Moments.merge(map_on_threads(part, range(0, len(nodes), self.points_at_once)))
+        parts = map_on_threads(part, range(0, len(nodes), self.points_at_once))
+        count_evaluations(len(nodes))
+        return Moments.merge(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,20 @@ class Moments:
 
     def per(self, points: int) -> Moments:
         return replace(self, log_total=self.log_total - np.log(points))
+
+    def controlled(self, of_normal: Moments, log_factor: float, points: int) -> Moments:
+        """Take off the error that the same points make on a multiple of the standard normal.
+
+        That is a control variate: the sums of its ``points`` weights should be (1, 0, I) each.
+        """
+        normal = np.exp(log_factor + of_normal.log_total - self.log_total)
+        expected = points * np.exp(log_factor - self.log_total)
+        total = 1 - normal + expected
+        mean = self.mean - normal * of_normal.mean
+        second = self.second - normal * of_normal.second + expected * np.eye(len(mean))
+        return Moments(
+            self.log_total + np.log(total), mean / total, second / total, self.concentration
+        )
 
     @property
     def cov(self) -> np.ndarray:

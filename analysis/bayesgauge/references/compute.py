@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesgauge.errors import PriorWarning
+from bayesgauge.progress import counting_evaluations
 from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
 from bayesgauge.references.integrated import require_accuracy
@@ -40,11 +41,11 @@ def reference(
 ) -> Reference:
     """Return the true posterior of a built-in model, or of a small or multilevel ``pm.Model``.
 
-    The method is chosen to suit the model and named in the result, which is the same on every
-    call. ``var_names`` chooses the variables and their order, and may name Deterministics; by
+    The method is chosen to suit the model and named in the result, which does not depend on any
+    seed. ``var_names`` chooses the variables and their order, and may name Deterministics; by
     default they are the free variables. ``accuracy`` is the largest error to accept, in posterior
     sds: a looser one saves time and a tighter one may take minutes. Left out, a few seconds are
-    spent, or up to a minute or so on a multilevel model, which shows its progress.
+    spent, or up to a minute or so on a multilevel model. Past two seconds, progress is shown.
 
     Raises ``UnreliableReferenceError`` sooner than guess, and warns with ``PriorWarning`` if
     the prior overrides the data.
@@ -83,7 +84,7 @@ def as_reference(
 
 
 def compute_parts(model: Snapshot, request: Request, names: list[str] | None = None) -> Parts:
-    with ONE_BLAS_THREAD:
+    with ONE_BLAS_THREAD, counting_evaluations("Reference", request.progressbar):
         parts = next(filter(None, (strategy(model, request) for strategy in STRATEGIES)))
     parts = select(parts, names) if names else parts
     require_accuracy(parts.method, float(parts.errors.max()), request, model)

@@ -48,6 +48,7 @@ def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
         to_parameters=frame.weights.after(fit),
         cost=rows * cost_of_a_row + _COST_OF_A_WEIGHT * size + _COST_OF_A_POINT,
         is_smooth=True,
+        has_scaled_x=True,
     )
     effort = Effort.plan(integrand, request.accuracy)
     exact = _quadrature(integrand, likelihood.margins, effort)

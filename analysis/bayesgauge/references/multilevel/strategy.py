@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
-from bayesgauge.progress import delayed_bar
+from bayesgauge.progress import current_bar
 from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
 from bayesgauge.references.integrated import (
     WORST_USEFUL_ERROR,
@@ -70,9 +70,9 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
         return None
 
     def in_stages() -> Parts:
-        with np.errstate(all="ignore"), delayed_bar("Reference", request.progressbar) as bar:
+        with np.errstate(all="ignore"):
             try:
-                blocks = Blocks.roughly(terms, structure, Work(bar), density.start)
+                blocks = Blocks.roughly(terms, structure, Work(current_bar()), density.start)
                 return _integrate(density, blocks, request)
             except UnreliableReferenceError as refusal:
                 if np.isfinite(refusal.error):  # it has its advice already
