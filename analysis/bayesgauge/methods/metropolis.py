@@ -29,6 +29,7 @@ from bayesgauge_models.batches import batches, map_points
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.
 _CELLS_A_STEP, _DATA_A_CELL = 50, 2000
+_CELLS_A_PYTHON_CALL = 500
 _STEPS_TIMES_EFFECTS = 2000  # the most for one kept draw
 
 
@@ -163,6 +164,8 @@ class Chains:
         self._positions = np.array(starts)
         self._log_g = density.values(self._positions)
         self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
+        if not density.is_compiled:
+            self._cells_a_step = _CELLS_A_PYTHON_CALL
         self.steps = 0
 
     def advance(self, tuning: Tuning, draws: int, progress: tqdm | None = None) -> Stretch:

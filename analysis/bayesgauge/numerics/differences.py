@@ -7,6 +7,7 @@ import numpy as np
 type Values = Callable[[np.ndarray], np.ndarray]  # from (points, size) to (points,)
 
 _GRADIENT_STEP, _HESSIAN_STEP = 1e-4, 1e-3
+_FIRST_STEP, _PASSES = 1e-6, 3
 
 
 class Differences:
@@ -29,3 +30,19 @@ class Differences:
         with np.errstate(all="ignore"):
             hessian = self._inverse.T @ (ahead - behind) / (2 * _HESSIAN_STEP)
             return *self.value_and_gradient(position), (hessian + hessian.T) / 2
+
+
+def hessian_from_gradients(
+    gradient: Callable[[np.ndarray], np.ndarray], position: np.ndarray
+) -> np.ndarray:
+    """Each pass takes its steps from the curvature that the one before it found."""
+    steps = _FIRST_STEP * (1 + np.abs(position))
+    with np.errstate(all="ignore"):
+        for _ in range(_PASSES):
+            changes = [gradient(position + s) - gradient(position - s) for s in np.diag(steps)]
+            hessian = np.array(changes) / (2 * steps[:, None])
+            suited = _GRADIENT_STEP / np.sqrt(np.abs(np.diag(hessian)))
+            if np.all(np.abs(np.log10(suited / steps)) < 1.5):
+                break
+            steps = np.clip(np.nan_to_num(suited, nan=0.0), 1e-3 * steps, 1e3 * steps)
+        return (hessian + hessian.T) / 2

@@ -16,6 +16,7 @@ from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
 from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
+from bayesgauge.progress import count_evaluations
 from bayesgauge.references.exploration import find_peaks, tail_indices, wider_components
 from bayesgauge.references.integrated import (
     Effort,
@@ -34,7 +35,8 @@ from bayesgauge_models.limits import MAX_PYMC_PARAMETERS, require_at_most
 from bayesgauge_models.snapshot import Snapshot
 
 _ADAPTATION_ROUNDS = 8
-_ADAPTATION_POINTS = 2**14
+_ADAPTATION_POINTS = 2**12, 2**14  # the least and the most in a round
+_TIME_FOR_A_ROUND = 1e8  # nanoseconds
 _TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
 _HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy
 _AUDIT_WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
@@ -42,8 +44,6 @@ _AUDIT_SAFETY = 3.0  # what the audit finds is itself a rough estimate
 # A tail index is measured, so one that is exactly on a boundary, as that of a Student-t with 4
 # degrees is, may come out a little above it.
 _TAIL_INDEX_MARGIN = 0.05
-# Nanoseconds for one point, as measured on the machine of docs/benchmarks.md.
-_COST_OF_A_POINT, _COST_OF_A_PARAMETER, _COST_OF_A_DATUM = 700, 40, 5
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
 _CONSTRAINT_SLACK = 0.05
 _LEAST_POINTS_AT_ONCE = 2048
@@ -127,7 +127,9 @@ def _weighted_points(
     density: Density, fits: list[Affine], rng: np.random.Generator
 ) -> tuple[Proposal, np.ndarray, np.ndarray]:
     proposal = _mixture(fits, tail_weight=0.4)
-    x, log_proposal = proposal.draw(_ADAPTATION_POINTS, rng)
+    count = int(np.clip(_TIME_FOR_A_ROUND / density.cost, *_ADAPTATION_POINTS))
+    x, log_proposal = proposal.draw(count, rng)
+    count_evaluations(count)
     return proposal, x, density.values(fits[0](x)) - log_proposal
 
 
@@ -192,11 +194,8 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
         log_g = density.values(positions) + fit.log_determinant
         return np.where(np.abs(scaled).max(axis=1) < 1e100, log_g, -np.inf), scaled
 
-    cost = _COST_OF_A_POINT + _COST_OF_A_PARAMETER * density.size
     to_parameters = Affine(center, spread[:, None] * axes.T * lengths)
-    return Integrand(
-        density.size, evaluate, to_parameters, cost + _COST_OF_A_DATUM * density.data_size
-    )
+    return Integrand(density.size, evaluate, to_parameters, density.cost)
 
 
 def _quadrature(integrand: Integrand, effort: Effort) -> Estimate | None:

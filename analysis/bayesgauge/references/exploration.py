@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
 from bayesgauge.numerics.peak import Peak, find_peak
+from bayesgauge.progress import count_evaluations
 from bayesgauge.references.integrated import advice
 from bayesgauge.targets.density import Density
 from bayesgauge.threads import MUTED
@@ -20,6 +21,7 @@ _CLIMBS_THAT_MUST_AGREE, _CLIMBS_TO_A_CORNER = 7, 12
 # Climbs that find no peak are passed over only this far below the best, in log density.
 _FAR_BELOW = 20.0
 _MAX_FAILURES = 3
+_TRIALS_IN_A_HURRY = 30  # Hessians for a climb from so far below, if each is slow
 # A peak counts if its mass times its squared distance could move a variance by this much.
 _NEGLIGIBLE = 1e-10
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
@@ -55,7 +57,7 @@ def find_peaks(density: Density) -> list[Peak]:
 
 
 def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[Peak]:
-    starts = starts[np.isfinite(density.values(starts))]
+    starts = starts[np.isfinite(density.values(starts))][:: 2 if density.is_slow_to_climb else 1]
     if not len(starts) and not known:
         raise UnreliableReferenceError("The log density is not finite at any point tried.")
     tops = np.array([_rough_climb(density, start) for start in starts]).reshape(starts.shape)
@@ -76,7 +78,9 @@ def _add_peaks(density: Density, starts: np.ndarray, known: list[Peak]) -> list[
         if not is_high and failures >= _MAX_FAILURES:
             break
         try:
-            found = find_peak(density.derivatives, density.value, tops[index])
+            is_hurried = not is_high and density.is_slow_to_climb
+            trials = _TRIALS_IN_A_HURRY if is_hurried else np.inf
+            found = find_peak(density.derivatives, density.value, tops[index], trials)
         except ConvergenceError:
             failures += 1
             if not is_high:
@@ -187,6 +191,7 @@ def _rough_climb(density: Density, start: np.ndarray) -> np.ndarray:
 
     def descent(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = density.value_and_gradient(position)
+        count_evaluations(1)
         if not np.isfinite(value + gradient.sum()):
             return np.inf, np.zeros(density.size)
         return -value, -gradient

@@ -12,17 +12,21 @@ from pytensor.graph import clone_replace
 from scipy import linalg
 
 from bayesgauge.extras import require_extra
+from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import Graph, starting_point
 from bayesgauge.targets.native import MachineCode
 from bayesgauge.targets.terms import Terms
+from bayesgauge.targets.timing import nanoseconds_a_point
 from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import batches
+from bayesgauge_models.batches import CELLS_IN_A_BATCH, batches
 from bayesgauge_models.snapshot import Declaration, Snapshot
 
 # Fewer points than this at once would spend their time reading the rows.
-_LEAST_POINTS_IN_A_BATCH = 8
+_LEAST_POINTS_IN_A_BATCH = 64
+_DATA_A_CELL = 2000  # a batch holds no rows, but must end soon enough to notice an interrupt
+_LEAST_POINTS_FOR_A_SCAN, _POINTS_IN_A_SCAN = 24, 2048
 _graphs_of_families: dict[Hashable, Graph] = {}
 
 
@@ -60,6 +64,11 @@ class CompiledDensity(Density):
         ]
         return sum(map(np.size, [*constants, *(self.data[each] for each in self.graph.sources)]))
 
+    @property
+    def is_slow_to_climb(self) -> bool:
+        """A scan is quick only for many points at once."""
+        return self.graph.has_loop or super().is_slow_to_climb
+
     def machine_code(self, to_position: Affine) -> MachineCode:
         """Return x -> log g(to_position(x)), for loops that call it once a step."""
         # A full map costs a small model little, and saves it from being compiled twice.
@@ -84,14 +93,22 @@ class CompiledDensity(Density):
         return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)
 
     def value(self, position: np.ndarray) -> float:
+        if self.graph.has_loop:
+            return self.value_and_gradient(position)[0]
         return float(self.graph.value(self.data, position)[0])
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        if not self.is_faster_in_batches:
+        if self.is_faster_in_batches:
+            function, cells = self.graph.plain_batch, self.size + self.data_size / _DATA_A_CELL
+        elif not self.graph.by_one_scan:
             return _defined(self._machine_code.values(positions))
-        values, rows = np.empty(len(positions)), self.data_size / self.size
-        for points in batches(len(positions), rows, least=_LEAST_POINTS_IN_A_BATCH):
-            [values[points]] = self.graph.plain_batch(self.data, positions[points])
+        elif len(positions) < _LEAST_POINTS_FOR_A_SCAN:
+            return _defined(np.array([self.value(position) for position in positions]))
+        else:
+            function, cells = self.graph.by_one_scan, CELLS_IN_A_BATCH / _POINTS_IN_A_SCAN
+        values = np.empty(len(positions))
+        for points in batches(len(positions), cells, least=_LEAST_POINTS_IN_A_BATCH):
+            [values[points]] = function(self.data, positions[points])
         return _defined(values)
 
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
@@ -100,9 +117,20 @@ class CompiledDensity(Density):
     def derivatives(
         self, position: np.ndarray, jacobian: bool = True
     ) -> tuple[float, np.ndarray, np.ndarray]:
+        if self.graph.has_loop and jacobian:
+            hessian = hessian_from_gradients(lambda at: self.value_and_gradient(at)[1], position)
+            return *self.value_and_gradient(position), hessian
         function = self.graph.derivatives if jacobian else self.graph.derivatives_without_jacobian
         value, gradient, hessian = function(self.data, position)
         return float(value), gradient, hessian
+
+    def _measured_cost(self) -> float:
+        """It is kept with the code, so that a second call plans as the first did."""
+        costs = self.graph.measured_costs
+        if self.data_size not in costs:
+            least = _POINTS_IN_A_SCAN // 2 if self.graph.by_one_scan else 2
+            costs[self.data_size] = nanoseconds_a_point(self.values, self.start, least)
+        return costs[self.data_size]
 
     @cached_property
     def _machine_code(self) -> MachineCode:

@@ -19,6 +19,8 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
+from bayesgauge.targets.loops import batch_inside_scan
+
 # The values of a graph's inputs other than its arguments: ``pm.Data``, lengths of dimensions.
 type Data = Mapping[Variable, np.ndarray]
 
@@ -57,10 +59,11 @@ def _use_numpy_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | N
     return [_Softplus()(x)] if x.dtype == "float64" else None
 
 
-_AFTER_SPECIALIZATION = 48  # a position in PyTensor's sequence of rewrites
+_FIRST, _AFTER_SPECIALIZATION = 0.01, 48  # positions in PyTensor's sequence of rewrites
 NUMPY_MODE = (
     Mode(linker="py", optimizer="fast_run")
     .excluding("fusion", "inplace", "BlasOpt")
+    .register((dfs_rewriter(batch_inside_scan, name="bg_batch_inside_scan"), _FIRST))
     .register((dfs_rewriter(_use_numpy_softplus, name="bg_softplus"), _AFTER_SPECIALIZATION))
 )
 
@@ -95,6 +98,11 @@ class NumPyFunction:
                 on_unused_input="ignore",
             )
         self._idle_copies: list[Any] = []
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """Those of the graph as it is run."""
+        return self._function.maker.fgraph.outputs
 
     def __call__(
         self, data: Data, *arguments: np.ndarray, rng: np.random.Generator | None = None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.batches import map_points
 from bayesgauge_models.layout import Layout
@@ -16,6 +17,11 @@ from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from bayesgauge.targets.terms import Terms
+
+
+# Nanoseconds, on one core of an AMD EPYC.
+_COST_OF_A_POINT, _COST_OF_A_PARAMETER, _COST_OF_A_DATUM = 700, 40, 5
+_SLOW = 1e5
 
 
 class Density(ABC):
@@ -61,7 +67,20 @@ class Density(ABC):
     @property
     @abstractmethod
     def data_size(self) -> int:
-        """How many numbers an evaluation reads, as a measure of its cost."""
+        """How many numbers an evaluation reads."""
+
+    @cached_property
+    def cost(self) -> float:
+        """Nanoseconds for one value."""
+        nominal = _COST_OF_A_POINT + _COST_OF_A_PARAMETER * self.size
+        return planned_cost(nominal + _COST_OF_A_DATUM * self.data_size, self._measured_cost())
+
+    @property
+    def is_slow_to_climb(self) -> bool:
+        return self.cost > _SLOW
+
+    def _measured_cost(self) -> float:
+        return nanoseconds_a_point(self.values, self.start)
 
     @abstractmethod
     def values(self, positions: np.ndarray) -> np.ndarray:

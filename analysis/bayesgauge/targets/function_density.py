@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from bayesgauge_models.affine import Affine
 from bayesgauge_models.custom import CustomModel, FunctionError
 
 _NEGLIGIBLE = 100.0  # nats under the highest value seen
-_NANOSECONDS_A_DATUM = 5
-_POINTS_TIMED = 64
 
 
 class FunctionDensity(Density):
@@ -35,13 +32,9 @@ class FunctionDensity(Density):
         self._highest = -np.inf
         self._strictly(self.start[None])
 
-    @cached_property
+    @property
     def data_size(self) -> int:
-        """As many numbers as take as long to read. It is rounded hard, so that plans repeat."""
-        points = np.tile(self.start, (_POINTS_TIMED, 1))
-        seconds = min(timeit.repeat(partial(self.values, points), number=1, repeat=3))
-        numbers = 1e9 * seconds / _POINTS_TIMED / _NANOSECONDS_A_DATUM
-        return int(4 ** np.round(np.log(max(numbers, 1)) / np.log(4)))
+        return 0  # none that can be seen
 
     def values(self, positions: np.ndarray) -> np.ndarray:
         try:

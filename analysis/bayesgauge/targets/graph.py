@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -15,6 +16,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
+from bayesgauge.targets import loops
 from bayesgauge.targets.compiling import (
     PYTENSOR_LOCK,
     NumPyFunction,
@@ -52,6 +54,7 @@ class Graph:
         self.reported = [model[self.stand_ins.get(rv.name, rv.name)] for rv in model.free_RVs]
         self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
         self._terms: dict[tuple[str, ...], TermCode] = {}
+        self.measured_costs: dict[int, float] = {}  # by the size of the data
         self.position, self._values = _flat_vector(shapes)
         self.log_density = rewrite_pregrad(self._of_position([model.logp(jacobian=True)])[0])
         self.sources = sources_of([self.log_density], [self.position])
@@ -60,6 +63,11 @@ class Graph:
                 "The model's log density is random, as pm.Minibatch and pm.Simulator make it, so "
                 "there is no one posterior to compare with. Declare it on the whole data."
             )
+
+    @cached_property
+    def has_loop(self) -> bool:
+        """Whether it has a scan, which NumPy would run one Python call at a time."""
+        return loops.has_scan(self.log_density)
 
     @compiled_once
     def native(self) -> Native:
@@ -92,6 +100,14 @@ class Graph:
     def plain_batch(self) -> NumPyFunction:
         """log g of (points, size), for a graph that ``NumPyFunction`` may run on many threads."""
         return _for_batches(self.position, [self.log_density], is_plain=True)
+
+    @compiled_once
+    def by_one_scan(self) -> NumPyFunction | None:
+        """log g of (points, size), if it has a loop that can take all the points at each step."""
+        if not self.has_loop or loops.has_checks_out_of_reach([self.log_density]):
+            return None
+        function = _for_batches(self.position, loops.with_checks_as_switches([self.log_density]))
+        return None if loops.takes_points_singly(function.outputs) else function
 
     @compiled_once
     def derivatives(self) -> NumPyFunction:

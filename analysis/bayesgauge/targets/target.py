@@ -17,6 +17,7 @@ from bayesgauge.extras import require_extra
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import MachineCode
+from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.layout import Layout, Variable
@@ -61,8 +62,9 @@ class Target:
         if points.ndim == 1:
             value = self._code.log_density(points, self._code.context)
             return value - self._log_volume if value < np.inf else -np.inf
-        scaled = self.density.to_textbook.inverse(points.reshape(-1, self.ndim))
-        return (self.density.values(scaled) - self._log_volume).reshape(points.shape[:-1])
+        with ONE_BLAS_THREAD:
+            values = self.density.values(self._from_textbook(points.reshape(-1, self.ndim)))
+        return (values - self._log_volume).reshape(points.shape[:-1])
 
     def log_density_and_gradient(self, position: ArrayLike) -> tuple[Any, np.ndarray]:
         """Return log g and its gradient at a position (ndim,), or at each of a batch (..., ndim).

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numba
 import numpy as np
@@ -17,12 +16,12 @@ from pytensor.graph.traversal import graph_inputs
 
 from bayesgauge.targets.compiling import Data, compiled_once, sources_of
 from bayesgauge.targets.native import VECTOR, address_of, compile_graph, pack
+from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]
 _FORWARD, _BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
 # Nanoseconds for one evaluation, as measured on the machine of docs/benchmarks.md.
 _COST_OF_A_CALL, _COST_OF_A_TERM, _COST_OF_A_DATUM = 2000, 20, 0.3
-_FAR_COSTLIER, _TIMED = 4, 5e5  # a factor; nominal nanoseconds
 
 
 class TermCode:
@@ -91,10 +90,7 @@ class Terms:
 
     @cached_property
     def cost(self) -> float:
-        """Nominal nanoseconds for a call, so that plans are repeatable.
-
-        A Cholesky factor or a scan can cost far more than its size says. Then it is timed, once.
-        """
+        """Nanoseconds for a call."""
         code, key = self._code, len(self._context)
         nominal = (
             _COST_OF_A_CALL
@@ -102,12 +98,9 @@ class Terms:
             + _COST_OF_A_DATUM * (code.constants_size + key)
         )
         if key not in code.measured_costs:
-            points = np.tile(self._start, (int(np.clip(_TIMED / nominal, 2, 128)), 1))
-            owners = np.zeros(self.count, dtype=int)
-            seconds = min(timeit.repeat(lambda: self.sums(points, owners, 1), number=1, repeat=5))
-            code.measured_costs[key] = 2.0 ** round(np.log2(1e9 * seconds / len(points)))
-        measured = code.measured_costs[key]
-        return measured if measured > _FAR_COSTLIER * nominal else nominal
+            sums = partial(self.sums, owners=np.zeros(self.count, dtype=int), parts=1)
+            code.measured_costs[key] = nanoseconds_a_point(sums, self._start)
+        return planned_cost(nominal, code.measured_costs[key])
 
     def sums(
         self, positions: np.ndarray, owners: np.ndarray, parts: int
