@@ -1,10 +1,9 @@
 """Speed, always beside a peer in the same run: ``python -m studies.speed [PART ...]``.
 
-The parts are samplers, density, references, growth and waiting. Run it on an idle machine.
+The parts are samplers, references, scans, growth and waiting. Run it on an idle machine.
 The data are read from the folder that BAYESGAUGE_REFERENCE_DATA names.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -13,9 +12,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import nutpie
+import pymc as pm
+import pytensor
 
 import bayesgauge as bg
+from bayesgauge.cli.models import build_model
+from bayesgauge.cli.parser import build_parser
+from bayesgauge.methods.nuts import sample_with_nutpie
+from bayesgauge.methods.runs import Run
 from studies.reporting import print_table
 
 DATA = Path(os.environ["BAYESGAUGE_REFERENCE_DATA"]).resolve()
@@ -26,7 +31,8 @@ PROBLEMS = {
     "Pima": [*PIMA, "--standardize"],
     "German credit": [DATA / "german_credit_numeric.csv", "--target", "bad", "--standardize"],
 }
-METHODS = ("metropolis", "nuts", "nutpie", "nutpie_low_rank", "pymc_sample", "pymc_metropolis")
+METHODS = ("metropolis", "nuts", "nutpie", "nutpie_low_rank")
+REPEATS = 5
 PLAIN_SCRIPT = f"""
 import numpy as np, pandas as pd, pymc as pm
 data = pd.read_csv({str(DATA / "pima.csv")!r})
@@ -46,6 +52,13 @@ started = time.perf_counter()
 result = bg.validate(build(rows), random_seed=1, progressbar=False)
 print(time.perf_counter() - started, resource.getrusage(0).ru_maxrss / 2**20, *result.table.verdict)
 """
+SCAN_SCRIPT = """
+import sys, time, bayesgauge as bg
+from studies import speed
+model, started = getattr(speed, sys.argv[1])(), time.process_time()
+error = bg.reference(model).error
+print(f"{time.process_time() - started:.0f} {error:.0e}")
+"""
 
 
 def timed(function, *arguments, **options):
@@ -59,53 +72,62 @@ def run(*arguments, **environment):
     return subprocess.run(command, env=merged, capture_output=True, text=True, check=True).stdout
 
 
+def model_of(problem):
+    flags = ["reference", *map(str, PROBLEMS[problem]), "--prior-var", "9"]
+    return build_model(build_parser().parse_args(flags))
+
+
+def nutpie_on_our_density(model):
+    """nutpie as it comes, given the declaration that our methods run on."""
+    density = bg.Target(model).density
+    compiled = nutpie.compile_pymc_model(density.declare())
+
+    def sample(target, *, draws, chains, random_seed):
+        run = Run.of(density, draws, chains, random_seed)
+        return run.tree(density, sample_with_nutpie(compiled, run)["posterior"]["v"].values)
+
+    return sample
+
+
 def samplers():
     columns = {}
-    for name, problem in PROBLEMS.items():
-        flags = ["--prior-var", 9, "--methods", ",".join(METHODS), "--repeats", 5, "--seed", 1]
-        runs = pd.DataFrame(
-            json.loads(run(*COMMAND, "benchmark", *problem, *flags, "--json"))["runs"]
-        )
-        cells = {}
-        for method, own in runs.groupby("method"):
+    for name in PROBLEMS:
+        model = model_of(name)
+        methods = {method: method for method in METHODS}
+        methods["nutpie, on our density"] = nutpie_on_our_density(model)
+        runs = bg.benchmark({name: model}, methods, repeats=REPEATS, random_seed=1).runs
+        speeds, cells = {}, {}
+        for method, own in runs.groupby("method", sort=False):
             passed = own[own["verdict"] == "pass"]
-            speed = (passed if len(passed) else own)["ess_per_second"].median()
-            cells[method] = f"{speed:,.0f} ({len(passed)})"
+            speeds[method] = (passed if len(passed) else own)["ess_per_second"].median()
+            cells[method] = f"{speeds[method]:,.0f} ({len(passed)})"
+        peer = max(speeds["nutpie"], speeds["nutpie_low_rank"])
+        for ours in ("metropolis", "nuts"):
+            cells[f"`{ours}` over the better nutpie"] = f"{speeds[ours] / peer:.1f}×"
         columns[name] = cells
-    print_table(["Method", *columns], [[m, *(c[m] for c in columns.values())] for m in METHODS])
+    print_table(["Method", *columns], [[m, *(c[m] for c in columns.values())] for m in cells])
 
 
-def density():
-    """The share of bg.metropolis's time, on one core, that evaluating its candidates takes."""
-    from bayesgauge.cli.models import build_model
-    from bayesgauge.cli.parser import build_parser
-    from bayesgauge.threads import ONE_BLAS_THREAD
-
-    for name, problem in PROBLEMS.items():
-        flags = ["reference", *map(str, problem), "--prior-var", "9"]
-        model = build_model(build_parser().parse_args(flags))
-        whole, alone, target = [], [], bg.Target(model)
-        for _ in range(7):
-            seconds, tree = timed(bg.metropolis, model, cores=1, progressbar=False)
-            points = np.resize(
-                tree["posterior"]["w"], (tree["posterior"].density_calls, target.ndim)
-            )
-            whole.append(seconds)
-            with ONE_BLAS_THREAD:
-                alone.append(timed(target.log_density, points)[0])
-        print(f"{name}: {np.median(alone) / np.median(whole):.0%}")
+def scans():
+    rows = []
+    with tempfile.TemporaryDirectory() as cache:
+        for name in ("arma", "garch"):
+            flags = {"PYTENSOR_FLAGS": f"base_compiledir={cache}/{name}"}
+            cold, warm = (run(sys.executable, "-c", SCAN_SCRIPT, name, **flags) for _ in range(2))
+            rows.append([name.upper(), cold.split()[0], *warm.split()])
+    print_table(["Model", "CPU seconds, empty cache", "Warm cache", "Stated bound"], rows)
 
 
 def references():
-    from tests.cases import CONJUGATE, LOGISTIC, error_in_sds, model_of, truth
+    from tests import cases
 
-    bg.reference(model_of("challenger"))
+    bg.reference(cases.model_of("challenger"))
     rows = []
-    for name in (*CONJUGATE, *LOGISTIC):
-        seconds, found = timed(bg.reference, model_of(name))
-        case = truth(name)
+    for name in (*cases.CONJUGATE, *cases.LOGISTIC):
+        seconds, found = timed(bg.reference, cases.model_of(name))
+        case = cases.truth(name)
         errors = (
-            error_in_sds(found, case["mean"], case["sd"]),
+            cases.error_in_sds(found, case["mean"], case["sd"]),
             abs(found.log_evidence - case["log_evidence"]),
         )
         figures = (f"{value:.0e}" for value in (found.error, *errors))
@@ -130,9 +152,41 @@ def logistic(rows):
     return bg.LogisticRegression(X, X.sum(axis=1) / 3 + rng.logistic(size=rows) > 0, prior_var=9)
 
 
-def growth():
-    import pymc as pm
+def series():
+    rng, y = np.random.default_rng(0), np.zeros(200)
+    for t in range(1, len(y)):
+        y[t] = 0.2 + 0.6 * y[t - 1] + np.sqrt(0.4 + 0.4 * y[t - 1] ** 2 / 2) * rng.normal()
+    return y
 
+
+def arma():
+    def error(before, now, last, mu, phi, theta):
+        return now - mu - phi * before - theta * last
+
+    y = pytensor.tensor.constant(series())
+    with pm.Model() as model:
+        weights = [pm.Normal(name, 0, sd) for name, sd in (("mu", 10), ("phi", 2), ("theta", 2))]
+        errors = pytensor.scan(
+            error, [y[:-1], y[1:]], [np.zeros(())], weights, return_updates=False
+        )
+        pm.Potential("y", pm.logp(pm.Normal.dist(0, pm.HalfCauchy("sigma", 2.5)), errors).sum())
+    return model
+
+
+def garch():
+    def variance(before, last, mu, omega, alpha, beta):
+        return omega + alpha * (before - mu) ** 2 + beta * last
+
+    y = pytensor.tensor.constant(series())
+    with pm.Model() as model:
+        mu, omega = pm.Normal("mu", 0, 10), pm.HalfNormal("omega", 2)
+        given = [mu, omega, pm.Uniform("alpha", 0, 1), pm.Uniform("beta", 0, 1)]
+        variances = pytensor.scan(variance, [y[:-1]], [np.ones(())], given, return_updates=False)
+        pm.Normal("y", mu, variances**0.5, observed=y.data[1:])
+    return model
+
+
+def growth():
     rows = []
     sizes = {"polynomial": (10**3, 10**6), "logistic": (10**3, 10**4, 10**5)}
     for kind, counts in sizes.items():
@@ -140,22 +194,12 @@ def growth():
             seconds, memory, *verdicts = run(
                 sys.executable, "-c", GROWTH_SCRIPT, kind, count
             ).split()
-            rows.append(
-                [
-                    kind,
-                    f"{count:,}",
-                    f"{float(seconds):.1f}",
-                    f"{float(memory):.2f}",
-                    ", ".join(verdicts),
-                ]
-            )
+            figures = f"{float(seconds):.1f}", f"{float(memory):.2f}", ", ".join(verdicts)
+            rows.append([kind, f"{count:,}", *figures])
     print_table(["Model", "Rows", "Seconds to validate", "Peak GB", "Verdicts"], rows)
-
-    rows, (peer, _) = [], timed(pm.sample, model=polynomial(10**5).to_pymc(), quiet=True)
-    for method in (bg.nuts, bg.metropolis, bg.laplace):
-        first, second = (timed(method, polynomial(10**5), progressbar=False)[0] for _ in range(2))
-        rows.append([method.__name__, *(f"{s:.2f} s ({peer / s:,.0f}x)" for s in (first, second))])
-    print_table([f"Against pm.sample, {peer:.0f} s", "First call", "Second call"], rows)
+    pm.sample(model=logistic(500).to_pymc(), quiet=True)
+    peer, _ = timed(pm.sample, model=logistic(10**5).to_pymc(), quiet=True)
+    print(f"One pm.sample of the last takes {peer:.0f} s: a ratio of {float(seconds) / peer:.2f}.")
 
 
 def waiting():
@@ -194,5 +238,5 @@ def waiting():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("samplers", "density", "references", "growth", "waiting"):
+    for part in sys.argv[1:] or ("samplers", "references", "scans", "growth", "waiting"):
         globals()[part]()

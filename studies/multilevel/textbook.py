@@ -53,7 +53,7 @@ def row(name):
         seconds.append(f"{time.perf_counter() - started:.0f}")
         errors.append(truth.distance(found))
         bounds.append(found.error)
-    figures = (f"{x:.0e}" for x in (max(errors), truth.error, max(bounds)))
+    figures = (f"{x:.1e}" for x in (max(errors), truth.error, bounds[np.argmax(errors)]))
     return name, len(truth.mean), *figures, " and ".join(seconds)
 
 

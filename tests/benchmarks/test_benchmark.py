@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from scipy import special
+from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
 from bayesgauge.benchmarks.problems import resolve_problems
@@ -74,13 +75,39 @@ def test_a_reported_split_of_the_time_is_held_to_the_clock():
     assert run["seconds"] - 0.15 < run["seconds_to_tolerance"] < run["seconds"]
 
 
+def test_a_method_that_reports_no_split_has_only_its_whole_cost():
+    result = bg.benchmark(COIN, samplers()["exact"], repeats=1, **QUIET)
+    [(_, run)] = result.runs.iterrows()
+    assert run["seconds_to_tolerance"] == run["seconds"]
+    assert result.curves["seconds"].dropna().tolist() == [run["seconds"]]
+    assert result.curves["evaluations"].dropna().tolist() == [7]
+
+
+def test_every_method_gets_the_same_draws_and_one_blas_thread():
+    def watched(target, **run):
+        threads.update(
+            each["num_threads"] for each in threadpool_info() if "blas" in each["prefix"]
+        )
+        return samplers()["exact"](target, **run)
+
+    threads = set()
+    runs = bg.benchmark(COIN, ["nuts", "metropolis", "laplace", watched], repeats=1, **QUIET).runs
+    assert (set(runs["draws"]), threads) == ({20_000}, {1})
+
+
+def test_a_folder_keeps_its_length_of_run(tmp_path):
+    first = bg.benchmark(COIN, samplers()["exact"], repeats=1, draws=300, out=tmp_path, **QUIET)
+    resumed = bg.benchmark(COIN, samplers()["exact"], repeats=2, out=tmp_path, **QUIET)
+    assert resumed.runs["draws"].tolist() == 2 * first.runs["draws"].tolist()
+
+
 def test_costs_are_separated():
     runs = bg.benchmark("bounded", ["nuts", "metropolis"], repeats=1, **QUIET).runs.droplevel(
         [0, 2]
     )
     parts = runs[["setup_seconds", "warmup_seconds", "sampling_seconds"]]
     assert (parts > 0).all(axis=None)
-    assert runs["density_calls"].tolist() == [0, 44_000]
+    assert runs["density_calls"].tolist() == [0, 24_000]
     assert runs["gradient_calls"]["nuts"] > 10_000
     assert (runs["seconds_to_tolerance"].between(runs["warmup_seconds"], runs["seconds"])).all()
 

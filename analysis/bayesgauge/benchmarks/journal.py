@@ -34,6 +34,11 @@ class Journal:
         path = next(self._folder.glob("run-*.nc"), None)
         return None if path is None else netcdf.read(path)[1]["settings"]["random_seed"]
 
+    def earlier_draws(self, jobs: list[Job]) -> dict[str, int]:
+        """Return the length of each method's runs, for the methods that have any here."""
+        paths = {job.method: path for job in jobs if (path := self._path(job)).exists()}
+        return {name: netcdf.read(path)[1]["settings"]["draws"] for name, path in paths.items()}
+
     def read(
         self, job: Job, settings: Settings, worst_error: Callable[[xr.DataTree], float]
     ) -> Scored | None:

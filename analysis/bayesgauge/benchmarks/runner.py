@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 from os import PathLike
 
 import pandas as pd
-from tqdm import tqdm
 
 from bayesgauge.benchmarks.isolation import TimeLimited
 from bayesgauge.benchmarks.journal import Journal, Settings, fingerprint
@@ -19,6 +18,7 @@ from bayesgauge.benchmarks.timing import Job, Timed, Timer
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.validation import DEFAULT_METHODS, completion
 from bayesgauge.methods.registry import Methods, resolve_methods
+from bayesgauge.progress import progress_bar
 from bayesgauge.provenance import versions
 from bayesgauge.references.compute import as_reference
 from bayesgauge.remote import run_tasks
@@ -28,6 +28,7 @@ from bayesgauge_models.limits import require_at_most, require_draws_fit
 from bayesgauge_models.snapshot import Snapshot
 
 MAX_RUNS = 10_000
+DEFAULT_DRAWS = 5000
 
 
 def benchmark(
@@ -55,13 +56,14 @@ def benchmark(
     methods
         As in ``validate``.
     draws : int
-        For each of four chains: by default 2,500, or 10,000 for "metropolis" and "laplace".
+        For each of four chains: by default 5,000, whatever the method.
     timeout : float
         Seconds allowed for one run. Runs then take place in a child process.
     executor : concurrent.futures.Executor
         Where to run, such as a Dask ``Client.get_executor()``. The draws do not depend on it.
     out : folder
         Each finished run is written there at once, and the same call later resumes.
+        Left out, ``draws`` and ``random_seed`` are those of the runs already there.
 
     Returns
     -------
@@ -76,14 +78,15 @@ def benchmark(
     chosen, posed = resolve_methods(methods), resolve_problems(problems)
     repeats = whole_number("repeats", repeats)
     require_at_most("runs", len(posed) * len(chosen) * repeats, MAX_RUNS, "Ask for fewer repeats.")
-    lengths = {
-        name: whole_number("draws", m.draws if draws is None else draws)
-        for name, m in chosen.items()
-    }
-    require_draws_fit(max(lengths.values()), INDEPENDENT_CHAINS, 1)
+    length = whole_number("draws", DEFAULT_DRAWS if draws is None else draws)
+    require_draws_fit(length, INDEPENDENT_CHAINS, 1)
     timeout = None if timeout is None else positive("timeout", timeout)
     journal = None if out is None else Journal(out)
     seed = resolve_seed(journal.earlier_seed() if journal and random_seed is None else random_seed)
+    # Methods take turns within a repeat, so that a slow spell of the machine falls on them all.
+    jobs = [Job(p, m, repeat) for p in posed for repeat in range(repeats) for m in chosen]
+    earlier = journal.earlier_draws(jobs) if journal and draws is None else {}
+    lengths = dict.fromkeys(chosen, max(earlier.values(), default=length)) | earlier
     models = {name: problem.model for name, problem in posed.items()}
     gauges = {
         name: Gauge(as_reference(problem.reference or problem.model), tolerance)
@@ -101,8 +104,6 @@ def benchmark(
             return None
         return journal.read(job, settings(job), lambda d: gauges[job.problem].check(d).worst_error)
 
-    # Methods take turns within a repeat, so that a slow spell of the machine falls on them all.
-    jobs = [Job(p, m, repeat) for p in posed for repeat in range(repeats) for m in chosen]
     done = {job: run for job in jobs if (run := finished_earlier(job))}
     waiting = [job for job in jobs if job not in done]
 
@@ -112,9 +113,7 @@ def benchmark(
         if timeout is not None:
             work = stack.enter_context(closing(TimeLimited(timer, timeout)))
         finished = stack.enter_context(closing(run_tasks(work, waiting, executor)))
-        for index, timed in tqdm(
-            finished, "Benchmark", len(waiting), leave=False, disable=not progressbar
-        ):
+        for index, timed in progress_bar("Benchmark", progressbar, "runs", len(waiting), finished):
             job = waiting[index]
             if isinstance(timed, Timed):
                 done[job] = score(timed, gauges[job.problem], completions[job.problem])

@@ -56,20 +56,24 @@ def score(timed: Timed, gauge: Gauge, complete: Callable[[xr.DataTree], xr.DataT
         "setup_seconds": timed.seconds - np.nansum(row["warmup_seconds"]) - row["sampling_seconds"],
     }
     shares, errors = _errors_so_far(draws, gauge)
-    # Each draw costs the same. What a method does not report as sampling is paid up front.
-    sampling = attrs.get("sampling_seconds", timed.seconds)
-    calls, warm_up_calls = (
-        row["density_calls"] + row["gradient_calls"],
-        attrs.get("warmup_calls", 0),
-    )
-    seconds = timed.seconds - sampling * (1 - shares)
-    evaluations = warm_up_calls + (calls - warm_up_calls) * shares
+    calls = row["density_calls"] + row["gradient_calls"]
+    seconds = _costs_so_far(timed.seconds, attrs.get("sampling_seconds", np.nan), shares)
+    evaluations = _costs_so_far(calls, calls - attrs.get("warmup_calls", np.nan), shares)
     stays_under = np.logical_and.accumulate(errors[::-1] < gauge.tolerance)[::-1]
     if stays_under.any():
-        row["seconds_to_tolerance"] = seconds[stays_under][0]
-        row["evaluations_to_tolerance"] = evaluations[stays_under][0]
+        # Costs only rise, so the least is the first that is known.
+        row["seconds_to_tolerance"] = np.fmin.reduce(seconds[stays_under])
+        row["evaluations_to_tolerance"] = np.fmin.reduce(evaluations[stays_under])
     curve = {"seconds": seconds, "evaluations": evaluations, "worst_error": errors}
     return Scored(row, {name: values.tolist() for name, values in curve.items()}, timed.draws)
+
+
+def _costs_so_far(whole: float, of_sampling: float, shares: np.ndarray) -> np.ndarray:
+    """Each draw costs the same, and the rest is paid up front.
+
+    If the method does not say what sampling cost, only the cost of the whole run is known.
+    """
+    return np.where(shares == 1, whole, whole - of_sampling * (1 - shares))
 
 
 def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ import xarray as xr
 from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
+from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import derive_seed
 from bayesgauge_models.snapshot import Snapshot
 
@@ -35,6 +36,13 @@ class Timed:
     timed_out: bool = False
 
 
+def _timed(method: Method, target: Target, run: Run) -> tuple[xr.DataTree, float]:
+    """Every method gets the same threads: BLAS has one for each chain."""
+    with ONE_BLAS_THREAD:
+        started = time.perf_counter()
+        return method(target, run), time.perf_counter() - started
+
+
 class Timer:
     def __init__(
         self,
@@ -54,9 +62,8 @@ class Timer:
             target, compile_seconds = self.prepare(job)
             seed = derive_seed(self._seed, *job)
             run = Run.of(target.density, self._draws[job.method], self._chains, seed)
-            started = time.perf_counter()
-            draws = self._methods[job.method](target, run)
-            return Timed(draws, time.perf_counter() - started, compile_seconds)
+            draws, seconds = _timed(self._methods[job.method], target, run)
+            return Timed(draws, seconds, compile_seconds)
         except Exception as error:
             return Timed(failure=f"{type(error).__name__}: {error}")
 
@@ -67,13 +74,15 @@ class Timer:
             started, spent = time.perf_counter(), 0.0
             target, method = Target(self._models[job.problem]), self._methods[job.method]
             if method.is_built_in:
-                primed = method(target, Run.of(target.density, _PRIMING_DRAWS, self._chains, 0))
-                attrs = primed["posterior"].attrs
-                spent = attrs.get("warmup_seconds", 0.0) + attrs.get("sampling_seconds", 0.0)
+                run = Run.of(target.density, _PRIMING_DRAWS, self._chains, 0)
+                _timed(method, target, run)
+                # A second call is paid for too, and shows how much of the first will recur.
+                spent = 2 * _timed(method, target, run)[1]
             else:
                 [start] = target.starting_points(1, random_seed=0)
                 target.log_density(start)
+                target.log_density([start, start])
                 if target.density.has_gradient:
                     target.gradient(start)
-            self._prepared[key] = target, time.perf_counter() - started - spent
+            self._prepared[key] = target, max(time.perf_counter() - started - spent, 0.0)
         return self._prepared[key]
