@@ -5,6 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
+from bayesgauge import progress
 from bayesgauge.targets import graph, native
 from bayesgauge.targets.adapters import density_for_methods
 from cases import QUIET, classes, logistic, model_of, quadratic
@@ -64,7 +65,10 @@ def test_divergences_are_shown():
 
 
 @pytest.mark.parametrize("method", [bg.nuts, bg.metropolis, bg.laplace])
-def test_progress_is_shown_only_when_asked(method, capfd):
+def test_progress_is_shown_only_when_asked_and_in_a_terminal(method, capfd, monkeypatch):
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    method(logistic(), draws=10, progressbar=True)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     method(logistic(), draws=10, progressbar=False)
     assert capfd.readouterr() == ("", "")
     method(logistic(), draws=10, progressbar=True)
@@ -103,6 +107,23 @@ def test_advi_misses_the_correlation():
     x = np.linspace(2, 4, 20)
     model = bg.LinearRegression(x, np.sin(x), noise_var=1, prior_var=4)
     assert bg.validate(model, "pymc_advi", max_draws=4000, **QUIET)["pymc_advi"].verdict == "fail"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["pathfinder", "extras_laplace"])
+def test_the_approximations_of_pymc_extras_suit_a_gaussian_posterior(name, capfd):
+    with pm.Model(coords={"side": ["right", "left"]}) as model:
+        b, a = pm.Normal("b", 0, 2, dims="side"), pm.Normal("a", 5, 1)
+        pm.Normal("y", a + b, 1, observed=[3.0, 8.0])
+    options = {"max_draws": 4000, "tolerance": 0.3, **QUIET}
+    bg.validate(model, name, **options)[name].assert_pass()
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.long
+def test_the_laplace_of_pymc_extras_misses_the_jacobian():
+    result = bg.validate(bg.BetaBinomial(1, 12), "extras_laplace", max_draws=4000, **QUIET)
+    assert result["extras_laplace"].verdict == "fail"
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):

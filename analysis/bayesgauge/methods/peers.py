@@ -35,6 +35,7 @@ def _pm_sample(
     tree = pm.sample(
         model=target.model,
         cores=_cores(run["chains"]),
+        blas_cores=None,  # as the caller has set them
         quiet=True,
         compute_convergence_checks=False,
         discard_tuned_samples=False,
@@ -55,8 +56,6 @@ def _pm_sample(
         )
     elif "warmup_sample_stats" in tree.children:
         posterior.attrs.update(split_cost(tree, seconds))
-    else:
-        posterior.attrs.update(sampling_seconds=seconds)
     return _essentials(tree)
 
 
@@ -89,6 +88,7 @@ def pymc_smc(target: Target, **run: int) -> xr.DataTree:
     tree = pm.sample_smc(
         model=target.model,
         cores=_cores(run["chains"]),
+        blas_cores=None,
         progressbar=False,
         compute_convergence_checks=False,
         **run,
@@ -102,9 +102,7 @@ def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> x
     started = time.perf_counter()
     fit = pm.fit(model=target.model, random_seed=random_seed, progressbar=False)
     fitted = time.perf_counter()
-    layout = target.density.model.layout
-    drawn = fit.sample(chains * draws, random_seed=random_seed + 1)["posterior"].to_dataset()
-    tree = layout.to_tree(layout.flatten(drawn).reshape(chains, draws, -1))
+    tree = _as_chains(target, fit.sample(chains * draws, random_seed=random_seed + 1), chains)
     tree["posterior"].attrs.update(
         warmup_seconds=fitted - started,
         sampling_seconds=time.perf_counter() - fitted,
@@ -113,6 +111,34 @@ def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> x
         warmup_calls=len(fit.hist),
     )
     return tree
+
+
+def pathfinder(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    """Multi-path Pathfinder, which resamples its paths' draws by their importance weights."""
+    extras = require_extra("pymc_extras", "pymc-extras")
+    tree = extras.fit_pathfinder(
+        model=target.model,
+        num_draws=chains * draws,
+        num_draws_per_path=chains * draws,
+        random_seed=random_seed,
+        progressbar=False,
+    )
+    return _as_chains(target, tree, chains)
+
+
+def extras_laplace(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    """It leaves the Jacobian out, and takes the optimiser's estimate of the covariance."""
+    extras = require_extra("pymc_extras", "pymc-extras")
+    tree = extras.fit_laplace(
+        model=target.model, draws=chains * draws, random_seed=random_seed, progressbar=False
+    )
+    return _as_chains(target, tree, chains)
+
+
+def _as_chains(target: Target, independent: xr.DataTree, chains: int) -> xr.DataTree:
+    layout = target.density.model.layout
+    theta = layout.flatten(independent["posterior"].to_dataset())
+    return layout.to_tree(theta.reshape(chains, -1, layout.size))
 
 
 @functools.lru_cache(maxsize=4)

@@ -71,6 +71,8 @@ METHODS = {
         Method("pymc_demetropolisz", partial(_peer, peers.pymc_demetropolisz)),
         Method("pymc_smc", partial(_peer, peers.pymc_smc)),
         Method("pymc_advi", partial(_peer, peers.pymc_advi)),
+        Method("pathfinder", partial(_peer, peers.pathfinder)),
+        Method("extras_laplace", partial(_peer, peers.extras_laplace)),
         Method("nutpie", partial(_peer, peers.nutpie_diagonal)),
         Method("nutpie_low_rank", partial(_peer, peers.nutpie_low_rank)),
         Method("emcee", partial(_peer, peers.emcee_ensemble)),
