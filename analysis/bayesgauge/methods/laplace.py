@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import time
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 from pytensor.gradient import DisconnectedInputError
 
@@ -16,6 +18,7 @@ from bayesgauge.methods.runs import Run
 from bayesgauge.numerics.peak import Peak, climb, find_peak
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
+from bayesgauge.targets.graph import flatten
 from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Seed, listed
 from bayesgauge_models.batches import map_points
@@ -117,14 +120,22 @@ def _find_map(density: DensityForMethods) -> np.ndarray:
         return density.start
     with PYTENSOR_LOCK, MUTED, np.errstate(all="ignore"):
         try:
-            found = pm.find_MAP(
-                model=density.declare(),
-                jitter=False,
-                random_seed=0,
-                progressbar=False,
-                return_inferencedata=True,
-                compile_kwargs={"mode": NUMPY_MODE},
-            )
+            return _call_find_map(density.declare())
         except (pm.exceptions.SamplingError, DisconnectedInputError):
             return density.start
+
+
+def _call_find_map(model: pm.Model) -> np.ndarray:
+    if "return_inferencedata" not in inspect.signature(pm.find_MAP).parameters:  # PyMC 6.3
+        with pytensor.config.change_flags(mode=NUMPY_MODE):
+            point = pm.find_MAP(model=model, seed=0, progressbar=False)
+        return flatten([np.asarray(point[value.name]) for value in model.value_vars])
+    found = pm.find_MAP(
+        model=model,
+        jitter=False,
+        random_seed=0,
+        progressbar=False,
+        return_inferencedata=True,
+        compile_kwargs={"mode": NUMPY_MODE},
+    )
     return found["fit"]["mean_vector"].values
