@@ -85,3 +85,13 @@ def logistic(**options):
 
 def flat(tree, model):
     return model.layout.flatten(tree["posterior"].to_dataset()).reshape(-1, len(model.names))
+
+
+def smallest_text(page):
+    """In pixels, of whatever is shown outside pictures."""
+    return page.evaluate(
+        """Math.min(...[...document.querySelectorAll("body *")]
+            .filter(each => each.checkVisibility() && each.textContent.trim())
+            .map(each => parseFloat(getComputedStyle(each).fontSize)
+                * (each.getScreenCTM?.().a ?? 1)))"""
+    )

@@ -103,6 +103,9 @@ class Model(Snapshot):
         [theta] = self.draw_prior(1, rng)
         return theta, self.with_outcomes_drawn(theta, rng)
 
+    def draw_outcomes(self, theta: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        return [each.values for each in self.with_outcomes_drawn(theta, rng).observed()]
+
     @property
     def unconstrained_names(self) -> list[str]:
         names = []
@@ -133,7 +136,7 @@ class Model(Snapshot):
         return np.zeros(self.layout.size)
 
     def describe(self) -> list[str]:
-        return [f"{self}.", f"Prior: {self.prior}."]
+        return [f"{self}.", *self.preparation, f"Prior: {self.prior}."]
 
     def facts(self) -> dict[str, object]:
         return {"description": str(self), "prior": str(self.prior)}

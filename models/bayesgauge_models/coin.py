@@ -58,7 +58,7 @@ class BetaBinomial(Model):
         self.assign(heads=heads, tosses=tosses, prior=prior)
 
     def __str__(self) -> str:
-        return f"Coin with {self.heads:,} heads in {self.tosses:,} tosses"
+        return f"Coin with {self.heads:,} head{'s' * (self.heads != 1)} in {self.tosses:,} tosses"
 
     @property
     def layout(self) -> Layout:

@@ -222,6 +222,9 @@ class LogisticRegression(Regression):
         label = self.target if self.positive is None else f"P({self.target} = {self.positive})"
         return label, self.y / self.trials
 
+    def class_names(self) -> tuple[str, str] | None:
+        return self._classes and (self._classes.negative, self._classes.positive)
+
     def facts(self) -> dict[str, object]:
         return super().facts() | {"positive": self.positive}
 

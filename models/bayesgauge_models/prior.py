@@ -101,7 +101,8 @@ class Prior:
             parts = [f"every weight ~ N({self.mean[0]:.4g}, sd {self.sd[0]:.4g}{unit})"]
         elif len(parts) > 8:
             parts[6:] = [f"and {len(parts) - 6} more"]
-        weights = ", ".join(parts) + ("" if self.is_independent else ", correlated")
+        is_independent = np.allclose(self.cov / np.outer(self.sd, self.sd), np.eye(len(self.sd)))
+        weights = ", ".join(parts) + ("" if is_independent else ", correlated")
         if self.form == "default":
             weights += " (scaled to the data)"
         if isinstance(self.noise, float):

@@ -31,6 +31,7 @@ def regression_record(model: Regression, stored_type: str) -> Record:
         "formula_rows": getattr(coding, "fitted_rows", None),
         "prior_form": prior.form,
         "noise": noise,
+        "preparation": model.preparation,
     }
     for name, kind in _NOISES.items():
         if isinstance(noise, kind):
@@ -91,4 +92,4 @@ def restore_regression[R: Regression](build: Callable[..., R], record: Record) -
         root=stored["root"].values,
         noise=noise,
     )
-    return model.evolve(prior=prior)
+    return model.evolve(prior=prior, preparation=tuple(facts.get("preparation", ())))

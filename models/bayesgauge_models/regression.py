@@ -25,6 +25,7 @@ from bayesgauge_models.prior import Prior, resolve_prior
 from bayesgauge_models.snapshot import Observed
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
+from bayesgauge_models.tables.preparation import steps_of
 
 _FEATURES_NAMED = 8
 _COLLINEAR = 1e-10  # a singular value of the design, once its columns have length 1
@@ -235,6 +236,10 @@ class Regression(Model):
         """Return an axis label, and the outcomes on the scale of the predictions."""
         return self.target, self.y
 
+    def class_names(self) -> tuple[str, str] | None:
+        """Return what the outcomes 0 and 1 are called, if they are classes."""
+        return None
+
     def facts(self) -> dict[str, object]:
         return super().facts() | {"rows": len(self.y), "positive": None}
 
@@ -271,6 +276,7 @@ class Regression(Model):
             _require_same_order(table.index, outcomes.index)
         coding = X.coding if isinstance(X, CodedTable) else Coding.learn(table, bool(intercept))
         self.assign(coding=coding, table=coding.table(table), target=str(outcomes.name))
+        self.assign(preparation=steps_of(y))
         return outcomes
 
     def _choose_basis(self) -> tuple[tuple[str, ...], Basis]:

@@ -90,6 +90,7 @@ class Snapshot(ABC):
 
     has_proper_prior = True
     has_known_data = True  # or else nothing is known but the density
+    preparation: tuple[str, ...] = ()  # what was done to the data beforehand, one sentence each
 
     @property
     @abstractmethod
@@ -188,6 +189,10 @@ class Snapshot(ABC):
     def replicate(self, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
         """Return parameters from the prior, and this model with outcomes drawn given them."""
 
+    def draw_outcomes(self, theta: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Return new values of each ``observed`` variable given one point, if there is a way to."""
+        return []
+
     def predictor(self, X: Table | None = None) -> Predictor:
         """Return what parameters predict at the rows of ``X``, or at the fitted rows."""
         raise ValueError(
@@ -274,7 +279,10 @@ class Snapshot(ABC):
             observed[name] = [f"{name}_dim_{axis}" for axis in range(values.ndim)], values
         # The type is named for the first models that were stored this way.
         text = "\n".join(self.describe() or [str(self)])
-        return Record({"type": "pymc", "text": text}, {"observed_data": observed})
+        return Record(
+            {"type": "pymc", "text": text, "preparation": self.preparation},
+            {"observed_data": observed},
+        )
 
 
 def stored_name(label: object) -> str:

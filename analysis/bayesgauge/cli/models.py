@@ -15,10 +15,12 @@ import pandas as pd
 from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge.cli.through_bambi import bambi_model, columns_in, formula_of, is_for_bambi
+from bayesgauge.targets.adapters import snapshot
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.limits import require_design_fits
 from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells
+from bayesgauge_models.tables.preparation import steps_of, with_standardised
 
 # A target with this few whole values is more likely to be classes than a measurement.
 _MOST_CLASSES_MISTAKEN = 5
@@ -93,9 +95,7 @@ class Source:
         if None in feature_sets:
             _warn_of_row_numbers(table[others])
         if options.standardize:
-            self.table = self.table.assign(
-                **{name: _standardised(self.table[name]) for name in features}
-            )
+            self.table = with_standardised(self.table, features)
 
     def models(self) -> dict[str, Any]:
         if self.is_for_bambi:
@@ -126,7 +126,10 @@ class Source:
         family = options.family or ("bernoulli" if self.kind() == "logistic" else "gaussian")
         if family == "bernoulli" and (count := self.table[self.target].nunique()) > 2:
             raise ValueError(f"{self.target!r} has {count} values. Say which --family it follows.")
-        return {text: bambi_model(text, self.table, family, options) for text in formulas}
+        models = {f: snapshot(bambi_model(f, self.table, family, options)) for f in formulas}
+        for model in models.values():
+            model.preparation = steps_of(self.table)
+        return models
 
     def only_feature(self) -> pd.Series:
         for names in self.feature_sets:
@@ -164,13 +167,6 @@ class Source:
                 raise ValueError("--no-intercept does not apply to a polynomial model.")
             settings["intercept"] = False
         return settings
-
-
-def _standardised(column: pd.Series) -> Any:
-    if cells.is_category(column):
-        return column
-    values = cells.numbers(column)
-    return (values - values.mean()) / values.std() if np.ptp(values) else values
 
 
 def _warn_of_row_numbers(table: pd.DataFrame) -> None:

@@ -46,7 +46,7 @@ class BambiSnapshot(PyMCSnapshot):
         return self._bambi
 
     def describe(self) -> list[str]:
-        return self._description
+        return [self._description[0], *self.preparation, self._description[1]]
 
     def facts(self) -> dict[str, object]:
         return {"description": self._description[0], "prior": self._description[1]}

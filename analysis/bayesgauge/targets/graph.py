@@ -152,6 +152,14 @@ class Graph:
         return NumPyFunction([], _as_tensors([*self.reported, *self.model.observed_RVs]))
 
     @compiled_once
+    def draw_observed(self) -> NumPyFunction:
+        """One draw of the observed variables, given a position."""
+        free = self.model.free_RVs
+        given = dict(zip(free, self.model.replace_rvs_by_values(free), strict=True))
+        drawn = clone_replace(self.model.observed_RVs, given, rebuild_strict=False)
+        return NumPyFunction([self.position], self._of_position(drawn))
+
+    @compiled_once
     def unconstrain(self) -> NumPyFunction:
         """From a batch of each free variable to the value variables."""
         free, transforms = self.model.free_RVs, self.model.rvs_to_transforms

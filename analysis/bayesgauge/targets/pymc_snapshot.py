@@ -177,6 +177,12 @@ class PyMCSnapshot(Snapshot):
             [flatten(self._graph.draw_prior(self._data, rng=rng)) for _ in range(count)]
         )
 
+    def draw_outcomes(self, theta: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        try:
+            return self._graph.draw_observed(self._data, self.unconstrain(theta), rng=rng)
+        except NotImplementedError:  # a distribution with a density and no generator
+            return []
+
     def replicate(self, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
         drawn, count = self._graph.draw_all(self._data, rng=rng), len(self._model.free_RVs)
         observed, graph = (

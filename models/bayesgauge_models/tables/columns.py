@@ -13,6 +13,7 @@ from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
 
 type Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
 
+PREPARATION = "bayesgauge_preparation"  # the key in ``attrs``: see ``preparation``
 _COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ROWS_TO_TELL_AN_IDENTIFIER = 10
 _TEXT_KINDS = "OU"  # dtype kinds: Python objects, and Arrow strings
@@ -35,7 +36,7 @@ def _to_frame(name: str, table: Table) -> pd.DataFrame:
     if isinstance(table, Mapping):
         return pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
     if isinstance(table, pd.Series | pd.DataFrame):
-        return pd.DataFrame(table)
+        return table.to_frame() if isinstance(table, pd.Series) else table
     array = np.atleast_1d(table)
     if array.ndim > 2:
         raise ValueError(f"{name} must have one or two axes; got shape {array.shape}.")
@@ -73,12 +74,12 @@ def complete_rows(table: pd.DataFrame) -> pd.DataFrame:
     where = listed(table.columns[missing.any()])
     if len(table) and dropped.all():
         raise ValueError(f"Every row has a missing value, in {where}. Leave those columns out.")
+    complete = table[~dropped]
     if dropped.any():
-        warnings.warn(
-            f"Dropped {dropped.sum():,} of {len(table):,} rows with missing values in {where}.",
-            stacklevel=3,
-        )
-    return table[~dropped]
+        step = f"Dropped {dropped.sum():,} of {len(table):,} rows with missing values in {where}."
+        warnings.warn(step, stacklevel=3)
+        complete.attrs[PREPARATION] = (*table.attrs.get(PREPARATION, ()), step)
+    return complete
 
 
 def require_complete(column: pd.Series) -> None:
