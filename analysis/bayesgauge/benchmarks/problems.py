@@ -33,6 +33,7 @@ class Problem:
 
     model: Snapshot
     reference: Reference | None
+    description: str | None
 
 
 def benchmark_problems() -> pd.Series:
@@ -55,10 +56,12 @@ def resolve_problems(problems: Problems) -> dict[str, Problem]:
         raise ValueError("problems is empty. Name at least one.")
     resolved = {}
     for label, problem in problems.items():
+        description = None
         if isinstance(problem, str):
-            problem = _PROBLEMS[one_of("problem", problem, _PROBLEMS)]()
+            build = _PROBLEMS[one_of("problem", problem, _PROBLEMS)]
+            problem, description = build(), build.__doc__
         model, reference = problem if isinstance(problem, tuple) else (problem, None)
-        resolved[str(label)] = Problem(snapshot(model), reference)
+        resolved[str(label)] = Problem(snapshot(model), reference, description)
     return resolved
 
 

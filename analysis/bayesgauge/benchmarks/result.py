@@ -43,6 +43,7 @@ class Benchmark(Displayed, outputs.Savable):
     random_seed: int
     versions: dict[str, str]
     record_models: Mapping[str, Callable[[], Record]] = field(default_factory=dict)
+    descriptions: dict[str, str] = field(default_factory=dict)  # of the named problems
 
     @property
     def table(self) -> pd.DataFrame:
@@ -122,8 +123,20 @@ def failures(result: Benchmark) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def reasons(result: Benchmark, problem: str) -> list[str]:
+    """Say why each method did not always pass, by the first of its runs with each verdict."""
+    runs, lines = result.runs.xs(problem), []
+    for method in result.table.xs(problem).index:
+        own = runs.xs(method)
+        for verdict in WORST_FIRST[:-1]:
+            if len(found := own["message"][own["verdict"] == verdict]):
+                lines.append(f"{method}: {verdict} in {len(found)} of {len(own)}. {found.iloc[0]}")
+    return lines
+
+
 def legend(result: Benchmark) -> str:
     return (
         f"Cost until the worst error stays under {result.tolerance:g} sd, as the median (and "
-        "range) of the runs that passed."
+        "range) of the runs that passed. Methods are in order of their worst verdict, then of that "
+        "cost in seconds."
     )

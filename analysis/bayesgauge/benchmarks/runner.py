@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesgauge.benchmarks.isolation import TimeLimited
 from bayesgauge.benchmarks.journal import Journal, Settings, fingerprint
-from bayesgauge.benchmarks.problems import Problems, resolve_problems
+from bayesgauge.benchmarks.problems import Problem, Problems, resolve_problems
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.benchmarks.scoring import Scored, score
 from bayesgauge.benchmarks.timing import Job, Timed, Timer
@@ -25,7 +25,6 @@ from bayesgauge.remote import run_tasks
 from bayesgauge_models.arguments import Seed, positive, resolve_seed, whole_number
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.limits import require_at_most, require_draws_fit
-from bayesgauge_models.snapshot import Snapshot
 
 MAX_RUNS = 10_000
 DEFAULT_DRAWS = 5000
@@ -122,12 +121,13 @@ def benchmark(
             else:  # The executor failed, not the method, so a resumed benchmark tries again.
                 lost = Timed(failure=f"The executor lost the run. {type(timed).__name__}: {timed}")
                 done[job] = score(lost, gauges[job.problem], completions[job.problem])
-    return _collect({job: done[job] for job in jobs}, models, tolerance, seed)
+    return _collect({job: done[job] for job in jobs}, posed, tolerance, seed)
 
 
 def _collect(
-    done: dict[Job, Scored], models: dict[str, Snapshot], tolerance: float, seed: int
+    done: dict[Job, Scored], posed: dict[str, Problem], tolerance: float, seed: int
 ) -> Benchmark:
+    models = {name: problem.model for name, problem in posed.items()}
     index = pd.MultiIndex.from_tuples(done, names=Job._fields)
     curves = {job: pd.DataFrame(run.curve, dtype=float) for job, run in done.items()}
     return Benchmark(
@@ -136,6 +136,7 @@ def _collect(
         draws={job[:]: run.draws for job, run in done.items() if run.draws is not None},
         models={name: model.source for name, model in models.items()},
         record_models={name: model.record for name, model in models.items()},
+        descriptions={name: each.description for name, each in posed.items() if each.description},
         tolerance=tolerance,
         random_seed=seed,
         versions=versions(),

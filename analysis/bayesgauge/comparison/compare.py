@@ -55,6 +55,7 @@ class Comparison(Displayed, Savable):
     versions: dict[str, str]
     record_models: Mapping[Hashable, Callable[[], Record]] = field(default_factory=dict)
     _truths: dict[Hashable, Parts] = field(default_factory=dict)
+    _sensitivities: list[Sensitivity] = field(default_factory=list)
 
     @property
     def best(self) -> Any:
@@ -96,12 +97,15 @@ class Comparison(Displayed, Savable):
     def sensitivity(self, scales: Iterable[float] = DEFAULT_SCALES) -> Sensitivity:
         """Compare again with every weight's prior sd multiplied by each of ``scales``.
 
+        From then on, ``to_html`` and ``save`` include the result.
+
         >>> cars = bg.example_data("cars").dropna()
         >>> result = bg.select_degree(cars["horsepower"], cars["mpg"], degrees=[1, 2])
         >>> result.sensitivity([0.5, 1, 2]).table["best"].tolist()
         [2, 2, 2]
         """
-        return over_prior_scales(self.models, scales)
+        self._sensitivities[:] = [over_prior_scales(self.models, scales)]
+        return self._sensitivities[0]
 
     def truth_of(self, name: Hashable) -> Parts | None:
         """Return the model's posterior, or None if it was code and so was not stored."""
@@ -129,6 +133,11 @@ class Comparison(Displayed, Savable):
             "Evidence depends on the width of the prior: see the sensitivity before relying on it.",
             *(f"Note: {note}" for note in self.notes),
         ]
+
+
+def known_sensitivity(result: Comparison) -> Sensitivity | None:
+    """Return the last that was asked for."""
+    return next(iter(result._sensitivities), None)
 
 
 def compare(models: Mapping[Any, AnyModel], *, progressbar: bool = True) -> Comparison:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from os import PathLike
 from typing import Any
 
@@ -13,7 +13,8 @@ from bayesgauge import netcdf
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
-from bayesgauge.comparison.compare import Comparison
+from bayesgauge.comparison.compare import Comparison, known_sensitivity
+from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.netcdf import Facts, Groups, from_table, from_tree, to_table
 from bayesgauge.outputs import Savable
 from bayesgauge.references.reference import Reference
@@ -114,7 +115,15 @@ def _store_comparison(result: Comparison) -> tuple[Facts, Groups]:
         facts, own = store_model(record(), f"models/{position}")
         models.append([name, facts])
         groups |= own
-    return {"models": models, "notes": result.notes, "versions": result.versions}, groups
+    stored: Facts = {"models": models, "notes": result.notes, "versions": result.versions}
+    if found := known_sensitivity(result):
+        names = list(result.models)
+        stored["sensitivity"] = {
+            "scales": found.log_evidence.index.tolist(),
+            "log_evidence": found.log_evidence.to_numpy().tolist(),
+            "flips": [[at, *map(names.index, pair)] for at, *pair in found.flips.to_numpy(object)],
+        }
+    return stored, groups
 
 
 def _comparison(facts: Facts, tree: xr.DataTree) -> Comparison:
@@ -128,7 +137,14 @@ def _comparison(facts: Facts, tree: xr.DataTree) -> Comparison:
     table.index = pd.Index(list(models), name=table.index.name, tupleize_cols=False)
     sources = {name: model.source for name, model in models.items()}
     records = {name: model.record for name, model in models.items()}
-    return Comparison(table, sources, tuple(facts["notes"]), facts["versions"], records)
+    found = [_sensitivity(facts["sensitivity"], list(models))] if "sensitivity" in facts else []
+    return Comparison(table, sources, tuple(facts["notes"]), facts["versions"], records, {}, found)
+
+
+def _sensitivity(facts: Facts, names: list[Hashable]) -> Sensitivity:
+    table = pd.DataFrame(facts["log_evidence"], pd.Index(facts["scales"], name="scale"), names)
+    flips = [(scale, names[before], names[after]) for scale, before, after in facts["flips"]]
+    return Sensitivity(table, pd.DataFrame(flips, columns=["scale", "from", "to"]))
 
 
 def _store_benchmark(result: Benchmark) -> tuple[Facts, Groups]:
@@ -141,6 +157,7 @@ def _store_benchmark(result: Benchmark) -> tuple[Facts, Groups]:
         groups |= from_tree(_draws_path(key), draws)
     facts = {
         "models": models,
+        "descriptions": result.descriptions,
         "draws": list(result.draws),
         "tolerance": result.tolerance,
         "random_seed": result.random_seed,
@@ -160,6 +177,7 @@ def _benchmark(facts: Facts, tree: xr.DataTree) -> Benchmark:
         draws={tuple(key): netcdf.detached(tree[_draws_path(key)]) for key in facts["draws"]},
         models={name: model.source for name, model in models.items()},
         record_models={name: model.record for name, model in models.items()},
+        descriptions=facts.get("descriptions", {}),
         tolerance=facts["tolerance"],
         random_seed=facts["random_seed"],
         versions=facts["versions"],
