@@ -3,7 +3,7 @@
 For traces, ranks and autocorrelation use ArviZ: ``az.plot_trace(result["nuts"].draws)``.
 """
 
-from bayesgauge.reports.diagnostic_plots import errors
+from bayesgauge.reports.error_plots import errors
 from bayesgauge.reports.evidence_plots import evidence, sensitivity
 from bayesgauge.reports.fit_plots import boundaries, fit
 from bayesgauge.reports.posterior_plots import marginals, posterior

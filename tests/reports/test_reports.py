@@ -1,15 +1,23 @@
 import base64
 import io
 import re
+import unicodedata
+import warnings
+from collections import Counter
 
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from matplotlib import pyplot
+from pypdf import PdfReader
+from scipy import stats
 
 import bayesgauge as bg
-from cases import QUIET, classes, curve, logistic, quadratic
+from bayesgauge.cli import main
+from bayesgauge.reports.predictive_plots import replicate
+from cases import QUIET, classes, curve, logistic, quadratic, smallest_text
 
 HOSTILE = ["<script>window.ran = 1</script>", r"cost $\frac{ in $", "_体重 ω"]
 
@@ -22,6 +30,15 @@ def hostile():
     return bg.validate(model, {"laplace": "laplace", "<b>mine</b>": "metropolis"}, **QUIET)
 
 
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    X = pd.DataFrame(np.random.default_rng(0).standard_normal((200, 59)))
+    X = X.rename(columns={0: "a_very_long_name_" * 5})
+    model, path = bg.LinearRegression(X, curve(200)[1], noise_var=2), tmp_path_factory.mktemp("w")
+    bg.validate(model, "laplace", max_draws=1000, **QUIET).to_html(path / "wide.html")
+    return path / "wide.html"
+
+
 def test_the_report_opens_offline_with_names_as_text(hostile, page, tmp_path):
     hostile.to_html(tmp_path / "report.html")
     requests = []
@@ -30,7 +47,7 @@ def test_the_report_opens_offline_with_names_as_text(hostile, page, tmp_path):
     assert page.inner_text("h1") == hostile.summary
     assert all(name in page.inner_text("body") for name in HOSTILE)
     assert page.evaluate("[window.ran ?? 0, document.scripts.length]") == [0, 0]
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     assert all(url.startswith(("file:", "data:")) for url in requests)
     pictures = re.findall('base64,([^"]+)', (tmp_path / "report.html").read_text())
     drawn = "".join(base64.b64decode(picture).decode() for picture in pictures)
@@ -38,13 +55,113 @@ def test_the_report_opens_offline_with_names_as_text(hostile, page, tmp_path):
     assert HOSTILE[2] in drawn
 
 
-def test_the_report_stays_readable_at_sixty_weights(page, tmp_path):
-    X = np.random.default_rng(0).standard_normal((200, 59))
-    model = bg.LinearRegression(X, curve(200)[1], noise_var=2)
-    bg.validate(model, "laplace", max_draws=1000, **QUIET).to_html(tmp_path / "wide.html")
-    page.goto((tmp_path / "wide.html").as_uri())
+def test_the_report_stays_readable_at_sixty_weights(wide, page):
+    page.goto(wide.as_uri())
     assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
-    assert page.evaluate("document.documentElement.scrollHeight") < 5000
+    assert page.evaluate("document.documentElement.scrollHeight") < 7000
+
+
+def test_all_that_is_on_the_screen_is_printed(wide, page):
+    page.goto(wide.as_uri())
+    on_screen = re.findall(r"[\w.,\[\]]+", page.inner_text("body"))
+    pages = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    printed = unicodedata.normalize("NFKC", " ".join(each.extract_text() for each in pages))
+    words = Counter(word for word in on_screen if re.search(r"\d", word))
+    assert len(words) > 300
+    assert not words - Counter(re.findall(r"[\w.,\[\]]+", printed))
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 900})
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+def test_a_phone_gets_text_that_can_be_read(wide, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(wide.as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert smallest_text(page) >= 12
+    shown = page.evaluate("[...document.images].map(i => [i.currentSrc, i.width / i.naturalWidth])")
+    for source, scale in shown:
+        svg = base64.b64decode(source.partition(",")[2]).decode()
+        points = min(map(float, re.findall(r"font(?:-size)?: (?:\d+ )?([\d.]+)px", svg)))
+        assert points * 4 / 3 * scale >= 10
+
+
+def test_the_answer_comes_first_and_the_data_are_accounted_for(page, tmp_path):
+    flags = ["example:penguins", "--target", "sex", "--features", "body_mass_g", "--standardize"]
+    saved, html = str(tmp_path / "saved.nc"), tmp_path / "page.html"
+    with warnings.catch_warnings(action="ignore"):
+        main(["validate", *flags, "--methods", "metropolis", "--max-draws", "400", "--save", saved])
+    main(["report", saved, "--html", str(html)])
+    page.goto(html.as_uri())
+    text, median = page.inner_text("body"), bg.load(saved).reference.quantile(0.5)[1]
+    assert page.locator("h2").all_inner_texts()[:2] == ["Verdicts", "True posterior"]
+    assert f"{np.exp(median):.3g}" in page.locator("table").nth(2).inner_text()
+    for words in (
+        "Dropped 11 of 344",
+        "body_mass_g (mean 4207.1",
+        "Rank plots",
+        "predictive check",
+    ):
+        assert words in text
+
+
+def test_a_saved_comparison_keeps_its_sensitivity(tmp_path):
+    cars = bg.example_data("cars").dropna()[::20]
+    result = bg.select_degree(cars["horsepower"], cars["mpg"], [1, 2])
+    found = result.sensitivity([0.5, 1, 64])
+    result.save(tmp_path / "saved.nc")
+    bg.load(tmp_path / "saved.nc").to_html(tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text()
+    assert f"from 2 to 1 at {found.flips['scale'][0]:.3g} times" in text
+    assert f"{found.log_evidence[2][64]:.3f}" in text
+
+
+def test_a_benchmark_says_what_each_problem_is_and_why_a_method_failed(tmp_path):
+    result = bg.benchmark("bounded", "laplace", repeats=1, **QUIET)
+    result.save(tmp_path / "saved.nc")
+    bg.load(tmp_path / "saved.nc").to_html(tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text()
+    assert bg.benchmark_problems()["bounded"] in text
+    assert "laplace: fail in 1 of 1. The mean of p is" in text
+
+
+def test_the_error_plot_names_parameters_and_says_when_it_is_logarithmic():
+    names = {"x": np.zeros(30), "log x": 0.0}
+    truth = bg.Reference.from_moments(names, sd={"x": np.ones(30), "log x": 1.0})
+    for shift, scale in ((0.5, "linear"), (4.35, "symlog")):
+        draws = np.random.default_rng(0).normal(shift * (np.arange(31) == 17), 1, (4, 300, 31))
+        ax = bg.plots.errors(bg.check(draws, truth))
+        rows = [label.get_text() for label in ax.get_yticklabels()]
+        assert (rows[0], rows[-1], ax.get_xscale()) == ("x[17]", "the other 19", scale)
+        assert ("logarithmic" in ax.get_xlabel()) == (scale == "symlog")
+
+
+def test_the_true_marginal_is_smooth_and_right():
+    model = logistic()
+    [ax] = bg.plots.marginals(model, names=model.names[0])
+    x, drawn = ax.lines[0].get_xydata()[np.isfinite(ax.lines[0].get_ydata())].T
+    other = np.linspace(-15, 20, 700)
+    g = np.exp(model.log_joint(np.dstack(np.meshgrid(x, other))))
+    exact = np.trapezoid(g, other, axis=0) / np.exp(bg.reference(model).log_evidence)
+    assert np.abs(drawn - exact).max() < 0.02 * exact.max()
+    assert np.count_nonzero(np.diff(np.sign(np.diff(drawn)))) == 1
+
+
+def test_boundaries_from_the_prior_are_over_the_priors_probabilities():
+    ax = bg.plots.boundaries(logistic(), logistic().sample_prior(1000, 1))
+    assert np.abs(ax.collections[0].get_array() - 0.5).max() < 5 * 0.5 / np.sqrt(4000)
+    assert ax.get_legend_handles_labels()[1] == ["draws", "False", "True"]
+
+
+def test_replicates_follow_the_posterior_predictive_of_a_pymc_model():
+    with pm.Model(coords={"side": ["right", "left"]}) as model:
+        rate = pm.Gamma("rate", 2, 1, dims="side")
+        pm.Normal("height", pm.Normal("level", 50, 1), 1, observed=[54.0])
+        pm.Poisson("count", rate, observed=[[0, 40], [2, 44]])
+    height, count = replicate(bg.reference(model, accuracy=0.02))
+    for found, mean in ((height, [52]), (count, [4 / 3, 86 / 3] * 2)):
+        errors = found.replicates.mean(axis=0) - mean
+        assert np.all(np.abs(errors) < 4.5 * stats.sem(found.replicates))
 
 
 def test_notebook_display_escapes_names(hostile):

@@ -54,9 +54,8 @@ def explain(
     largest = table["error"].abs().idxmax()
     allowed = f"{tolerance:g} {unit}".strip()
     if verdict == "pass":
-        return (
-            f"Every error is under {allowed}; the largest is that {_error(table, largest, unit)}."
-        )
+        size = f"{abs(table['error'][largest]):.2g} {unit}".strip()
+        return f"Every error is under {allowed}; the largest is {size}."
     if verdict == "inconclusive":
         bound = largest_possible_error(table)
         shown = f"Every error is under {round_up(bound):g} {unit}".strip()

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
@@ -27,7 +33,8 @@ type Overlay = DrawsLike | dict[str, DrawsLike] | None
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 96
+_NARROW = 4.5  # inches
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +44,7 @@ class Subject:
     reference: Reference
     draws: dict[str, np.ndarray]
     fits: dict[str, xr.Dataset]  # the group "fit" of the methods that have a Gaussian there
+    are_of_prior: bool  # whether there are draws, and all are from the prior
 
     @classmethod
     def of(cls, source: Source, draws: Overlay = None) -> Subject:
@@ -49,15 +57,16 @@ class Subject:
             reference, trees = as_reference(source), {}
         if draws is not None:
             trees = draws if type(draws) is dict else {"draws": draws}
-        flat, fits = {}, {}
+        flat, fits, of_prior = {}, {}, []
         for name, tree in trees.items():
             if tree is not None:
                 read = read_draws(tree, reference.parts.layout, reference.parts.variables_of_model)
                 if np.isfinite(read.flat).all():
                     flat[name] = read.resampled()
+                of_prior.append(set(read.tree.children) & {"prior", "posterior"} == {"prior"})
                 if "covariance" in read.tree.children.get("fit", ()):
                     fits[name] = read.tree["fit"].to_dataset()
-        return cls(reference, flat, fits)
+        return cls(reference, flat, fits, bool(of_prior) and all(of_prior))
 
 
 def checks_of(result: Validation | Check) -> Mapping[str, Check]:
@@ -87,24 +96,48 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     return ax
 
 
-def plain(text: object) -> str:
-    """Keep matplotlib from reading dollar signs as mathematics, or a leading _ as "hide"."""
+def is_narrow(drawn: Axes | Figure) -> bool:
+    """Whether it is, or is in, a figure for a phone."""
+    return drawn.figure.bbox.width < _NARROW * drawn.figure.dpi
+
+
+def plain(text: object, width: int = 36) -> str:
+    """Wrap a name, and keep matplotlib from reading $ as mathematics, or a first _ as "hide"."""
     text = str(text)
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
+    if len(text) > width:
+        text = textwrap.fill(re.sub(r",(?=[^\s\d])", ", ", text), width)
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
 def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
     ax.set(**labels)
     ax.spines[["top", "right"]].set_visible(False)
-    if legend and ax.get_legend_handles_labels()[0]:
-        # Unless it is asked for by name, Matplotlib warns when "best" takes over a second.
-        ax.legend(loc="best", fontsize="small", framealpha=0.85)
+    if legend and (names := ax.get_legend_handles_labels()[1]):
+        # The key goes under the axis and its label, where it can cover nothing.
+        lines = 2.8 + ax.get_xlabel().count("\n")
+        below = ScaledTranslation(0, -lines * rcParams["font.size"] / 60, ax.figure.dpi_scale_trans)
+        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+        anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": ax.transAxes + below}
+        ax.legend(loc="upper center", **anchor, **key_style(names, inches))
     for text in ax.findobj(Text):
         if others := {_font_with(char) for char in text.get_text() if not char.isascii()} - {None}:
             text.set_fontfamily([*rcParams["font.family"], *sorted(map(str, others))])
     return ax
+
+
+def key_style(names: list[str], inches: float) -> dict[str, Any]:
+    """Return the options of a legend with as many columns as fit."""
+    longest = max(len(line) for name in names for line in name.splitlines() or [""])
+    columns = max(1, int(inches / (0.45 + 0.062 * longest)))
+    spacing = {"columnspacing": 1, "handletextpad": 0.4, "handlelength": 1.5, "borderaxespad": 0}
+    return {"ncols": columns, "fontsize": "small", "frameon": False, **spacing}
+
+
+def plain_numbers(axis: Axis) -> None:
+    """Write 1000 and not 10³, whose exponent is too small to read."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
 
 
 @cache

@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import html
 import io
+import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from os import PathLike
 
 import matplotlib
@@ -15,26 +15,49 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesgauge.atomic import replacing
-from bayesgauge.display import Section, as_html, table_html
+from bayesgauge.checks.result import WORST_FIRST
+from bayesgauge.display import Section, as_html, formatted, table_html
 
-_ROWS_SHOWN_OPEN = 15
+_ROWS_WITHOUT_SCROLLING = 25
+_WIDE, _NARROW = 7.4, 3.7  # inches: each figure is drawn for a desk or paper, and for a phone
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2125; background: #fff;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
-h1 { font-size: 1.5rem; line-height: 1.3; }
-h2 { font-size: 1.15rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dcdf; }
-.table { overflow-x: auto; margin: .8rem 0; }
+       max-width: 56rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.4rem; line-height: 1.3; }
+h2 { font-size: 1.15rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dcdf; break-after: avoid; }
+.table { overflow: auto; margin: .8rem 0; }
+.table.long { max-height: 24rem; border: 1px solid #d8dcdf; width: fit-content; max-width: 100%; }
+.long thead th { position: sticky; top: 0; background: #fff; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums;
         overflow-wrap: normal; }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e8eaec; }
-tbody th { text-align: left; font-weight: 500; }
+th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #e8eaec; }
+tbody th { text-align: left; font-weight: 500; min-width: 7em; overflow-wrap: anywhere; }
+td.text { overflow-wrap: anywhere; min-width: 9em; }
 td.pass { color: #11683a; font-weight: 600; }
 td.fail, td.error, td.timeout { color: #b3261e; font-weight: 600; }
 td.inconclusive { color: #8a5a00; font-weight: 600; }
-figure { margin: 1rem 0; }
-figcaption, summary { color: #555c62; font-size: .9rem; }
-summary { cursor: pointer; }
+figure { margin: 1.4rem 0; break-inside: avoid; }
+figcaption, .caption { color: #555c62; font-size: .9rem; }
+.caption { margin-bottom: 0; break-after: avoid; }
+dt { font-weight: 600; }
+dd { margin: 0 0 .5rem; }
 img { max-width: 100%; }
+@media screen and (max-width: 640px) {
+  h1 { font-size: 1.15rem; }
+  table { font-size: .8rem; }
+  th, td { padding: .2rem .3rem; }
+  /* A shadow at the edge shows that a table goes on. */
+  .table { background: linear-gradient(to left, #fff 60%, #fff0) right / 3rem 100% no-repeat local,
+           linear-gradient(to left, #0004, #0000) right / 1rem 100% no-repeat scroll; }
+}
+@media print {
+  body { font-size: 10pt; margin: 0; padding: 0; max-width: none; }
+  .table, .table.long { overflow: visible; max-height: none; border: 0; }
+  .long thead th { position: static; }
+  table { font-size: 8pt; }
+  th, td { padding: .1rem .3rem; }
+  tr { break-inside: avoid; }
+}
 """
 
 
@@ -53,31 +76,34 @@ class Document:
             else:
                 self.table(section)
 
-    def table(self, table: pd.DataFrame, folded_as: str | None = None) -> None:
-        """With ``folded_as``, a long table starts closed under that title."""
-        markup = f'<div class="table">{table_html(table)}</div>'
-        for verdict in ("pass", "fail", "inconclusive", "error", "timeout"):
+    def table(self, table: pd.DataFrame, caption: str | None = None) -> None:
+        """A long table scrolls within a box on a screen, and is whole on paper."""
+        markup = table_html(formatted(table).rename(columns=_heading))
+        for verdict in WORST_FIRST:
             markup = markup.replace(f"<td>{verdict}</td>", f'<td class="{verdict}">{verdict}</td>')
-        if folded_as is not None:
-            state = " open" if len(table) <= _ROWS_SHOWN_OPEN else ""
-            markup = (
-                f"<details{state}><summary>{html.escape(folded_as)}</summary>{markup}</details>"
-            )
-        self._parts.append(markup)
+        # A number must never be broken over lines, and a long name may be.
+        markup = re.sub(r"<td>(?=[^<]*[^\s<]{24})", '<td class="text">', markup)
+        if caption is not None:
+            self._parts.append(f'<p class="caption">{html.escape(caption)}</p>')
+        kind = "table long" if len(table) > _ROWS_WITHOUT_SCROLLING else "table"
+        self._parts.append(f'<div class="{kind}" tabindex="0">{markup}</div>')
 
-    @contextmanager
-    def figure(self, caption: str, size: tuple[float, float] = (7.5, 4.8)) -> Iterator[Figure]:
-        figure, image = Figure(size, layout="constrained"), io.BytesIO()
-        # Text stays text in the SVG, so the browser finds fonts for scripts that we lack.
-        with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            yield figure
-            figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
-        source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
-        text = html.escape(caption)
+    def definitions(self, meanings: Mapping[str, str]) -> None:
+        pairs = (map(html.escape, pair) for pair in meanings.items())
+        items = "".join(f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in pairs)
+        self._parts.append(f"<dl>{items}</dl>")
+
+    def figure(self, caption: str, draw: Callable[[Figure], object]) -> None:
+        """``draw`` is called once for each width, and may change the height."""
+        wide, narrow, text = _picture(draw, _WIDE), _picture(draw, _NARROW), html.escape(caption)
         self._parts.append(
-            f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+            f'<figure><picture><source media="screen and (max-width: 640px)" srcset="{narrow}">'
+            f'<img src="{wide}" alt="{text}"></picture><figcaption>{text}</figcaption></figure>'
         )
+
+    def provenance(self, versions: Mapping[str, str], seed: int | None = None) -> None:
+        listing = ", ".join(f"{name} {version}" for name, version in versions.items())
+        self.add(f"{listing}." if seed is None else f"Seed {seed}. {listing}.")
 
     def write(self, path: str | PathLike[str]) -> None:
         page = (
@@ -89,3 +115,19 @@ class Document:
         )
         with replacing(path) as temporary:
             temporary.write_text(page, encoding="utf-8")
+
+
+def _heading(column: object) -> str:
+    name = str(column).replace("r_hat", "R\N{NON-BREAKING HYPHEN}hat").replace("_", " ")
+    return re.sub(r"\b(ess|mcse)\b", lambda found: found[0].upper(), name)
+
+
+def _picture(draw: Callable[[Figure], object], width: float) -> str:
+    # Text stays text in the SVG, so the browser finds fonts for scripts that we lack.
+    settings = {"svg.fonttype": "none", "font.size": 10}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, image = Figure((width, 3.4 + width / 5), layout="constrained"), io.BytesIO()
+        draw(figure)
+        figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
 from bayesgauge_models.regression import Regression
 
 _MAX_POINTS = 2000
 _DRAWS_FOR_BANDS = 4096
+_CLASSES = (("o", "#4b2a85"), ("s", "#a5520a"))
 
 
 def fit(source: Source, draws: Overlay = None, *, ax: Axes | None = None) -> Axes:
@@ -38,7 +40,8 @@ def boundaries(
 ) -> Axes:
     """Draw the decision boundaries of the MAP and of ``lines`` draws, over the predictive map.
 
-    The model must be logistic with two numeric features. ``draws`` may be from the prior.
+    The model must be logistic with two numeric features. With ``draws`` from the prior, the map
+    is the prior's too, and there is no MAP.
 
     >>> model = bg.LogisticRegression([[0, 1], [1, 0], [2, 2], [1, 3]], [0, 0, 1, 1])
     >>> ax = bg.plots.boundaries(model, model.sample_prior(10, random_seed=1))
@@ -72,9 +75,7 @@ def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
     predictor = model.predictor({column: x})
     if predictor.outcome:
         new = subject.reference.predict({column: x})
-        ax.fill_between(
-            x, new["lower"], new["upper"], color="0.91", label="95% of new observations"
-        )
+        ax.fill_between(x, new["lower"], new["upper"], color="0.91", label="95% of new data")
     curve = subject.reference.predict({column: x}, noise=False)
     ax.fill_between(x, curve["lower"], curve["upper"], color="0.75", label="95% for the curve")
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
@@ -97,6 +98,9 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
     nodes = pd.DataFrame({first: x.ravel(), second: y.ravel()})
     assert subject.reference.parts.sample is not None
     sample = subject.reference.parts.sample().thinned(_DRAWS_FOR_BANDS)
+    if subject.are_of_prior:
+        theta = spaced(np.concatenate(list(subject.draws.values())), _DRAWS_FOR_BANDS)
+        sample = WeightedSample.unweighted(theta)
     probability = sample.weights @ model.predictor(nodes).curve(sample.theta)
     mesh = ax.pcolormesh(
         x,
@@ -122,21 +126,23 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
 
     for name, colour in colours(subject.draws).items():
         draw(spaced(subject.draws[name], lines), plain(name), colour, 0.5)
-    draw(np.array([model.peak()]), "MAP", "black", 2)
+    if not subject.are_of_prior:
+        draw(np.array([model.peak()]), "MAP", "black", 2)
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
     points = model.table.iloc[shown]
-    ax.scatter(
-        points[first],
-        points[second],
-        c=model.plotted_outcomes()[1][shown],
-        cmap="PuOr_r",
-        vmin=-0.15,
-        vmax=1.25,
-        s=45 if len(shown) < 100 else 18,
-        edgecolors="white",
-        linewidths=0.5,
-        zorder=3,
-    )
+    style = {"s": 45 if len(shown) < 100 else 18, "edgecolors": "white", "linewidths": 0.5}
+    outcomes = model.plotted_outcomes()[1][shown]
+    if names := model.class_names():
+        for outcome, (marker, colour) in enumerate(_CLASSES):
+            own, label = points[outcomes == outcome], plain(names[outcome], 20)
+            ax.scatter(
+                own[first], own[second], marker=marker, color=colour, label=label, zorder=3, **style
+            )
+    else:
+        shades = {"c": outcomes, "cmap": "PuOr_r", "vmin": -0.15, "vmax": 1.25}
+        ax.scatter(
+            points[first], points[second], label="share observed", zorder=3, **shades, **style
+        )
     return finish(ax, xlabel=plain(first), ylabel=plain(second))
 
 
@@ -147,11 +153,13 @@ def _against_outcomes(reference: Reference, model: Regression, ax: Axes) -> Axes
     mean, lower, upper = (found[name].values[order] for name in ("mean", "lower", "upper"))
     rank = np.arange(len(order))
     ax.vlines(rank, lower, upper, color="0.75", linewidth=1, label="95% interval")
-    ax.plot(rank, mean, color="black", label="true mean prediction")
+    ax.plot(rank, mean, color="black", label="true mean")
     ax.scatter(
         rank, observed[order], s=9, color="#0072B2", linewidths=0, label="observed", zorder=3
     )
     rows = "rows" if len(shown) == len(model.y) else f"{len(shown)} evenly spaced rows"
     return finish(
-        ax, xlabel=f"{rows}, in order of prediction", ylabel=plain(model.plotted_outcomes()[0])
+        ax,
+        xlabel=plain(f"{rows}, in order of prediction"),
+        ylabel=plain(model.plotted_outcomes()[0]),
     )

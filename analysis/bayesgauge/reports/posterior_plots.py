@@ -9,12 +9,24 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import ndimage
+from scipy import ndimage, signal, special, stats
 
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
+from bayesgauge.reports.canvas import (
+    Overlay,
+    Source,
+    Subject,
+    axes,
+    colours,
+    finish,
+    is_narrow,
+    key_style,
+    plain,
+    spaced,
+)
 from bayesgauge_models.arguments import one_of, whole_number
 from bayesgauge_models.base import Model
+from bayesgauge_models.distributions import Marginal
 from bayesgauge_models.limits import MAX_GRID_SIDE, require_at_most
 
 type Names = str | Sequence[str] | None
@@ -22,6 +34,7 @@ type Names = str | Sequence[str] | None
 MAX_MARGINALS = 12
 _CONTOUR_MASSES = (0.99, 0.9, 0.5)
 _LOG_DENSITY_SHOWN = 9.0
+_SMOOTHING_WINDOW, _MOST_NOISE = 35, 0.35  # steps of 0.05 in the normal score; a log ratio
 
 
 def posterior(
@@ -74,7 +87,7 @@ def posterior(
         ax.scatter(across, up, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
         fit = subject.fits.get(name)
         if fit is not None and set(chosen) <= set(fit["parameter"].values):
-            ax.plot(*_ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
+            ax.plot(*ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
     mark = partial(ax.plot, linestyle="", markeredgecolor="black", markersize=9)
     if is_joint:
         known, highest = reference.parts.require_model().peak(), log_density.argmax()
@@ -120,7 +133,8 @@ def _surface(
     return across, up + slope * across, log_density, log_joint is not None
 
 
-def _ellipse(fit: xr.Dataset, names: list[str]) -> np.ndarray:
+def ellipse(fit: xr.Dataset, names: list[str]) -> np.ndarray:
+    """Return (2, points) round the central 90% of a Gaussian fit."""
     covariance = fit["covariance"].sel(parameter=names, parameter_bis=names).values
     sd = np.sqrt(np.diag(covariance))
     phase = np.arccos(np.clip(covariance[0, 1] / sd.prod(), -1, 1))
@@ -155,7 +169,7 @@ def marginals(
     if ax is None:
         from matplotlib import pyplot
 
-        ax = panels(pyplot.figure(layout="constrained"), len(names))
+        ax = panels(pyplot.figure(figsize=(8, 3), layout="constrained"), names)
     each = np.array(ax).ravel()
     if len(each) < len(names):
         raise ValueError(f"ax holds {len(each)} axes, but {len(names)} parameters are to be drawn.")
@@ -171,11 +185,44 @@ def marginals(
             density = counts / len(values) / np.diff(edges)
             panel.stairs(density, edges, color=colour, linewidth=1.3, label=plain(method))
         x = np.linspace(low, high, 300)
-        panel.plot(x, marginal.pdf(x), color="black", linewidth=1.3, label="truth")
+        is_exact = reference.parts.has_exact_marginals
+        panel.plot(
+            x,
+            marginal.pdf(x) if is_exact else _smoothed(marginal, x),
+            color="black",
+            linewidth=1.3,
+            label="truth",
+        )
         panel.set_yticks([])
         panel.locator_params(axis="x", nbins=4)
-        finish(panel, legend=panel is each[0], xlabel=plain(name))
+        panel.ticklabel_format(axis="x", scilimits=(-3, 5))
+        is_alone = len(names) == 1
+        finish(panel, legend=is_alone, xlabel=plain(name, 36 if is_alone else 20))
+    if len(names) > 1:
+        figure, (handles, labels) = each[0].figure, each[0].get_legend_handles_labels()
+        style = key_style(labels, figure.bbox.width / figure.dpi)
+        place = "outside upper center" if figure.get_constrained_layout() else "upper center"
+        figure.legend(handles, labels, loc=place, **style)
     return each
+
+
+def _smoothed(marginal: Marginal, x: np.ndarray) -> np.ndarray:
+    """A density that is read from weighted points, with their noise taken out.
+
+    The log of the quantile's slope against the normal score is nearly straight, so a local
+    parabola follows it. Where it is not, as between two peaks, the density is left as it is.
+    """
+    scores = np.arange(-3.0, 3.01, 0.05)
+    quantiles = marginal.ppf(special.ndtr(scores))
+    if np.any(np.diff(quantiles) <= 0):
+        return marginal.pdf(x)
+    log_slopes, middles = np.log(np.diff(quantiles) / np.diff(scores)), scores[1:] - 0.025
+    smooth = signal.savgol_filter(log_slopes, _SMOOTHING_WINDOW, 2)
+    if np.abs(smooth - log_slopes)[np.abs(middles) < 2].max() > _MOST_NOISE:
+        return marginal.pdf(x)
+    log_density = stats.norm.logpdf(middles) - smooth
+    centres = (quantiles[1:] + quantiles[:-1]) / 2
+    return np.exp(np.interp(x, centres, log_density, left=np.nan, right=np.nan))
 
 
 def furthest_off(subject: Subject, most: int) -> list[str]:
@@ -189,9 +236,10 @@ def furthest_off(subject: Subject, most: int) -> list[str]:
     return [reference.names[index] for index in sorted(order[:most])]
 
 
-def panels(figure: Figure, count: int) -> np.ndarray:
-    """Size a figure for ``count`` small axes, and return them."""
-    columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
-    figure.set_size_inches(max(3.2 * columns, 5), 2.5 * rows + 0.3)
-    return np.array([figure.add_subplot(rows, columns, index + 1) for index in range(count)])
+def panels(figure: Figure, names: Sequence[str]) -> np.ndarray:
+    """Give a figure the height for a small axes for each name, and return them."""
+    most = 3 if not is_narrow(figure) and len(names) != 4 else 2
+    columns = min(len(names), most)
+    rows, lines = -(-len(names) // columns), max(plain(name, 20).count("\n") for name in names)
+    figure.set_figheight(0.6 + rows * (1.2 + 0.1 * figure.get_figwidth() + 0.2 * lines))
+    return np.array([figure.add_subplot(rows, columns, at + 1) for at in range(len(names))])
