@@ -7,7 +7,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -90,11 +89,11 @@ def compare(options: Namespace) -> int:
         "models": result.table,
         "notes": result.notes,
     }
-    sensitivity = result.sensitivity() if options.sensitivity else None
-    if sensitivity is not None:
+    if options.sensitivity:
+        sensitivity = result.sensitivity()
         facts |= {"sensitivity": sensitivity.table, "flips": sensitivity.flips.to_dict("records")}
     _output(result, facts, options)
-    if sensitivity is not None and not options.json:
+    if options.sensitivity and not options.json:
         print(f"\n{sensitivity!r}")
     return 0
 
@@ -141,12 +140,11 @@ def report(options: Namespace) -> int:
 
 
 def explore(options: Namespace) -> int:
-    require_extra("marimo", "explore")
-    page = resources.files("bayesgauge.explorer") / "page.py"
-    command = [sys.executable, "-P", "-m", "marimo", "run", str(page), "--no-sandbox"]
-    command += ["--port", str(options.port)] if options.port else []
-    command += ["--headless"] if options.headless else []
-    os.execve(sys.executable, command, os.environ | {"MARIMO_SERVER_SKIP_UPDATE_CHECK": "1"})
+    from bayesgauge.cli.explore import run
+
+    _check_outputs(options)
+    run(options)
+    return 0
 
 
 def _methods(names: list[str]) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_running(benchmark)
     _add_judging(benchmark, predictions=False)
     benchmark.add_argument("--repeats", type=int, default=3, metavar="N")
-    benchmark.add_argument("--draws", type=int, metavar="N", help="for each of four chains")
+    benchmark.add_argument("--draws", type=int, metavar="N", help="for each of four chains (5,000)")
     benchmark.add_argument("--timeout", type=float, default=600, metavar="S", help="a run (600)")
     benchmark.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     benchmark.add_argument("--out", metavar="FOLDER", help="keep each run there, and resume")
@@ -79,9 +79,21 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("file", metavar="FILE")
     report.add_argument("--html", metavar="PATH", help="write it as a page")
 
-    explore = command("explore", "open an interactive page on logistic regression")
-    explore.add_argument("--port", type=int)
+    explore = command("explore", "make an interactive lesson, on an example or on your own data")
+    explore.add_argument("file", metavar="FILE", nargs="?", help="default: twelve penguins")
+    explore.add_argument("--target", metavar="COLUMN")
+    explore.add_argument(
+        "--features",
+        type=_names,
+        metavar="A,B",
+        help="two for a target of two classes, or one for a numeric target",
+    )
+    explore.add_argument("--positive", metavar="LABEL", help="the class that counts as 1")
+    explore.add_argument("--html", metavar="PATH", help="write it as one file that opens offline")
+    explore.add_argument("--port", type=int, help="serve it on this port (default: any free one)")
     explore.add_argument("--headless", action="store_true", help="do not open a browser")
+    _add_reading(explore)
+    explore.set_defaults(family=None, trials=None, standardize=False)
     return parser
 
 
@@ -108,6 +120,10 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     add("--link", choices=("logit", "probit"))
     add("--positive", metavar="LABEL", help="the class that counts as 1")
     add("--trials", metavar="COLUMN", help="the target counts successes out of this")
+    _add_reading(parser)
+
+
+def _add_reading(parser: Any) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
     add("--decimal", default=".", metavar="CHAR")

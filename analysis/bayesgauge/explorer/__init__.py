@@ -1,1 +1,1 @@
-"""An interactive page on logistic regression with two weights."""
+"""Interactive lessons, each one HTML file. The library works out the truth; the page draws it."""

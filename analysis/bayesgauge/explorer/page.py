@@ -1,73 +1,60 @@
-"""The marimo page that ``bayesgauge explore`` opens."""
+"""A lesson as one HTML file, and a server for those who would rather not keep a file."""
 
-import marimo
+from __future__ import annotations
 
-__generated_with = "0.26.1"
-app = marimo.App(width="medium", app_title="bayesgauge: logistic regression")
+import json
+import webbrowser
+from collections.abc import Mapping
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import resources
+from string import Template
 
-with app.setup:
-    from typing import Any
+import numpy as np
+from numpy.typing import ArrayLike
 
-
-@app.cell
-def _() -> Any:
-    import marimo as mo
-
-    from bayesgauge.explorer.lesson import Lesson
-
-    return Lesson, mo
+MAX_ROWS = 10_000
 
 
-@app.cell
-def _(mo: Any) -> Any:
-    w1 = mo.ui.slider(-8, 8, 0.1, value=1.0, label="w₁", show_value=True)
-    w2 = mo.ui.slider(-8, 8, 0.1, value=1.0, label="w₂", show_value=True)
-    prior_var = mo.ui.slider(
-        steps=[0.5, 1, 2, 5, 10, 30, 100], value=10, label="prior variance", show_value=True
+def assemble(lesson: str, title: str, data: Mapping[str, object]) -> str:
+    """Join the files in ``assets`` that are named for the lesson with its ``data``."""
+
+    def asset(name: str) -> str:
+        return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+    # With no "<" left, nothing in a user's names can end the script element.
+    script_data = json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", r"\u003c")
+    return Template(asset("page.html")).substitute(
+        title=title,
+        style=asset("style.css"),
+        body=asset(f"{lesson}.html"),
+        data=script_data,
+        script=asset("drawing.js") + asset(f"{lesson}.js"),
     )
-    with_draws = mo.ui.checkbox(label="Laplace and Metropolis-Hastings draws")
-    mo.vstack(
-        [
-            mo.md(
-                "## Logistic regression with two weights\n"
-                "The sex of twelve penguins (t = 1 is male), with P(t = 1) = sigmoid(wᵀx). "
-                "g(w) is the prior density times the likelihood, and Z is the integral of g."
-            ),
-            mo.hstack([w1, w2, prior_var, with_draws], wrap=True),
-        ]
-    )
-    return prior_var, w1, w2, with_draws
 
 
-@app.cell
-def _(Lesson: Any, prior_var: Any) -> Any:
-    lesson = Lesson(prior_var.value)
-    return (lesson,)
+def for_drawing(values: ArrayLike, resolution: float) -> list[object]:
+    """Round to no coarser than ``resolution``, which keeps the page small."""
+    return np.round(values, int(np.ceil(-np.log10(resolution)))).tolist()
 
 
-@app.cell
-def _(lesson: Any, mo: Any, w1: Any, w2: Any) -> Any:
-    w = [w1.value, w2.value]
-    _numbers = lesson.numbers(w)
-    _cells = [
-        f'<div>{_name}<br><b id="{_name.replace(" ", "-")}">{_value:.5g}</b></div>'
-        for _name, _value in _numbers.items()
-    ]
-    _row = "".join(_cells).replace(">nan<", ">none<").replace(">inf<", ">vertical<")
-    mo.Html(f'<div style="display:flex;flex-wrap:wrap;gap:1rem 2.5rem">{_row}</div>')
-    return (w,)
+def serve(page: str, port: int | None, open_browser: bool) -> None:
+    """Serve it to this machine alone, until interrupted. Without a port, any free one."""
+    content = page.encode()
 
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
 
-@app.cell
-def _(lesson: Any, mo: Any, w: Any, with_draws: Any) -> None:
-    mo.as_html(lesson.figure(w, with_draws.value))
+        def log_message(self, format: str, *arguments: object) -> None:
+            pass
 
-
-@app.cell
-def _(lesson: Any, mo: Any, w: Any) -> None:
-    _table = lesson.points(w).to_html(index=False, border=0, float_format="{:.3f}".format)
-    mo.md(f"The likelihood is the product of the last column.\n\n{_table}")
-
-
-if __name__ == "__main__":
-    app.run()
+    with ThreadingHTTPServer(("127.0.0.1", port or 0), Handler) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        print(f"The page is at {address}. Ctrl-C stops; --html keeps it as a file.", flush=True)
+        if open_browser:
+            webbrowser.open(address)
+        server.serve_forever()

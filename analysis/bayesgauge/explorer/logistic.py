@@ -1,0 +1,106 @@
+"""The lesson on logistic regression with two weights."""
+
+from __future__ import annotations
+
+import base64
+import io
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps, image
+from matplotlib.figure import Figure
+
+from bayesgauge.explorer.page import assemble, for_drawing
+from bayesgauge.methods.laplace import laplace
+from bayesgauge.methods.metropolis import metropolis
+from bayesgauge.references.compute import compute_parts
+from bayesgauge.references.parts import Request
+from bayesgauge.references.reference import Reference
+from bayesgauge.reports.posterior_plots import ellipse
+from bayesgauge_models.examples import example_data
+from bayesgauge_models.logistic import LogisticRegression
+from bayesgauge_models.tables.preparation import steps_of, with_standardised
+
+PRIOR_VARIANCES, FIRST_PRIOR_VARIANCE = (0.1, 0.5, 1, 2, 5, 10, 30, 100), 10
+_BIRDS_OF_EACH_SEX = 6
+_GRID = 160
+_CONTOUR_MASSES = (0.5, 0.9, 0.99)
+_LOG_DENSITY_SHOWN = 12.0
+_DRAWS_A_CHAIN, _THIN = 75, 10
+
+
+def example() -> tuple[pd.DataFrame, pd.Series]:
+    """The sex of twelve Adélie penguins, and two standardised measurements."""
+    penguins = example_data("penguins").dropna().query("species == 'Adelie'")
+    features = ["bill_depth_mm", "body_mass_g"]
+    birds = with_standardised(penguins.groupby("sex").head(_BIRDS_OF_EACH_SEX), features)
+    return birds[features], birds["sex"]
+
+
+def logistic_page(features: pd.DataFrame, classes: pd.Series, positive: str | None = None) -> str:
+    models = [
+        LogisticRegression(features, classes, prior_var=each, intercept=False, positive=positive)
+        for each in PRIOR_VARIANCES
+    ]
+    model = models[0]
+    data = {
+        "features": list(model.coding.columns),
+        "target": model.target,
+        "classes": model.class_names(),
+        "preparation": steps_of(classes),
+        "x": model.design().tolist(),
+        "t": model.y.astype(int).tolist(),
+        "variances": PRIOR_VARIANCES,
+        "first": PRIOR_VARIANCES.index(FIRST_PRIOR_VARIANCE),
+        "truths": list(map(_truth, models)),
+    }
+    return assemble("logistic", "Bayesian logistic regression, step by step", data)
+
+
+def _truth(model: LogisticRegression) -> dict[str, object]:
+    truth = Reference.of(compute_parts(model, Request()))
+    approximate = laplace(model, draws=_DRAWS_A_CHAIN, random_seed=1)
+    sampled = metropolis(model, draws=_DRAWS_A_CHAIN, thin=_THIN, random_seed=1, progressbar=False)
+    fit, resolution = approximate["fit"].to_dataset(), truth.sd.min() / 100
+    low, high = truth.quantile([2e-4, 1 - 2e-4])
+    # Laplace's fit spills over the steep side of a skewed posterior.
+    low = np.minimum(low, fit["mode"].values - 3 * np.sqrt(np.diag(fit["covariance"])))
+    high = np.maximum(high, fit["mode"].values + 3 * np.sqrt(np.diag(fit["covariance"])))
+    limits = np.column_stack([low, high]) + np.outer(high - low, [-0.1, 0.1])
+
+    edges = [np.linspace(*ends, _GRID + 1) for ends in limits]
+    across, up = np.meshgrid(*((each[1:] + each[:-1]) / 2 for each in edges))
+    log_g = model.log_joint(np.dstack([across, up]))
+    cell_area = np.prod(np.diff(limits)) / _GRID**2
+    masses = np.exp(log_g - truth.log_evidence) * cell_area
+    return {
+        "limits": limits.tolist(),
+        "heatMap": _heat_map(log_g),
+        "contours": [for_drawing(line, resolution) for line in _contours(across, up, masses)],
+        "logZ": truth.log_evidence,
+        "method": truth.method,
+        "mode": model.peak().tolist(),
+        "mean": truth.mean.tolist(),
+        "sd": truth.sd.tolist(),
+        "laplaceLogZ": float(fit["log_evidence"]),
+        "ellipse": for_drawing(ellipse(fit, model.names).T, resolution),
+        **{
+            name: for_drawing(tree["posterior"]["w"].values.reshape(-1, 2), resolution)
+            for name, tree in (("laplaceDraws", approximate), ("metropolisDraws", sampled))
+        },
+    }
+
+
+def _heat_map(log_g: np.ndarray) -> str:
+    height, picture = np.maximum(1 + (log_g - log_g.max()) / _LOG_DENSITY_SHOWN, 0), io.BytesIO()
+    image.imsave(picture, colormaps["Blues"](0.6 * height), format="png", origin="lower")
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+
+
+def _contours(across: np.ndarray, up: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
+    """Return the lines that enclose the densest regions of each of ``_CONTOUR_MASSES``."""
+    densest = np.sort(masses.ravel())[::-1]
+    levels = densest[np.searchsorted(np.cumsum(densest) / densest.sum(), _CONTOUR_MASSES)]
+    logs = np.log(np.maximum(masses, 1e-300))
+    found = Figure().add_subplot().contour(across, up, logs, np.unique(np.log(levels)))
+    return [line for level in found.allsegs for line in level]
