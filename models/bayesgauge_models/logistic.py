@@ -223,7 +223,7 @@ class LogisticRegression(Regression):
         return label, self.y / self.trials
 
     def class_names(self) -> tuple[str, str] | None:
-        return self._classes and (self._classes.negative, self._classes.positive)
+        return (self._classes.negative, self._classes.positive) if self._classes else None
 
     def facts(self) -> dict[str, object]:
         return super().facts() | {"positive": self.positive}

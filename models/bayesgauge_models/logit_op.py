@@ -43,7 +43,7 @@ class LogitLikelihood(Op):
 
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[object]]) -> None:
         # Numba would compile again for each memory layout, and for arrays that are read-only.
-        v, columns, counts = (np.require(each, float, "CW") for each in inputs)
+        v, columns, counts = (np.require(each, float, ["C", "W"]) for each in inputs)
         gradient = np.zeros(len(v) if self.has_gradient else 0)
         if v.ndim == 1:
             outputs[0][0] = np.array(log_likelihood(v, columns, counts, gradient))

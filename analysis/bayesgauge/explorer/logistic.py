@@ -68,7 +68,7 @@ def _truth(model: LogisticRegression) -> dict[str, object]:
     high = np.maximum(high, fit["mode"].values + 3 * np.sqrt(np.diag(fit["covariance"])))
     limits = np.column_stack([low, high]) + np.outer(high - low, [-0.1, 0.1])
 
-    edges = [np.linspace(*ends, _GRID + 1) for ends in limits]
+    edges = [np.linspace(start, stop, _GRID + 1) for start, stop in limits]
     across, up = np.meshgrid(*((each[1:] + each[:-1]) / 2 for each in edges))
     log_g = model.log_joint(np.dstack([across, up]))
     cell_area = np.prod(np.diff(limits)) / _GRID**2
@@ -85,7 +85,9 @@ def _truth(model: LogisticRegression) -> dict[str, object]:
         "laplaceLogZ": float(fit["log_evidence"]),
         "ellipse": for_drawing(ellipse(fit, model.names).T, resolution),
         **{
-            name: for_drawing(tree["posterior"]["w"].values.reshape(-1, 2), resolution)
+            name: for_drawing(
+                np.reshape(tree["posterior"].dataset["w"].values, (-1, 2)), resolution
+            )
             for name, tree in (("laplaceDraws", approximate), ("metropolisDraws", sampled))
         },
     }

@@ -34,7 +34,7 @@ def assemble(lesson: str, title: str, data: Mapping[str, object]) -> str:
 
 def for_drawing(values: ArrayLike, resolution: float) -> list[object]:
     """Round to no coarser than ``resolution``, which keeps the page small."""
-    return np.round(values, int(np.ceil(-np.log10(resolution)))).tolist()
+    return np.asarray(values).round(int(np.ceil(-np.log10(resolution)))).tolist()
 
 
 def serve(page: str, port: int | None, open_browser: bool) -> None:

@@ -68,8 +68,8 @@ def error_against_cost(
     for method, colour in colours(list(benchmark.runs.index.unique("method"))).items():
         for number, (_, run) in enumerate(curves[curves["method"] == method].groupby("repeat")):
             label = None if number else plain(method)
-            style = {"linewidth": 1, "alpha": 0.8, "marker": "o" if len(run) == 1 else ""}
-            ax.plot(run[cost], run["worst_error"], color=colour, label=label, **style)
+            style = "o" if len(run) == 1 else "-"
+            ax.plot(run[cost], run["worst_error"], style, c=colour, label=label, lw=1, alpha=0.8)
     ax.axhline(benchmark.tolerance, color="black", linestyle="--", linewidth=1, label="tolerance")
     if len(curves):
         ax.set(xscale="log", yscale="log")

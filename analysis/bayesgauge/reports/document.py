@@ -124,8 +124,8 @@ def _heading(column: object) -> str:
 
 def _picture(draw: Callable[[Figure], object], width: float) -> str:
     # Text stays text in the SVG, so the browser finds fonts for scripts that we lack.
-    settings = {"svg.fonttype": "none", "font.size": 10}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    settings = matplotlib.rc_context({"svg.fonttype": "none", "font.size": 10})
+    with settings, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure, image = Figure((width, 3.4 + width / 5), layout="constrained"), io.BytesIO()
         draw(figure)

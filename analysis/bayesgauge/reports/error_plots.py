@@ -25,7 +25,7 @@ _MOST_ON_A_LINEAR_AXIS = 10  # tolerances
 _MARKERS = {"mean": "o", "spread": "s", "tail": "^", "other": "d"}
 _JOINT_ROWS = {"whitened": "combinations", "product": "combinations", "log density": "log density"}
 _OF_A_PARAMETER = re.compile(
-    r"(?:mean|spread|share) of (.*?)(?: (?:above|below) its \S+ point)?", re.S
+    r"^(?:mean|spread|share) of (.*?)(?: (?:above|below) its \S+ point)?\Z", re.S
 )
 
 
@@ -50,9 +50,16 @@ def errors(result: Check | Validation, *, ax: Axes | None = None) -> Axes:
     heights = table["row"].map(rows.index) + 0.75 * lanes
     for name, colour in methods.items():
         for marker, dots in table[table["method"] == name].groupby("marker"):
-            y, is_many = heights[dots.index], len(dots) > 200
-            style = {"marker": _MARKERS[marker], "s": 22, "linewidths": 0, "alpha": 0.8}
-            ax.scatter(dots["error"], y, color=colour, rasterized=is_many, **style)
+            ax.scatter(
+                dots["error"],
+                heights[dots.index],
+                s=22,
+                color=colour,
+                marker=_MARKERS[marker],
+                alpha=0.8,
+                linewidths=0,
+                rasterized=len(dots) > 200,
+            )
         ax.plot([], [], color=colour, linewidth=4, label=plain(name, 20))
     for name in ("mean", "spread", "tail"):
         ax.plot([], [], _MARKERS[name], color="0.4", markersize=5, label=name)
@@ -66,12 +73,8 @@ def errors(result: Check | Validation, *, ax: Axes | None = None) -> Axes:
         _logarithmic_ticks(ax, tolerance, reach)
     else:
         ax.locator_params(axis="x", nbins=4 if is_narrow(ax) else 8)
-    side, at = -np.sign(worst["error"]), (worst["error"], heights[worst.name])
-    place = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
     if abs(worst["error"]) > 2 * tolerance:
-        backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        text = f"{worst['error']:.3g}"
-        ax.annotate(text, at, (6 * side, 0), fontsize="small", bbox=backing, **place)
+        _label_dot(ax, worst["error"], heights[worst.name])
     labels = [plain(row, 16 if is_narrow(ax) else 32) for row in rows]
     ax.set_yticks(range(len(rows)), labels, fontsize="small")
     ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.5))
@@ -95,7 +98,7 @@ def _by_row(result: Check | Validation) -> tuple[pd.DataFrame, list[str]]:
     names = result.reference.names
     known = {f"log {name}": name for name in names} | {name: name for name in names}
     own = table[~table["kind"].isin(list(_JOINT_ROWS))]
-    parameter = own["function"].map(lambda label: known[_OF_A_PARAMETER.fullmatch(label)[1]])
+    parameter = own["function"].str.extract(_OF_A_PARAMETER, expand=False).map(known)
     worst = own["error"].abs().groupby(parameter).max().sort_values(ascending=False).index
     rows = [name for name in names if name in worst[:_MOST_PARAMETERS]]
     if len(worst) > _MOST_PARAMETERS:
@@ -105,6 +108,20 @@ def _by_row(result: Check | Validation) -> tuple[pd.DataFrame, list[str]]:
     table["row"] = joint.fillna(parameter)
     table["marker"] = table["kind"].where(joint.isna(), "other")
     return table, [*rows, *joint.dropna().unique()]
+
+
+def _label_dot(ax: Axes, error: float, height: float) -> None:
+    """Write the error beside its dot, on the side that faces zero."""
+    ax.annotate(
+        f"{error:.3g}",
+        (error, height),
+        (-6 * np.sign(error), 0),
+        textcoords="offset points",
+        ha="right" if error > 0 else "left",
+        va="center",
+        fontsize="small",
+        bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1},
+    )
 
 
 def _logarithmic_ticks(ax: Axes, tolerance: float, reach: float) -> None:

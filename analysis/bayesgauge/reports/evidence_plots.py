@@ -34,8 +34,8 @@ def evidence(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         ax.plot(*turned((places, laplace)), "x", color="#D55E00", label="Laplace", zorder=3)
     for at, height, probability in zip(places, below, table["probability"], strict=True):
         if probability >= 0.005:
-            place = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
-            ax.annotate(f"{probability:.0%}", turned((at, height)), (0, 7), **place)
+            text, point = f"{probability:.0%}", turned((at, height))
+            ax.annotate(text, point, (0, 7), textcoords="offset points", ha="center", size="small")
     of_models, of_evidence = turned((ax.xaxis, ax.yaxis))
     label = (
         "log evidence,\nrelative to the best"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -130,19 +132,16 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
         draw(np.array([model.peak()]), "MAP", "black", 2)
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
     points = model.table.iloc[shown]
-    style = {"s": 45 if len(shown) < 100 else 18, "edgecolors": "white", "linewidths": 0.5}
+    size = 45 if len(shown) < 100 else 18
+    scatter = partial(ax.scatter, s=size, edgecolors="white", linewidths=0.5, zorder=3)
     outcomes = model.plotted_outcomes()[1][shown]
     if names := model.class_names():
         for outcome, (marker, colour) in enumerate(_CLASSES):
             own, label = points[outcomes == outcome], plain(names[outcome], 20)
-            ax.scatter(
-                own[first], own[second], marker=marker, color=colour, label=label, zorder=3, **style
-            )
+            scatter(own[first], own[second], marker=marker, color=colour, label=label)
     else:
-        shades = {"c": outcomes, "cmap": "PuOr_r", "vmin": -0.15, "vmax": 1.25}
-        ax.scatter(
-            points[first], points[second], label="share observed", zorder=3, **shades, **style
-        )
+        at, label = (points[first], points[second]), "share observed"
+        scatter(*at, c=outcomes, cmap="PuOr_r", vmin=-0.15, vmax=1.25, label=label)
     return finish(ax, xlabel=plain(first), ylabel=plain(second))
 
 

@@ -80,7 +80,7 @@ def _distribution(found: Replicated, ax: Axes) -> None:
     if len(found.observed) == 1:
         values = found.replicates[:, 0]
         is_count = np.ptp(values) < 40 and not np.any(values % 1)
-        bins = np.arange(values.min() - 0.5, values.max() + 1) if is_count else 20
+        bins = np.arange(values.min() - 0.5, values.max() + 1).tolist() if is_count else 20
         ax.hist(values, bins, color="0.8", label="replicates")
         ax.axvline(found.observed[0], color="#0072B2", label="observed")
         finish(ax, xlabel=plain(found.name), ylabel="replicates")
