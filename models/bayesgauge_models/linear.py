@@ -139,8 +139,10 @@ class LinearRegression(Regression):
             X = pm.Data("X", self.design())
             if self.prior.form != "relative":
                 w = self.prior.declare()
-            variance: Any = self.prior.noise
-            if noise is not None:
+            if noise is None:
+                # PyMC 6.3 may store a plain number in single precision, but never an array.
+                variance = pm.math.as_tensor(np.array(self.prior.noise))
+            else:
                 variance = declare_variance(type(noise), *shape_and_scale(noise))
             sd = variance**0.5
             if self.prior.form == "relative":

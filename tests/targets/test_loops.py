@@ -63,7 +63,8 @@ def test_one_scan_for_many_points(declare, is_batched):
 @pytest.mark.long
 def test_a_recursion_that_is_a_linear_regression():
     with pm.Model() as model:
-        start, drift = pm.Normal("start", 0, 2), pm.Normal("drift", 0, 2)
+        sd = np.array(2.0)  # PyMC 6.3 would take the log of a plain 2 in single precision
+        start, drift = pm.Normal("start", 0, sd), pm.Normal("drift", 0, sd)
         path = scan(lambda y, last, by: 0.9 * last + by, [pt.constant(Y)], [start], [drift])
         pm.Normal("y", path, 1, observed=Y)
     X = np.column_stack([0.9 ** np.arange(1, 31), signal.lfilter([1], [1, -0.9], np.ones(30))])
