@@ -45,7 +45,8 @@ def rank_ecdf(calibration: Calibration, *, ax: Axes | None = None) -> Axes:
     uniform = np.arange(bins + 1) / bins
     low, high = (np.array(stats.binom.interval(0.99, count, uniform)) / count) - uniform
     ax.fill_between(uniform, low, high, color="#e3efe3", label="99% at each point, if correct")
-    named = colours(list(calibration.table["p_value"].nsmallest(_MAX_NAMED_QUANTITIES).index))
+    worst = calibration.table["p_value"].nsmallest(_MAX_NAMED_QUANTITIES).index
+    named = colours([name for name in calibration.ranks if name in worst])
     for name, ranks in calibration.ranks.items():
         ecdf = np.append(0, np.cumsum(np.bincount(ranks, minlength=bins))) / count
         style = (
