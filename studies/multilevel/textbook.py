@@ -14,17 +14,23 @@ import numpy as np
 
 import bayesgauge as bg
 from bayesgauge.targets.adapters import density_for_references, snapshot
+from studies.multilevel.nested import grouseticks
 from studies.multilevel.problems import gaussian_process
 from studies.multilevel.truths import Truth
 from studies.reporting import print_table
 
 
+def _published(name):
+    folder = Path(os.environ["BAYESGAUGE_REFERENCE_DATA"]) / "multilevel"
+    [case] = [c for c in json.loads((folder / "truth.json").read_text()) if c["name"] == name]
+    return case, folder
+
+
 def outside_case(name, centred):
     """Return the model, the variables that its truth is of, and that truth."""
-    folder = Path(os.environ["BAYESGAUGE_REFERENCE_DATA"]) / "multilevel"
+    case, folder = _published(name)
     spec = importlib.util.spec_from_file_location("declare", folder / "declare.py")
     spec.loader.exec_module(declare := importlib.util.module_from_spec(spec))
-    [case] = [c for c in json.loads((folder / "truth.json").read_text()) if c["name"] == name]
     truth = Truth(case["log_evidence"], *np.array([case["mean"], case["sd"]]), case["error_sd"])
     return declare.declare(case, folder, centred), declare.variable_names(case), truth
 
@@ -41,12 +47,15 @@ def compile_terms(model, var_names):
 
 def row(name):
     errors, bounds, seconds = [], [], []
+    # The published truth of this case is too coarse to put our bound to the test.
+    finer = grouseticks(*_published(name)) if name == "grouseticks" else None
     for centred in (True, False):
         if name == "Gaussian process":
             made = gaussian_process(centred)
             model, var_names, truth = made.model, made.var_names, made.truth()
         else:
             model, var_names, truth = outside_case(name, centred)
+        truth = finer or truth
         compile_terms(model, var_names)
         started = time.perf_counter()
         found = bg.reference(model, var_names=var_names)
