@@ -12,13 +12,15 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, spatial
 
-from bayesgauge.references.multilevel.locations import Fits
+from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.locations import Fits, fit_locations, toward_mean
 from bayesgauge.references.multilevel.moments import Points
 from bayesgauge.references.multilevel.work import on_threads
 from bayesgauge_models.batches import batches
 
 _NEIGHBOURS = 2  # for each coefficient of the plane through them
 _RIDGE = 1e-4  # on the plane's slopes, in case the neighbours lie in a line
+_REGARD_FOR_MASS = 0.15  # a low power, since a weight's error grows so fast with the gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,20 @@ class Anchors:
         if not scales.shape[1]:
             return np.zeros(len(scales), dtype=int)
         return self._tree.query(scales @ self._whiten)[1]
+
+    def fit_at(self, blocks: Blocks, scales: np.ndarray) -> Fits:
+        """Make new anchors, each starting from the nearest of these."""
+        return toward_mean(blocks, fit_locations(blocks, scales, self.fits[self.nearest(scales)]))
+
+    def widest_gaps(self, candidates: np.ndarray, count: int) -> np.ndarray:
+        """Choose ``count`` of the scales, far from the anchors and each other, and near to mass."""
+        distance, near = self._tree.query(white := candidates @ self._whiten)
+        log_mass = np.where(self.fits.is_found, self.fits.log_mass, -np.inf)
+        worth, chosen = np.exp(_REGARD_FOR_MASS * (log_mass[near] - log_mass.max())), []
+        for _ in range(count):
+            chosen.append(np.argmax(worth * distance))
+            distance = np.minimum(distance, np.linalg.norm(white - white[chosen[-1]], axis=1))
+        return candidates[chosen]
 
     def place(self, scales: np.ndarray, z: np.ndarray) -> Points:
         """Return the points whose locations are at ``z``, in the sds of the fit at ``scales``."""

@@ -12,7 +12,7 @@ from bayesgauge.numerics.integrand import normalise
 from bayesgauge.numerics.sobol import sobol_streams
 from bayesgauge.references.multilevel.anchors import Anchors
 from bayesgauge.references.multilevel.blocks import Blocks
-from bayesgauge.references.multilevel.locations import Fits, fit_locations, toward_mean
+from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.references.multilevel.scales import Summit, symmetric_root
 
@@ -23,6 +23,8 @@ _ANCHORS_ARE_WIDER = 1.5
 _FEWEST_ANCHORS = 128  # for each scale
 _MAX_ANCHORS, _MAX_ANCHOR_CELLS = 2**13, 2e7
 _SMALL_MISMATCH, _HOPELESS_MISMATCH = 0.02, 100.0
+_SHARE_FOR_WAVES = 0.6  # of the time; the rest is for gaps
+_MOST_IN_GAPS, _ROUNDS_IN_GAPS, _CANDIDATES = 48, 8, 2**11  # the first for each scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,10 @@ class ScalesProposal:
             each = [_shrunk_moments(scales, weights * share, center, root) for share in shares]
             centers, roots = map(np.array, zip(*each, strict=True))
             shares = special.softmax(Proposal(centers, roots, 1e-3).log_components(scales), axis=0)
-        return cls(centers, roots, root)
+        # A shelf outlasts the Gaussian that fits it, so half of the widest is made twice as wide.
+        widths = np.square(np.linalg.solve(root, roots)).sum(axis=(1, 2))
+        widened = roots * np.where(widths == widths.max(), 2, 1)[:, None, None]
+        return cls(np.vstack([centers, centers]), np.vstack([roots, widened]), root)
 
     def place(self, cube: np.ndarray, width: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """The first coordinate also picks the component, in slices that Sobol points share."""
@@ -98,14 +103,15 @@ class Sampler:
         sampler = cls(ScalesProposal.at(summit), Anchors(summit.fits[:1], summit.root))
         if not size:
             return sampler
-        [stream], deadline = sobol_streams(size, 1, seed=1), blocks.work.seconds + seconds
+        [stream] = sobol_streams(size, 1, seed=1)
+        deadline = blocks.work.seconds + _SHARE_FOR_WAVES * seconds
         cells = summit.fits.locations.root[0].size + 2 * summit.fits.blocks.root[0].size
         most = min(_MAX_ANCHORS, _MAX_ANCHOR_CELLS / cells)
         count, drawn, log_weights = 2 ** int(np.ceil(np.log2(8 * (size + 1)))), [], []
         while True:
             started, old = blocks.work.seconds, sampler.anchors
             scales, log_proposal = sampler.scales.place(stream(count), _ANCHORS_ARE_WIDER)
-            new = toward_mean(blocks, fit_locations(blocks, scales, old.fits[old.nearest(scales)]))
+            new = old.fit_at(blocks, scales)
             drawn.append(scales)
             log_weights.append(np.where(new.is_found, new.log_mass - log_proposal, -np.inf))
             weights, new = normalise(log_weights[-1])[1][new.is_found], new[new.is_found]
@@ -116,7 +122,22 @@ class Sampler:
             is_enough = mismatch < _SMALL_MISMATCH and count >= _FEWEST_ANCHORS * size
             cost = growth * (blocks.work.seconds - started)
             if is_enough or 2 * count > most or blocks.work.seconds + cost > deadline:
-                return sampler
+                return sampler._with_gaps_filled(blocks, min(count, _MOST_IN_GAPS * size))
+
+    def _with_gaps_filled(self, blocks: Blocks, count: int) -> Sampler:
+        """Lay about ``count`` more anchors, where those that were drawn leave the widest gaps.
+
+        Extrapolating many locations gives weights of nothing, so every replicate would lose the
+        same tail: 1% of the mass, for an sd that may be zero.
+        """
+        [stream], anchors = sobol_streams(len(self.scales.root), 1, seed=3), self.anchors
+        candidates, _ = self.scales.place(stream(_CANDIDATES), _ANCHORS_ARE_WIDER)
+        tried = anchors.fits
+        for _ in range(_ROUNDS_IN_GAPS):
+            gaps = Anchors(tried, anchors.root).widest_gaps(candidates, count // _ROUNDS_IN_GAPS)
+            tried = Fits.joined([tried, new := anchors.fit_at(blocks, gaps)])
+            anchors = Anchors(Fits.joined([anchors.fits, new[new.is_found]]), anchors.root)
+        return Sampler(self.scales, anchors)
 
     def rematched(self, summand: Summand, summit: Summit, seconds: float) -> Sampler:
         """Match the scales again, to true weights. Anchors are fewer, and weighed by Laplace."""
