@@ -65,7 +65,8 @@ def test_the_manual(path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_without_warnings_and_are_stored_with_outputs(path):
+def test_notebooks_run_without_warnings_and_are_stored_with_outputs(path, monkeypatch):
+    monkeypatch.setenv("TQDM_DISABLE", "1")  # a bar is no warning
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     nbclient.execute(notebook, timeout=600)

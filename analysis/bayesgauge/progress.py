@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 from tqdm import tqdm
 
@@ -21,7 +22,9 @@ def progress_bar(
     # A notebook's output is no terminal, but somebody is watching it.
     is_in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     is_seen = is_in_notebook or bool(sys.stderr and sys.stderr.isatty())
-    return tqdm(
+    # Naming ``disable`` only to set it leaves tqdm's own switch, TQDM_DISABLE, working.
+    bar = tqdm if is_wanted and is_seen else partial(tqdm, disable=True)
+    return bar(
         items,
         description,
         total,
@@ -29,7 +32,6 @@ def progress_bar(
         unit_scale=total is None,
         delay=_PATIENCE,
         leave=False,
-        disable=not (is_wanted and is_seen),
     )
 
 
