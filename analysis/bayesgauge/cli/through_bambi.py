@@ -18,12 +18,12 @@ from bayesgauge.extras import require_extra
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 from bayesgauge_models.tables import columns as cells
+from bayesgauge_models.tables.formulas import NUMPY_FUNCTIONS
 
 if TYPE_CHECKING:
     import bambi as bmb
 
-_OF_NUMPY = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
-_FUNCTIONS = (*_OF_NUMPY, "C", "I", "center", "offset", "p", "scale")
+_FUNCTIONS = (*NUMPY_FUNCTIONS, "C", "I", "center", "offset", "p", "scale")
 _TOKEN = re.compile(
     r"`(?P<quoted>[^`]+)`|(?P<function>[^\W\d][\w.]*)\s*\(|(?P<name>[^\W\d][\w.]*)"
     r"|\d+\.?\d*|\*\*\s*\d\b(?!\s*\*\*)|\*(?!\*)|[-+/:|~(),\s]|(?P<other>\*\*|.)"
@@ -76,7 +76,7 @@ def bambi_model(formula: str, table: pd.DataFrame, family: str, options: Namespa
 
     columns_in(formula := _TOKEN.sub(as_in_file, formula))
     data = pd.DataFrame({name: _for_bambi(table[name]) for name in columns})
-    functions = {name: getattr(np, name) for name in _OF_NUMPY}
+    functions = {name: getattr(np, name) for name in NUMPY_FUNCTIONS}
     try:
         model = bambi.Model(formula, data, family, link=options.link, extra_namespace=functions)
         model.build()

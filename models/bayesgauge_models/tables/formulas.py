@@ -26,8 +26,8 @@ from bayesgauge_models.limits import MAX_DEGREE, MAX_WEIGHTS, require_design_fit
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.columns import match_levels
 
-_NUMPY_FUNCTIONS = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
-_FUNCTIONS = (*_NUMPY_FUNCTIONS, "C", "I", "center", "poly", "scale")
+NUMPY_FUNCTIONS = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
+_FUNCTIONS = (*NUMPY_FUNCTIONS, "C", "I", "center", "poly", "scale")
 _SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.keyword, ast.Compare, ast.cmpop),
     *(ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop, ast.Call),
@@ -234,7 +234,7 @@ def _least_width(terms: formulaic.SimpleFormula, table: pd.DataFrame) -> int:
 def _materialise(
     spec: formulaic.ModelSpec, table: pd.DataFrame, **functions: object
 ) -> formulaic.ModelMatrix:
-    functions |= {name: getattr(np, name) for name in _NUMPY_FUNCTIONS}
+    functions |= {name: getattr(np, name) for name in NUMPY_FUNCTIONS}
     table = pd.concat([table, table.rename(columns=_alias)], axis="columns")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("error", DataMismatchWarning)
