@@ -141,7 +141,8 @@ class Gauge:
         if is_laplace:
             yield sentences.AFTER_LAPLACE
         is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
-        if is_healthy and result.worst_error >= _FAR_OFF and not (is_of_this_model or missed):
+        is_explained = is_of_this_model or is_laplace or missed
+        if is_healthy and result.worst_error >= _FAR_OFF and not is_explained:
             yield sentences.ANOTHER_MODEL
         if unread := self._unread(draws):
             yield sentences.UNREAD.format(names=listed(unread))

@@ -82,7 +82,7 @@ def explain(
 def _error(table: pd.DataFrame, label: str, unit: str) -> str:
     row = table.loc[label]
     size, direction = abs(row["error"]), "high" if row["error"] > 0 else "low"
-    amount = f"{size:.2f}" if 0.095 <= size < 100 else f"{size:.2g}"
+    amount = f"{size:,.{2 if size < 100 else 0}f}" if 0.095 <= size < 1e6 else f"{size:.2g}"
     off = f"{amount} {unit}".strip()
     if row["kind"] == "spread":
         ratio = np.sqrt(row["estimate"])
