@@ -60,6 +60,7 @@ def test_faults_are_marked_rows_and_accuracy_comes_first():
         assert message in repr(result)
 
 
+@pytest.mark.long
 def test_a_reported_split_of_the_time_is_held_to_the_clock():
     def slow(target, **run):
         time.sleep(0.3)

@@ -68,6 +68,7 @@ def test_impossible_draws_are_proof_but_rounding_is_not():
     bg.check(rounded, truth).assert_pass()
 
 
+@pytest.mark.long
 def test_more_draws_are_not_advised_for_chains_that_mix_and_disagree():
     result = bg.check(one_wide_chain(20_000), uniform(1.25))
     assert result.verdict != "pass"
@@ -83,6 +84,7 @@ def test_a_wrong_evidence_keeps_right_draws_from_passing():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.long
 def test_the_evidence_of_sequential_monte_carlo_is_judged():
     options = {"chains": 4, "cores": 1, **QUIET}
     result = bg.check(pm.sample_smc(4000, model=COIN.to_pymc(), **options), COIN)
@@ -127,6 +129,7 @@ def test_the_error_bound_holds_for_biased_draws():
     assert np.median(bounds) < 0.4
 
 
+@pytest.mark.long
 def test_a_bambi_fit_is_not_judged_against_its_centred_model():
     """Bambi marks its fits this way, and centres the predictors of the model that it builds."""
     X = np.array([[-1.0], [0.0], [1.0]])

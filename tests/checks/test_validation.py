@@ -16,6 +16,7 @@ def exact_coin(target, *, draws, chains, random_seed):
 
 
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.long
 def test_the_samplers_pass_for_every_form_of_noise(noise):
     verdicts = bg.validate(quadratic(noise), **QUIET).table["verdict"]
     assert list(verdicts) == ["pass", "pass", "pass" if noise == "known" else "fail"]
@@ -69,6 +70,7 @@ def test_a_misspelt_method_is_refused_at_once():
         bg.validate(COIN, ["nuts", "metropolos"])
 
 
+@pytest.mark.long
 def test_costly_draws_are_no_more_than_a_verdict_needs(monkeypatch):
     monkeypatch.setattr(planning, "_COSTLY", 0)
     result = bg.validate(bg.LogisticRegression(*classes(2000)), **QUIET)

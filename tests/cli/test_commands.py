@@ -201,6 +201,7 @@ def test_light_commands_import_little(arguments, unwanted):
     assert unwanted not in imported
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_no_verdict_and_no_process(tmp_path, interruptible):
     import psutil
 

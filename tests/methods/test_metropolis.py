@@ -85,6 +85,7 @@ def test_cores_do_not_change_the_draws(method):
     )
 
 
+@pytest.mark.long
 def test_the_step_carries_nothing_between_chains_and_survives_spawn():
     with bg.BetaBinomial(6, 9).to_pymc():
         step = bg.MetropolisHastings()
@@ -105,6 +106,7 @@ def test_nothing_is_learnt_after_warm_up():
     assert step._tuning is learnt is not first
 
 
+@pytest.mark.long
 def test_wildly_scaled_and_correlated_weights():
     cov = np.array([[1, 0.999], [0.999, 1]]) * np.outer([0.01, 100], [0.01, 100])
     with pm.Model() as model:
@@ -122,6 +124,7 @@ def test_the_covariance_is_learnt_where_there_is_no_laplace_fit():
     bg.check(bg.metropolis(model, draws=20_000, **QUIET), exact).assert_pass()
 
 
+@pytest.mark.long
 def test_the_step_works_beside_a_discrete_one():
     with pm.Model():
         k = pm.Bernoulli("k", 0.3)

@@ -64,6 +64,7 @@ def test_the_evidence_of_an_ordered_prior_has_a_note():
 
 
 @pytest.mark.parametrize("wall", [-2.0, -1.1, -0.5, -0.13])
+@pytest.mark.long
 def test_the_bound_holds_at_a_wall(wall):
     with pm.Model() as model:
         pm.Potential("wall", pm.math.switch(pm.Normal("x") < wall, -np.inf, 0))
@@ -72,6 +73,7 @@ def test_the_bound_holds_at_a_wall(wall):
     assert abs(found.log_evidence - stats.norm.logsf(wall)) <= found.log_evidence_error
 
 
+@pytest.mark.long
 def test_an_infinite_variance_does_not_prevent_a_comparison():
     model = model_of(
         lambda: pm.Normal("y", pm.Normal("mu", 0, 10), pm.HalfCauchy("sd", 1), observed=[99.3])
@@ -103,6 +105,7 @@ def test_a_negative_binomial_with_a_half_cauchy_dispersion():
 
 
 @pytest.mark.parametrize("spike", [0.1, 0.001])
+@pytest.mark.long
 def test_a_spike_and_slab(spike):
     found = bg.reference(model_of(lambda: pm.NormalMixture("x", [0.5, 0.5], 0, [spike, 10])))
     assert error_in_sds(found, 0, np.sqrt((spike**2 + 100) / 2)) <= found.error

@@ -37,6 +37,7 @@ def test_a_row_gets_the_same_numbers_however_it_is_given(family):
         found.predict(np.ones((4, 3)))
 
 
+@pytest.mark.long
 def test_laplace_gets_challengers_interval_wrong():
     model = model_of("challenger", prior_var=[400, 1])
     result = bg.validate(model, at=[31], probability_tolerance=0.05, **QUIET)

@@ -14,6 +14,7 @@ def assert_matches_posteriordb(found, posterior):
     np.testing.assert_allclose(found.sd, summary["sd"], rtol=4 / np.sqrt(20_000))
 
 
+@pytest.mark.long
 def test_kidiq_which_has_no_evidence():
     data = table("pdb_kidiq.csv")
     with pm.Model() as model:
@@ -68,6 +69,7 @@ def test_two_far_modes_are_both_found():
     assert result["metropolis"].verdict == "fail"
 
 
+@pytest.mark.long
 def test_a_peak_with_a_corner():
     with pm.Model() as model:
         pm.Laplace("x", 1, 2)

@@ -153,6 +153,7 @@ def test_boundaries_from_the_prior_are_over_the_priors_probabilities():
     assert ax.get_legend_handles_labels()[1] == ["draws", "False", "True"]
 
 
+@pytest.mark.long
 def test_replicates_follow_the_posterior_predictive_of_a_pymc_model():
     with pm.Model(coords={"side": ["right", "left"]}) as model:
         rate = pm.Gamma("rate", 2, 1, dims="side")

@@ -29,6 +29,7 @@ def exact_draws(keys="abc", count=5000):
     }
 
 
+@pytest.mark.long
 def test_nuts_is_calibrated_on_a_line():
     with pm.Model() as model:
         a, b = pm.Normal("a"), pm.Normal("b", initval=0.5)

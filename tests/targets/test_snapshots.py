@@ -97,6 +97,7 @@ def correlation():
 
 @pytest.mark.usefixtures("eager_thread_switches")
 @pytest.mark.parametrize("declare", [dirichlet, correlation])
+@pytest.mark.long
 def test_threads_that_share_a_target_get_the_draws_of_one(declare):
     target = bg.Target(declare())
     positions = np.random.default_rng(0).normal(size=(2, 200, target.ndim))
@@ -122,6 +123,7 @@ def test_one_thread_equals_many(used, seed, method):
     assert one.equals(many)
 
 
+@pytest.mark.long
 def test_a_benchmark_on_threads_leaves_the_process_as_it_was():
     def state():
         threads = {each["filepath"]: each["num_threads"] for each in threadpool_info()}
