@@ -16,7 +16,7 @@ from scipy import stats
 
 import bayesgauge as bg
 from bayesgauge.cli import main
-from bayesgauge.reports.predictive_plots import replicate
+from bayesgauge.reports.predictive_plots import group_means, replicate
 from cases import QUIET, classes, curve, logistic, quadratic, smallest_text
 
 HOSTILE = ["<script>window.ran = 1</script>", r"cost $\frac{ in $", "_体重 ω"]
@@ -163,6 +163,18 @@ def test_replicates_follow_the_posterior_predictive_of_a_pymc_model():
     for found, mean in ((height, [52]), (count, [4 / 3, 86 / 3] * 2)):
         errors = found.replicates.mean(axis=0) - mean
         assert np.all(np.abs(errors) < 4.5 * stats.sem(found.replicates))
+
+
+@pytest.mark.filterwarnings("ignore::bayesgauge.PriorWarning")
+@pytest.mark.parametrize("is_right", [True, False])
+def test_groups_leave_their_band_only_if_the_model_is_wrong(is_right):
+    """With a weight for each row, the posterior mean sorts the rows by their own noise."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200) * (np.sqrt(2) if is_right else 4)
+    model = bg.LinearRegression(np.eye(200), y, noise_var=1, prior_var=1, intercept=False)
+    means, (low, high) = group_means(*replicate(bg.reference(model)))
+    outside = np.sum((means < low) | (means > high))
+    assert (outside <= stats.binom.isf(1e-3, len(means), 0.05)) == is_right
 
 
 def test_notebook_display_escapes_names(hostile):

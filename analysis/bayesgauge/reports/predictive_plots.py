@@ -25,7 +25,8 @@ _BAND = [0.025, 0.975]
 class Replicated:
     name: str
     observed: np.ndarray  # (observations,)
-    replicates: np.ndarray  # (replicates, observations)
+    replicates: np.ndarray  # (replicates, observations), each from its own posterior draw
+    of_one_draw: np.ndarray  # the same, all from one posterior draw
 
     @property
     def is_binary(self) -> bool:
@@ -45,14 +46,14 @@ def replicate(reference: Reference) -> list[Replicated]:
     if not 0 < sum(each.values.size for each in observed) <= _MOST_OBSERVATIONS:
         return []
     kept = [spaced(np.arange(each.values.size), _MOST_KEPT) for each in observed]
-    replicates = []
-    for theta in sample().resample(_REPLICATES, rng):
+    thetas, replicates = sample().resample(_REPLICATES, rng), []
+    for theta in [*thetas, *[rng.choice(thetas)] * _REPLICATES]:
         drawn = model.draw_outcomes(theta, rng)
         if [each.size for each in drawn] != [each.values.size for each in observed]:
             return []
         replicates.append([each.ravel()[at] for each, at in zip(drawn, kept, strict=True)])
     found = [
-        Replicated(_name(model, each.name), each.values.ravel()[at], np.array(own))
+        Replicated(_name(model, each.name), each.values.ravel()[at], *np.split(np.array(own), 2))
         for each, at, own in zip(observed, kept, zip(*replicates, strict=True), strict=True)
     ]
     return [each for each in found if len(each.observed)][:_MOST_VARIABLES]
@@ -97,15 +98,25 @@ def _distribution(found: Replicated, ax: Axes) -> None:
     finish(ax, xlabel=plain(found.name), ylabel="share at or below")
 
 
-def _by_prediction(found: Replicated, ax: Axes) -> None:
-    """Half the replicates sort the observations, so that their noise does not shape the band."""
-    sorting, others = np.split(found.replicates, 2)
+def group_means(found: Replicated) -> tuple[np.ndarray, np.ndarray]:
+    """Return the observed mean of each group of like predictions, and its band (2, groups).
+
+    The posterior mean has seen the data, and with many parameters it sorts them too well: a right
+    model would leave the band. Given one posterior draw, the data of a right model are just
+    another replicate (Johnson, 2007). Half its replicates sort, and the others make the band.
+    """
+    sorting, others = np.split(found.of_one_draw, 2)
     count = min(_GROUPS, len(found.observed) // _FEWEST_IN_A_GROUP)
-    groups, places = np.array_split(np.argsort(sorting.mean(axis=0)), count), np.arange(count) + 1
+    groups = np.array_split(np.argsort(sorting.mean(axis=0)), count)
     band = np.quantile([others[:, group].mean(axis=1) for group in groups], _BAND, axis=1)
+    return np.array([found.observed[group].mean() for group in groups]), band
+
+
+def _by_prediction(found: Replicated, ax: Axes) -> None:
+    means, band = group_means(found)
+    places = np.arange(len(means)) + 1
     ax.vlines(places, *band, color="0.8", linewidth=7, label="95% of replicates")
-    means = [found.observed[group].mean() for group in groups]
     ax.plot(places, means, "o", color="#0072B2", markersize=4, label="observed")
-    ax.set(xticks=places, xlim=(0.5, count + 0.5))
+    ax.set(xticks=places, xlim=(0.5, len(means) + 0.5))
     label = f"share with {found.name}" if found.is_binary else f"mean of {found.name}"
     finish(ax, xlabel="group, by rising prediction", ylabel=plain(label, 26))

@@ -189,8 +189,9 @@ def _add_fit(page: Document, result: Validation | Check) -> None:
     for each in replicated:
         page.figure(
             f"Posterior predictive check of {each.name}. Replicates are data sets simulated from "
-            "the true posterior. Where the data leave their band by much, the model is at fault, "
-            "and not the inference.",
+            "the true posterior; for groups, from one draw of it. One group in twenty leaves its "
+            "band by chance. Where the data leave it by much, the model is at fault, and not the "
+            "inference.",
             partial(predictive_check, each),
         )
 
