@@ -25,6 +25,7 @@ from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Table, listed, positive
+from bayesgauge_models.regression import Regression
 
 # An error this large, in true sds, is more often another model than a fault in a sampler.
 _FAR_OFF = 0.5
@@ -140,6 +141,8 @@ class Gauge:
             return
         if is_laplace:
             yield sentences.AFTER_LAPLACE
+            if isinstance(self.truth.model, Regression) and self._predictions is None:
+                yield sentences.PREDICTIONS_MAY_DO
         is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
         is_explained = is_of_this_model or is_laplace or missed
         if is_healthy and result.worst_error >= _FAR_OFF and not is_explained:

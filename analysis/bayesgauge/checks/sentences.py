@@ -8,10 +8,8 @@ _PLAINEST_FIRST = (
     *("mean", "spread", "tail", "prediction", "interval end"),
     *("whitened", "product", "log density"),
 )
-AFTER_LAPLACE = (
-    "Laplace suits only a nearly Gaussian posterior: sample it with bg.nuts instead. If only a "
-    "built-in model's predictions matter, at= judges those, and they may be good enough."
-)
+AFTER_LAPLACE = "Laplace suits only a nearly Gaussian posterior: sample it with bg.nuts instead."
+PREDICTIONS_MAY_DO = "If only predictions matter, at= judges those, and they may be good enough."
 ANOTHER_MODEL = (
     "The chains look healthy and miss by a long way, so the draws may come from another model, "
     "prior or parameterisation."

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
+from bayesgauge.display import number
 from bayesgauge.reports.canvas import (
     axes,
     checks_of,
@@ -113,7 +114,7 @@ def _by_row(result: Check | Validation) -> tuple[pd.DataFrame, list[str]]:
 def _label_dot(ax: Axes, error: float, height: float) -> None:
     """Write the error beside its dot, on the side that faces zero."""
     ax.annotate(
-        f"{error:.3g}",
+        number(error),
         (error, height),
         (-6 * np.sign(error), 0),
         textcoords="offset points",

@@ -99,6 +99,8 @@ def _add_posterior(page: Document, reference: Reference, description: list[str])
             "intercept, it is the odds where every feature is 0.",
         )
     page.add(describe(reference)[-1])
+    if reference.parts.marginal and not reference.parts.has_exact_marginals:
+        page.add("That bound is for the means and sds. The ends of the intervals are less exact.")
     if description:
         page.heading("Model, data and prior")
         page.add(*description)
