@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesgauge.draws.draws import Draws
 from bayesgauge.draws.weights import pareto_k
+from bayesgauge.threads import map_on_threads
 from bayesgauge_models.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8
@@ -23,8 +24,8 @@ def diagnose(draws: Draws) -> pd.DataFrame:
         np.nan, draws.layout.names, ["mean", "sd", "mcse", "ess_bulk", "ess_tail", "r_hat"]
     )
     if np.isfinite(draws.theta).all():
-        for at in _columns(draws):
-            table.iloc[at] = _diagnosed(table.iloc[at].copy(), draws.flat[:, at], draws)
+        parts = [(table.iloc[at].copy(), draws.flat[:, at]) for at in _columns(draws)]
+        table = pd.concat(map_on_threads(lambda part: _diagnosed(*part, draws), parts))
     if draws.log_weights is not None:
         table["pareto_k"] = pareto_k(draws.log_weights)
     return table
@@ -41,6 +42,7 @@ def _columns(draws: Draws) -> list[slice]:
     return batches(draws.layout.size, draws.count, least=_LEAST_COLUMNS)
 
 
+@np.errstate(all="ignore")
 def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
@@ -52,8 +54,7 @@ def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFr
     chains = _as_chains(values, draws)
     ess = draws.effective_sizes(values)[0]
     axes = {"chain_axis": 0, "draw_axis": 1}
-    with np.errstate(all="ignore"):
-        table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
+    table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
     table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
     if draws.walkers == 1 and draws.weights is None:
         table.loc[moves, "ess_bulk"] = array_stats.ess(chains, method="bulk", **axes)
