@@ -120,6 +120,10 @@ def test_the_polynomial_lesson(page, tmp_path):
     page.goto((tmp_path / "page.html").as_uri())
     page.fill("#degree-box", "5")
     page.fill("#variance-box", "10")
+    page.fill("#degree-box", "12")
+    page.press("#degree-box", "Tab")
+    assert page.input_value("#degree-box") == "5"
+    assert f"mean {1990 + x.mean():.4f}" in page.inner_text("#preparation")
     standard = [(each - each.mean()) / each.std() for each in (x, y)]
     found = bg.select_degree(*standard, range(10), prior_var=10)
     assert page.inner_text("#log-Z") == f"{found.table['log_evidence'][5]:.3f}"

@@ -11,7 +11,7 @@ from bayesgauge.references.parts import Request
 from bayesgauge.references.reference import Reference
 from bayesgauge_models.polynomial import PolynomialRegression
 from bayesgauge_models.tables import columns as cells
-from bayesgauge_models.tables.preparation import steps_of
+from bayesgauge_models.tables.preparation import mean_and_sd, steps_of
 
 PRIOR_VARIANCES, FIRST_PRIOR_VARIANCE = (0.001, 0.01, 0.1, 1, 10, 100, 1000), 1
 _HIGHEST_DEGREE = 9
@@ -57,8 +57,11 @@ def polynomial_page(feature: pd.Series, target: pd.Series) -> str:
     data = {
         "feature": str(feature.name),
         "target": str(target.name),
-        "preparation": steps_of(target),
-        "standardised": {"x": [x_mean, x_sd], "y": [y_mean, y_sd]},
+        "preparation": [
+            *steps_of(target),
+            f"x is {feature.name} ({mean_and_sd(x)}) and y is {target.name} ({mean_and_sd(y)}), "
+            "both standardised to mean 0 and sd 1. Each sd divides by n.",
+        ],
         "points": np.column_stack([x, y]).tolist(),
         "grid": grid.tolist(),
         "variances": PRIOR_VARIANCES,

@@ -19,6 +19,13 @@ def steps_of(data: object) -> tuple[str, ...]:
     return getattr(data, "attrs", {}).get(cells.PREPARATION, ())
 
 
+def mean_and_sd(values: np.ndarray) -> str:
+    """The mean gets more digits where it is many sds from zero, as a date or a latitude is."""
+    mean, sd = values.mean(), values.std()
+    digits = 5 + int(np.log10(max(abs(mean) / sd, 1)))
+    return f"mean {mean:.{digits}g}, sd {sd:.5g}"
+
+
 def with_standardised(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Give those columns a mean of 0 and an sd of 1, unless they are categories or constant."""
     table, scales = table.copy(), []
@@ -28,13 +35,13 @@ def with_standardised(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame
             if np.ptp(values):
                 mean, sd = values.mean(), values.std()
                 table[name] = (values - mean) / sd
-                scales.append(f"{name} (mean {mean:.5g}, sd {sd:.5g})")
+                scales.append(f"{name} ({mean_and_sd(values)})")
     if len(scales) > _NAMED:
         scales[_NAMED:] = [f"and {len(scales) - _NAMED} more"]
     if scales:
         step = (
             f"Standardised to mean 0 and sd 1: {', '.join(scales)}. Weights, priors and plots are "
-            "for the standardised values."
+            "for the standardised values. Each sd divides by n."
         )
         table.attrs[cells.PREPARATION] = (*steps_of(table), step)
     return table

@@ -53,12 +53,16 @@ function onNumber(id, changed) {
       if (input.value !== "" && input.checkValidity()) changed(input.valueAsNumber, input);
     });
   }
+  // Once typing ends, the box shows the number that is in use, even if what was typed is not.
+  const box = byId(`${id}-box`);
+  box.addEventListener("change", () => (box.value = box.dataset.inUse));
 }
 
 /** Text that is being typed is left alone. */
 function showNumber(id, value, boxValue = value) {
   byId(id).value = value;
   const box = byId(`${id}-box`);
+  box.dataset.inUse = boxValue;
   if (box !== document.activeElement) box.value = boxValue;
 }
 
@@ -68,9 +72,6 @@ function onPriorVariance(changed) {
   onNumber("variance", (value, input) => {
     const gaps = data.variances.map((each) => Math.abs(Math.log(each / value)));
     changed(input.type === "range" ? value : gaps.indexOf(Math.min(...gaps)));
-  });
-  byId("variance-box").addEventListener("change", (event) => {
-    event.target.value = data.variances[byId("variance").value];
   });
 }
 

@@ -239,7 +239,10 @@ onNewWidth(() => {
   drawTruth();
 });
 
+const shareOfOnes = sum(data.t) / data.t.length;
+byId("uneven").hidden = Math.abs(shareOfOnes - 0.5) < 0.15;
 show({
+  share: `${digits(100 * shareOfOnes, 2)}%`,
   target: data.target,
   rows: data.t.length.toLocaleString("en"),
   negative: data.classes[0],

@@ -57,7 +57,7 @@ function update() {
     byId("degrees"),
     posteriors.map(({ logZ }, degree) => [
       degree,
-      data.leastSquares[degree].residual.toPrecision(4),
+      digits(data.leastSquares[degree].residual, 4),
       logZ.toFixed(3),
       fromLog(belowBest[degree] - logTotal, 3),
     ]),
@@ -82,20 +82,12 @@ onPriorVariance((index) => {
 });
 onNewWidth(redraw);
 
-const standardised = (symbol, name) => {
-  const [mean, sd] = data.standardised[symbol].map((each) => digits(each, 5));
-  return `${symbol} is ${name}, standardised: less its mean of ${mean}, over its sd of ${sd}.`;
-};
 show({
   target: data.target,
   feature: data.feature,
   "name-up": data.target,
   "name-across": data.feature,
   rows: data.points.length.toLocaleString("en"),
-  preparation: [
-    ...data.preparation,
-    standardised("x", data.feature),
-    standardised("y", data.target),
-  ].join(" "),
+  preparation: data.preparation.join(" "),
 });
 redraw();
