@@ -79,6 +79,9 @@ def test_a_phone_gets_text_that_can_be_read(wide, page):
     page.goto(wide.as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert smallest_text(page) >= 12
+    assert page.evaluate(
+        "[...document.querySelectorAll('td')].every(c => c.getBoundingClientRect().right < 390)"
+    )
     shown = page.evaluate("[...document.images].map(i => [i.currentSrc, i.width / i.naturalWidth])")
     for source, scale in shown:
         svg = base64.b64decode(source.partition(",")[2]).decode()

@@ -114,9 +114,14 @@ def plain(text: object, width: int = 36) -> str:
 def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
     ax.set(**labels)
     ax.spines[["top", "right"]].set_visible(False)
+    # A multiplier such as 1e-4 stands under the ticks, so the label makes room for it.
+    ticks = ax.xaxis.get_major_formatter()
+    ticks.format_ticks(list(ax.get_xticks()))
+    if has_multiplier := bool(ticks.get_offset()):
+        ax.xaxis.labelpad = 1.4 * rcParams["font.size"]
     if legend and (names := ax.get_legend_handles_labels()[1]):
         # The key goes under the axis and its label, where it can cover nothing.
-        lines = 2.8 + ax.get_xlabel().count("\n")
+        lines = 2.8 + has_multiplier + ax.get_xlabel().count("\n")
         below = ScaledTranslation(0, -lines * rcParams["font.size"] / 60, ax.figure.dpi_scale_trans)
         inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
         anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": ax.transAxes + below}

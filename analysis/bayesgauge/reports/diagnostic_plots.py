@@ -75,10 +75,10 @@ def error_against_cost(
     if len(curves):
         ax.set(xscale="log", yscale="log")
         ax.minorticks_off()
-        low, high = ax.get_xlim()
-        subs = (1, 2, 5) if high < 10 * low else (1, 3) if high < 300 * low else (1,)
-        ax.xaxis.set_major_locator(LogLocator(subs=subs))
         for axis in (ax.xaxis, ax.yaxis):
+            low, high = axis.get_view_interval()
+            subs = (1, 2, 5) if high < 10 * low else (1, 3) if high < 300 * low else (1,)
+            axis.set_major_locator(LogLocator(subs=subs))
             plain_numbers(axis)
     return finish(
         ax,

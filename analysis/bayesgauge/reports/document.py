@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import html
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ from bayesgauge.checks.result import WORST_FIRST
 from bayesgauge.display import Section, as_html, formatted, table_html
 
 _ROWS_WITHOUT_SCROLLING = 25
+_CHARACTERS_ON_A_PHONE, _CHARACTERS_OF_A_NAME = 44, 12
 _WIDE, _NARROW = 7.4, 3.7  # inches: each figure is drawn for a desk or paper, and for a phone
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2125; background: #fff;
@@ -26,12 +28,13 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1d2125; background: #fff;
 h1 { font-size: 1.4rem; line-height: 1.3; }
 h2 { font-size: 1.15rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dcdf; break-after: avoid; }
 .table { overflow: auto; margin: .8rem 0; }
-.table.long { max-height: 24rem; border: 1px solid #d8dcdf; width: fit-content; max-width: 100%; }
+.table.long { max-height: 25rem; border: 1px solid #d8dcdf; width: fit-content; max-width: 100%; }
 .long thead th { position: sticky; top: 0; background: #fff; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums;
         overflow-wrap: normal; }
 th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #e8eaec; }
 tbody th { text-align: left; font-weight: 500; min-width: 7em; overflow-wrap: anywhere; }
+td.number { white-space: nowrap; }
 td.text { overflow-wrap: anywhere; min-width: 9em; }
 td.pass { color: #11683a; font-weight: 600; }
 td.fail, td.error, td.timeout { color: #b3261e; font-weight: 600; }
@@ -46,9 +49,13 @@ img { max-width: 100%; }
   h1 { font-size: 1.15rem; }
   table { font-size: .8rem; }
   th, td { padding: .2rem .3rem; }
-  /* A shadow at the edge shows that a table goes on. */
-  .table { background: linear-gradient(to left, #fff 60%, #fff0) right / 3rem 100% no-repeat local,
-           linear-gradient(to left, #0004, #0000) right / 1rem 100% no-repeat scroll; }
+  /* A table that would run off the screen becomes a card for each row. */
+  .wide table, .wide tbody { display: block; }
+  .wide thead { display: none; }
+  .wide tr { display: flex; flex-wrap: wrap; border-bottom: 1px solid #d8dcdf; padding: .3rem 0; }
+  .wide th, .wide td { border: 0; text-align: left; }
+  .wide tbody th { width: 100%; font-weight: 600; }
+  .wide td::before { content: attr(data-column); display: block; color: #555c62; font-weight: 400; }
 }
 @media print {
   body { font-size: 10pt; margin: 0; padding: 0; max-width: none; }
@@ -78,15 +85,17 @@ class Document:
 
     def table(self, table: pd.DataFrame, caption: str | None = None) -> None:
         """A long table scrolls within a box on a screen, and is whole on paper."""
-        markup = table_html(formatted(table).rename(columns=_heading))
-        for verdict in WORST_FIRST:
-            markup = markup.replace(f"<td>{verdict}</td>", f'<td class="{verdict}">{verdict}</td>')
-        # A number must never be broken over lines, and a long name may be.
-        markup = re.sub(r"<td>(?=[^<]*[^\s<]{24})", '<td class="text">', markup)
+        cells = formatted(table).rename(columns=_heading)
+        columns = itertools.cycle(cells.columns)
+        markup = re.sub(
+            r"<td>([^<]*)", lambda found: _cell(found[1], next(columns)), table_html(cells)
+        )
         if caption is not None:
             self._parts.append(f'<p class="caption">{html.escape(caption)}</p>')
-        kind = "table long" if len(table) > _ROWS_WITHOUT_SCROLLING else "table"
-        self._parts.append(f'<div class="{kind}" tabindex="0">{markup}</div>')
+        kinds = (
+            "table" + " long" * (len(table) > _ROWS_WITHOUT_SCROLLING) + " wide" * _is_wide(cells)
+        )
+        self._parts.append(f'<div class="{kinds}" tabindex="0">{markup}</div>')
 
     def definitions(self, meanings: Mapping[str, str]) -> None:
         pairs = (map(html.escape, pair) for pair in meanings.items())
@@ -115,6 +124,23 @@ class Document:
         )
         with replacing(path) as temporary:
             temporary.write_text(page, encoding="utf-8")
+
+
+def _cell(escaped: str, column: str) -> str:
+    """A number must never be broken over lines, and a long name may be."""
+    kind = escaped if escaped in WORST_FIRST else ""
+    if re.fullmatch(r"[\d.,e+-]+", escaped):
+        kind = "number"
+    elif re.search(r"\S{24}", escaped):
+        kind = "text"
+    return f'<td class="{kind}" data-column="{html.escape(column)}">{escaped}'
+
+
+def _is_wide(cells: pd.DataFrame) -> bool:
+    """Each column needs room for its longest word, and a character more for its margins."""
+    words = (" ".join([str(name), *column]).split() for name, column in cells.items())
+    needed = sum(max(map(len, each), default=0) + 1 for each in words)
+    return needed + _CHARACTERS_OF_A_NAME * cells.index.nlevels > _CHARACTERS_ON_A_PHONE
 
 
 def _heading(column: object) -> str:

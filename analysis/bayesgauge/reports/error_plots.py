@@ -23,7 +23,7 @@ from bayesgauge.reports.canvas import (
 
 _MOST_PARAMETERS = 12
 _MOST_ON_A_LINEAR_AXIS = 10  # tolerances
-_MARKERS = {"mean": "o", "spread": "s", "tail": "^", "other": "d"}
+_MARKERS = {"mean": "o", "spread": "s", "tail": "^", "joint": "d"}
 _JOINT_ROWS = {"whitened": "combinations", "product": "combinations", "log density": "log density"}
 _OF_A_PARAMETER = re.compile(
     r"^(?:mean|spread|share) of (.*?)(?: (?:above|below) its \S+ point)?\Z", re.S
@@ -62,8 +62,8 @@ def errors(result: Check | Validation, *, ax: Axes | None = None) -> Axes:
                 rasterized=len(dots) > 200,
             )
         ax.plot([], [], color=colour, linewidth=4, label=plain(name, 20))
-    for name in ("mean", "spread", "tail"):
-        ax.plot([], [], _MARKERS[name], color="0.4", markersize=5, label=name)
+    for name, shape in _MARKERS.items():
+        ax.plot([], [], shape, color="0.4", markersize=5, label=name)
 
     worst, label = table.loc[table["error"].abs().idxmax()], "error, in true sds"
     reach = 1.15 * max(1.3 * tolerance, abs(worst["error"]))
@@ -107,7 +107,7 @@ def _by_row(result: Check | Validation) -> tuple[pd.DataFrame, list[str]]:
         parameter = parameter.where(parameter.isin(rows), rows[-1])
     joint = table["kind"].map(_JOINT_ROWS)
     table["row"] = joint.fillna(parameter)
-    table["marker"] = table["kind"].where(joint.isna(), "other")
+    table["marker"] = table["kind"].where(joint.isna(), "joint")
     return table, [*rows, *joint.dropna().unique()]
 
 

@@ -6,10 +6,10 @@ def of_verdicts(tolerance: float) -> dict[str, str]:
         "Error": "How far an average over the draws is from the true one, in true standard "
         "deviations (sds) of what was averaged. That may be a parameter (its mean), its squared "
         "distance from its true mean (its spread), or whether it is in a tail.",
-        "Pass, fail, inconclusive": f"Draws pass when every error is shown to be under "
-        f"{tolerance:g}, the tolerance, and fail when one is shown to be over. Otherwise more "
-        "draws are needed. A verdict is about the inference, not about whether the model suits "
-        "the data.",
+        "Pass, fail, inconclusive": f"Draws pass when every error is shown to be within "
+        f"{tolerance:g}, the tolerance, and fail when one is shown to be outside it. An error that "
+        "is too noisy for either is unsettled, and may be the largest. A verdict is about the "
+        "inference, not about whether the model suits the data.",
         "Bias": "An error that is shown not to be zero, however small.",
         "Combinations, or whitened coordinates": "Sums of the parameters that are uncorrelated in "
         "the true posterior, each with an sd of 1. Their means, squares and products show whether "

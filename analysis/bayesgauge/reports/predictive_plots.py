@@ -95,6 +95,7 @@ def _distribution(found: Replicated, ax: Axes) -> None:
     band = np.quantile([share_below(each) for each in found.replicates], _BAND, axis=0)
     ax.fill_between(x, *band, color="0.8", label="95% of replicates")
     ax.plot(x, share_below(found.observed), color="#0072B2", label="observed")
+    ax.locator_params(axis="x", nbins=4)
     finish(ax, xlabel=plain(found.name), ylabel="share at or below")
 
 

@@ -98,6 +98,8 @@ def _add_posterior(page: Document, reference: Reference, description: list[str])
             "Odds ratios, exp(w): what one more unit of a feature multiplies the odds by. For an "
             "intercept, it is the odds where every feature is 0.",
         )
+    if model and (baselines := model.coding.baselines):
+        page.add(f"Each level of a category is compared with its baseline: {', '.join(baselines)}.")
     page.add(describe(reference)[-1])
     if reference.parts.marginal and not reference.parts.has_exact_marginals:
         page.add("That bound is for the means and sds. The ends of the intervals are less exact.")

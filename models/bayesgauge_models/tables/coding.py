@@ -81,6 +81,15 @@ class Coding:
                 coded.append(table[column].to_numpy())
         return np.column_stack(coded)
 
+    @property
+    def baselines(self) -> list[str]:
+        """The levels that have no column, named as those that have one are."""
+        return [
+            f"{column}={levels[0]}"
+            for column, levels in self.levels.items()
+            if self._coded_levels(column) != levels
+        ]
+
     def _coded_levels(self, column: str) -> tuple[str, ...]:
         has_baseline = self.intercept or column != next(iter(self.levels))
         return self.levels[column][has_baseline:]
