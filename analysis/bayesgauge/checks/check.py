@@ -137,6 +137,8 @@ class Gauge:
             yield sentence
             if side == "small" and not is_laplace and model and model.centred_variables:
                 yield sentences.NON_CENTRED.format(names=listed(model.centred_variables))
+        if result.verdict == "inconclusive" and not obstacles.heavy_weights(result.diagnostics):
+            yield from sentences.far_off_means(result.table, _FAR_OFF)
         if result.verdict != "fail":
             return
         if is_laplace:

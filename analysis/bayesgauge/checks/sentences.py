@@ -46,6 +46,14 @@ def largest_possible_error(table: pd.DataFrame) -> float:
     return float(np.abs(table[["lower", "upper"]].to_numpy()).max())
 
 
+def far_off_means(table: pd.DataFrame, least: float) -> list[str]:
+    """Name the worst mean, if it is that far off. Chains that mix badly cannot prove it."""
+    means = table["error"][table["kind"] == "mean"].abs() if len(table) else pd.Series()
+    if not means.max() >= least:
+        return []
+    return [f"As the draws stand, {_error(table, str(means.idxmax()), 'sd')}."]
+
+
 def explain(
     table: pd.DataFrame, verdict: str, tolerance: float, unit: str = "sd", is_biased: bool = False
 ) -> str:
