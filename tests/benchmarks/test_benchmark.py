@@ -76,6 +76,19 @@ def test_a_reported_split_of_the_time_is_held_to_the_clock():
     assert run["seconds"] - 0.15 < run["seconds_to_tolerance"] < run["seconds"]
 
 
+def test_an_impossible_split_and_extra_draws_are_pointed_out():
+    def boastful(target, *, draws, **run):
+        tree = target.to_draws(special.logit(samplers()["exact"](target, draws=2 * draws, **run)))
+        tree["posterior"].attrs.update(sampling_seconds=1e4)
+        return tree
+
+    result = bg.benchmark(COIN, [boastful, samplers()["exact"]], repeats=1, **QUIET)
+    run = result.runs.iloc[0]
+    assert run["seconds_to_tolerance"] == run["seconds"]
+    assert "does not fit the clock" in run["message"]
+    assert "returned 20,000: boastful 40,000" in " ".join(str(result).split())
+
+
 def test_a_method_that_reports_no_split_has_only_its_whole_cost():
     result = bg.benchmark(COIN, samplers()["exact"], repeats=1, **QUIET)
     [(_, run)] = result.runs.iterrows()

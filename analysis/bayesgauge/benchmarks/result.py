@@ -138,5 +138,15 @@ def legend(result: Benchmark) -> str:
     return (
         f"Cost until the worst error stays under {result.tolerance:g} sd, as the median (and "
         "range) of the runs that passed. Methods are in order of their worst verdict, then of that "
-        "cost in seconds."
+        f"cost in seconds.{_unequal_draws(result)}"
     )
+
+
+def _unequal_draws(result: Benchmark) -> str:
+    """An ensemble has more walkers than others have chains, and a function may return anything."""
+    counts = result.runs["draws"].groupby(level="method", sort=False).max().dropna()
+    if counts.nunique() <= 1:
+        return ""
+    usual = counts.mode().iloc[0]
+    others = ", ".join(f"{name} {count:,.0f}" for name, count in counts[counts != usual].items())
+    return f" More draws make a pass easier, and not every method returned {usual:,.0f}: {others}."

@@ -14,6 +14,7 @@ from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.functions import Points
 
 _CHECKPOINTS = 40
+_SPLIT = ("warmup_seconds", "sampling_seconds")
 _MEASURES = (
     *("worst_error", "seconds_to_tolerance", "evaluations_to_tolerance", "ess_per_second", "ess"),
     *("r_hat", "divergences", "draws", "seconds", "compile_seconds", "setup_seconds"),
@@ -39,9 +40,16 @@ def score(timed: Timed, gauge: Gauge, complete: Callable[[xr.DataTree], xr.DataT
         check = gauge.check(draws, is_of_this_model=True)
     except ValueError as refusal:
         return Scored(row | {"message": str(refusal)}, no_curve, timed.draws)
-    attrs = next(iter(timed.draws.children.values()), timed.draws).attrs
+    attrs, message = (
+        dict(next(iter(timed.draws.children.values()), timed.draws).attrs),
+        check.message,
+    )
+    split = {name: float(attrs[name]) for name in _SPLIT if name in attrs}
+    if sum(split.values()) > timed.seconds or min(split.values(), default=0) < 0:
+        attrs = {name: value for name, value in attrs.items() if name not in split}
+        message += " The split of the time that it reported does not fit the clock, and is ignored."
     row |= {name: float(attrs[name]) for name in _MEASURES[-4:] if name in attrs}
-    row |= {"message": check.message, "seconds": timed.seconds, "draws": float(check.draw_count)}
+    row |= {"message": message, "seconds": timed.seconds, "draws": float(check.draw_count)}
     if check.diagnostics["mean"].isna().any():
         return Scored(row, no_curve, timed.draws)
 
