@@ -104,3 +104,15 @@ def test_what_cannot_be_trusted_is_refused(declare, message):
         declare()
     with pytest.raises(ValueError, match=message):
         bg.reference(model)
+
+
+@pytest.mark.long
+def test_a_model_with_a_variable_for_each_observation():
+    y = np.random.default_rng(1).normal(size=70)
+    with pm.Model() as model:
+        level = pm.Normal("level")
+        for row, value in enumerate(y):
+            pm.Normal(f"y{row}", level, 1 + row, observed=value)
+    precisions, found = 1 / np.arange(1, 71) ** 2, bg.reference(model)
+    sd = (1 + precisions.sum()) ** -0.5
+    assert abs(found.mean[0] - sd**2 * precisions @ y) <= found.error * sd

@@ -59,12 +59,22 @@ def _use_numpy_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | N
     return [_Softplus()(x)] if x.dtype == "float64" else None
 
 
-_FIRST, _AFTER_SPECIALIZATION = 0.01, 48  # positions in PyTensor's sequence of rewrites
+@node_rewriter([pt.add, pt.mul])
+def _take_fewer_operands(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """A model that is written with a Python loop has sums of more terms than NumPy takes."""
+    if len(node.inputs) <= _MOST_OPERANDS:
+        return None
+    return [node.op(node.op(*node.inputs[:_MOST_OPERANDS]), *node.inputs[_MOST_OPERANDS:])]
+
+
+_MOST_OPERANDS = 30
+_FIRST, _AFTER_SPECIALIZATION, _LAST = 0.01, 48, 101  # positions in PyTensor's sequence of rewrites
 NUMPY_MODE = (
     Mode(linker="py", optimizer="fast_run")
     .excluding("fusion", "inplace", "BlasOpt")
     .register((dfs_rewriter(batch_inside_scan, name="bg_batch_inside_scan"), _FIRST))
     .register((dfs_rewriter(_use_numpy_softplus, name="bg_softplus"), _AFTER_SPECIALIZATION))
+    .register((dfs_rewriter(_take_fewer_operands, name="bg_fewer_operands"), _LAST))
 )
 
 
