@@ -62,7 +62,7 @@ class Target:
         if points.ndim == 1:
             value = self._code.log_density(points, self._code.context)
             return value - self._log_volume if value < np.inf else -np.inf
-        with ONE_BLAS_THREAD:
+        with ONE_BLAS_THREAD, np.errstate(all="ignore"):
             values = self.density.values(self._from_textbook(points.reshape(-1, self.ndim)))
         return (values - self._log_volume).reshape(points.shape[:-1])
 
@@ -78,11 +78,11 @@ class Target:
         self.gradient_calls += points.size // self.ndim
         if points.ndim == 1:
             value, gradient = self._code.value_and_gradient(points)
-            return value - self._log_volume, gradient
+            return value - self._log_volume if value < np.inf else -np.inf, gradient
         values, gradients = np.empty(points.shape[:-1]), np.empty(points.shape)
         for index in np.ndindex(values.shape):
             values[index], gradients[index] = self._code.value_and_gradient(points[index])
-        return values - self._log_volume, gradients
+        return np.where(values < np.inf, values - self._log_volume, -np.inf), gradients
 
     def gradient(self, position: ArrayLike) -> np.ndarray:
         """Return the gradient of log g, in the shape of ``position``: (ndim,) or (..., ndim).
