@@ -10,6 +10,8 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge.cli import main
+from bayesgauge.cli.models import build_model
+from bayesgauge.cli.parser import build_parser
 from cases import outside, truth
 
 pytestmark = pytest.mark.filterwarnings("always::UserWarning")
@@ -159,6 +161,55 @@ def test_groups_and_families_go_through_bambi(run):
     assert found["reference"]["names"] == ["Intercept", "weight_lb"]
     assert "poisson" in found["model"]["description"]
     assert "--prior-var" in run("reference", *grouped, "--prior-var", "1", status=2)
+
+
+@pytest.fixture
+def mixed_columns(tmp_path):
+    pytest.importorskip("bambi")
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    columns = {"x": x, "big": (5e9 + 1e9 * x).round(), "y": x + rng.normal(size=60)}
+    table = pd.DataFrame(columns | {"ill": np.where(x + rng.logistic(size=60) > 0, "yes", "no")})
+    table.assign(n=9, k=rng.integers(9, size=60)).to_csv(tmp_path / "mixed.csv", index=False)
+    return table
+
+
+def bambi_model_of(tmp_path, *flags):
+    return build_model(
+        build_parser().parse_args(["reference", str(tmp_path / "mixed.csv"), *flags])
+    )
+
+
+def test_bambi_gets_whole_numbers_only_as_counts_and_labels(mixed_columns, tmp_path):
+    flags = "--formula", "p(k, n) ~ I(big**2) + (1|k)", "--family", "binomial"
+    model = bambi_model_of(tmp_path, *flags)
+    [square] = model.source.backend.distributional_components["p"].component.common_terms.values()
+    np.testing.assert_allclose(square.data, mixed_columns["big"] ** 2)
+    assert "1|k[3]" in model.layout.names
+
+
+@pytest.mark.parametrize(("flags", "positive"), [((), "yes"), (("--positive", "no"), "no")])
+def test_bambi_models_the_same_class_as_we_do(mixed_columns, tmp_path, flags, positive):
+    model = bambi_model_of(tmp_path, "--formula", "ill ~ x", "--family", "bernoulli", *flags)
+    assert model.observed()[0].values.tolist() == (mixed_columns["ill"] == positive).tolist()
+    assert f"The positive class is {positive!r}." in model.describe()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "cause"),
+    [
+        ("big ~ log(x)", "gaussian", "log(x) is not finite"),
+        ("abs(y) ~ x", "poisson", "needs counts"),
+        ("k ~ x", "binomial", "p(successes, trials)"),
+        ("ill ~ x", "gaussian", "holds text"),
+        ("y ~ I(x*1e-3)", "gaussian", "'1e-3'"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_data_that_do_not_suit_a_family(run, mixed_columns, formula, family, cause):
+    assert cause in run(
+        "reference", "mixed.csv", "--formula", formula, "--family", family, status=2
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,13 @@ import pandas as pd
 
 from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
 from bayesgauge.cli.tables import match_column, read_table
-from bayesgauge.cli.through_bambi import bambi_model, columns_in, formula_of, is_for_bambi
+from bayesgauge.cli.through_bambi import (
+    bambi_model,
+    columns_in,
+    formula_of,
+    is_for_bambi,
+    with_target_for,
+)
 from bayesgauge.targets.adapters import snapshot
 from bayesgauge_models.arguments import listed, one_of
 from bayesgauge_models.limits import require_design_fits
@@ -124,11 +130,16 @@ class Source:
             formula_of(self.target, names, not options.no_intercept) for names in self.feature_sets
         ]
         family = options.family or ("bernoulli" if self.kind() == "logistic" else "gaussian")
-        if family == "bernoulli" and (count := self.table[self.target].nunique()) > 2:
+        if (
+            options.family is None
+            and family == "bernoulli"
+            and (count := self.table[self.target].nunique()) > 2
+        ):
             raise ValueError(f"{self.target!r} has {count} values. Say which --family it follows.")
-        models = {f: snapshot(bambi_model(f, self.table, family, options)) for f in formulas}
+        table = with_target_for(family, self.table, self.target, options.positive)
+        models = {f: snapshot(bambi_model(f, table, family, options)) for f in formulas}
         for model in models.values():
-            model.preparation = steps_of(self.table)
+            model.preparation = steps_of(table)
         return models
 
     def only_feature(self) -> pd.Series:

@@ -19,6 +19,8 @@ from bayesgauge_models.arguments import listed
 from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.formulas import NUMPY_FUNCTIONS
+from bayesgauge_models.tables.labels import Classes
+from bayesgauge_models.tables.preparation import steps_of
 
 if TYPE_CHECKING:
     import bambi as bmb
@@ -26,11 +28,17 @@ if TYPE_CHECKING:
 _FUNCTIONS = (*NUMPY_FUNCTIONS, "C", "I", "center", "offset", "p", "scale")
 _TOKEN = re.compile(
     r"`(?P<quoted>[^`]+)`|(?P<function>[^\W\d][\w.]*)\s*\(|(?P<name>[^\W\d][\w.]*)"
-    r"|\d+\.?\d*|\*\*\s*\d\b(?!\s*\*\*)|\*(?!\*)|[-+/:|~(),\s]|(?P<other>\*\*|.)"
+    r"|\d++\.?+\d*+(?![eE])|\*\*\s*\d\b(?!\s*\*\*)|\*(?!\*)|[-+/:|~(),\s]"
+    r"|(?P<other>\*\*|[\d.]+[eE][-+]?\d*|.)"
 )
+# A plain target, groups, and what is inside p() or C(). Elsewhere a product could overflow.
+_COUNTS_AND_LABELS = re.compile(r"^(?:`[^`]*`|[^~(])*~|(?:\||\b[pC]\()(?:`[^`]*`|[^()])*")
+_FAMILIES_OF_COUNTS = ("binomial", "poisson")  # with their negative and zero-inflated kinds
+_FAMILIES_WITH_TRIALS = ("binomial", "beta_binomial", "zero_inflated_binomial")
+_FAMILIES_OF_CLASSES = ("bernoulli", "categorical", "cumulative", "sratio")
 _NOT_FOR_BAMBI = (
     *("model", "degree", "degrees", "prior_var", "prior_scale"),
-    *("noise_var", "positive", "trials"),
+    *("noise_var", "trials"),
 )
 
 
@@ -68,6 +76,8 @@ def bambi_model(formula: str, table: pd.DataFrame, family: str, options: Namespa
                 f"--{name.replace('_', '-')} does not apply with --family or a formula with |, "
                 "which take Bambi's default priors. For others, give SCRIPT.py:NAME."
             )
+    if family in _FAMILIES_WITH_TRIALS and not formula.lstrip().startswith("p("):
+        raise ValueError(f"The {family} family needs --formula 'p(successes, trials) ~ terms'.")
     bambi, columns = require_extra("bambi", "bambi"), list(table.columns)
 
     def as_in_file(token: re.Match[str]) -> str:
@@ -75,20 +85,55 @@ def bambi_model(formula: str, table: pd.DataFrame, family: str, options: Namespa
         return _quoted(match_column(name, columns)) if name else token[0]
 
     columns_in(formula := _TOKEN.sub(as_in_file, formula))
-    data = pd.DataFrame({name: _for_bambi(table[name]) for name in columns})
+    tokens = _TOKEN.finditer(" ".join(_COUNTS_AND_LABELS.findall(formula)))
+    whole = {token["quoted"] or token["name"] for token in tokens}
+    data = pd.DataFrame({name: _for_bambi(table[name], name in whole) for name in columns})
     functions = {name: getattr(np, name) for name in NUMPY_FUNCTIONS}
     try:
         model = bambi.Model(formula, data, family, link=options.link, extra_namespace=functions)
         model.build()
     except Exception as error:  # Bambi's parser has many kinds of its own
         raise ValueError(f"Bambi cannot build {formula!r}: {error}") from None
+    for built in model.backend.distributional_components.values():
+        for name, term in (built.component.common_terms | built.component.offset_terms).items():
+            if bad := np.count_nonzero(~np.isfinite(term.data)):
+                raise ValueError(f"The term {name} is not finite in {bad:,} rows.")
+    if family.endswith(_FAMILIES_OF_COUNTS):
+        _require_counts(model, family)
     return model
 
 
-def _for_bambi(column: pd.Series) -> pd.Categorical | np.ndarray:
+def with_target_for(
+    family: str, table: pd.DataFrame, target: str, positive: str | None
+) -> pd.DataFrame:
+    """Choose the positive class as the built-in models do, where Bambi would choose the other."""
+    if positive is not None and family != "bernoulli":
+        raise ValueError(f"--positive does not apply to the {family} family.")
+    if cells.is_category(table[target]) and family not in _FAMILIES_OF_CLASSES:
+        raise ValueError(f"{target!r} holds text, but the {family} family needs numbers.")
+    if family != "bernoulli":
+        return table
+    classes, table = Classes.learn(table[target], positive), table.copy()
+    table[target] = classes.encode(table[target])
+    table.attrs[cells.PREPARATION] = (
+        *steps_of(table),
+        f"The positive class is {classes.positive!r}.",
+    )
+    return table
+
+
+def _require_counts(model: bmb.Model, family: str) -> None:
+    """PyMC would round them down without a word."""
+    response = model.response_term
+    if np.any(response.data % 1) or np.any(response.data < 0):
+        raise ValueError(f"The {family} family needs counts, but {response.name} has other values.")
+
+
+def _for_bambi(column: pd.Series, may_be_whole: bool) -> pd.Categorical | np.ndarray:
     if not cells.is_category(column):
         values = cells.numbers(column)
-        return values if np.any(values % 1) or np.abs(values).max() > 2**53 else values.astype(int)
+        is_whole = may_be_whole and not np.any(values % 1) and np.abs(values).max() <= 2**53
+        return values.astype(int) if is_whole else values
     levels = pd.Categorical(column.astype(str).to_numpy(object))
     remedy = "Leave it out, or merge levels."
     require_at_most(
