@@ -1,6 +1,7 @@
 """Weighted draws: used wherever they are found, and never passed on a heavy tail."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -36,6 +37,24 @@ def test_weights_give_one_result_however_they_are_handed_over(tmp_path):
     for other in [*others, bg.check(tree, COIN), bg.check(given.draws, COIN)]:
         np.testing.assert_allclose(other.table["upper"], given.table["upper"], atol=1e-9)
         assert "weighted by" in other.notes[-1]
+
+
+def test_weights_follow_the_rows_of_a_shuffled_table():
+    p, logs = from_the_prior()
+    chain, draw = np.indices(p.shape).reshape(2, -1)
+    table = pd.DataFrame({"chain": chain, "draw": draw, "p": p.ravel(), "lw": logs.ravel()})
+    shuffled, expected = table.sample(frac=1, random_state=0), bg.check(table, COIN).worst_error
+    for given in (shuffled["lw"].to_numpy(), table["lw"]):
+        found = bg.check(shuffled.drop(columns="lw"), COIN, log_weights=given)
+        assert found.worst_error == pytest.approx(expected)
+
+
+def test_weights_that_have_collapsed_are_named_as_the_fault():
+    p, logs = from_the_prior()
+    logs[1] = -np.inf
+    assert "chain 1 has no weight" in bg.check(p, COIN, log_weights=logs).message
+    logs[0, 0] = 100
+    assert "one draw holds" in bg.check(p, COIN, log_weights=logs).message
 
 
 def test_wrong_weights_fail():

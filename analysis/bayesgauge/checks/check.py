@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -49,7 +50,7 @@ def check(
         A DataTree, Dataset or DataArray with named axes, a DataFrame, a dict of arrays (chain,
         draw, ...), or one array (chain, draw, parameter), all on the variables' own scales. An
         axis named ``walker`` declares an ensemble.
-    log_weights : (chain, draw)
+    log_weights : (chain, draw), or one for each row of a DataFrame
         Importance weights, unnormalised. Weights that the draws hold under a name such as
         ``log_weight`` or ``weights`` are used without this.
     var_names : list of str
@@ -70,7 +71,10 @@ def check(
     positive("tolerance", tolerance)
     truth = as_reference(model_or_reference, var_names)
     gauge = Gauge(truth, tolerance, at, probability_tolerance)
-    if log_weights is not None:
+    if isinstance(draws, pd.DataFrame) and log_weights is not None and np.ndim(log_weights) == 1:
+        # As a column, they follow their rows when those are sorted into chains.
+        draws = draws.assign(log_weights=log_weights)
+    elif log_weights is not None:
         draws = with_log_weights(gauge.read(draws).tree, log_weights)
     return gauge.check(draws)
 

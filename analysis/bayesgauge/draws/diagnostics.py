@@ -16,6 +16,7 @@ _MIN_DRAWS_PER_CHAIN = 8
 _GROUPS_OF_WALKERS = 4
 _LEAST_SHARE_DISTINCT = 0.9
 _LEAST_COLUMNS = 16
+_NEARLY_ALL = 0.99
 
 
 def diagnose(draws: Draws) -> pd.DataFrame:
@@ -85,6 +86,11 @@ def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
     chains, _, size = draws.theta.shape
     if bad := int((~np.isfinite(draws.theta).all(axis=-1)).sum()):
         return f"{bad:,} of the {draws.count:,} draws hold NaN or infinite values"
+    if draws.weights is not None:
+        if draws.weights.max() > _NEARLY_ALL:
+            return "one draw holds nearly all the weight, so the proposal is too narrow or far off"
+        if not (shares := draws.weights.reshape(chains, -1).sum(axis=1)).all():
+            return f"chain {np.argmin(shares)} has no weight"
     by_walker = draws.theta.reshape(chains, -1, draws.walkers, size).swapaxes(1, 2)
     paths = by_walker.reshape(chains * draws.walkers, -1, size)
     if paths.shape[1] < _MIN_DRAWS_PER_CHAIN:
