@@ -117,9 +117,14 @@ class CustomModel(Snapshot):
 
         try:
             with _ONE_AT_A_TIME, np.errstate(all="ignore"):
-                found = np.asarray(function(theta.copy()))
+                returned = function(theta.copy())
         except Exception as error:
             raise refuse(f"raised {type(error).__name__} ({error})") from error
+        if returned is None or (isinstance(returned, tuple) and not shape):
+            raise refuse(
+                f"returned {'None' if returned is None else 'a tuple'}, not numbers alone,"
+            )
+        found = np.asarray(returned)
         if found.shape not in (shape, (*shape, 1)) and not found.size == np.prod(shape) == 1:
             raise refuse(f"returned shape {found.shape}, not {shape},")
         if found.dtype.kind not in "fi" or found.dtype == np.float32:
