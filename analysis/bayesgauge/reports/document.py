@@ -53,7 +53,7 @@ img { max-width: 100%; }
   .wide table, .wide tbody { display: block; }
   .wide thead { display: none; }
   .wide tr { display: flex; flex-wrap: wrap; border-bottom: 1px solid #d8dcdf; padding: .3rem 0; }
-  .wide th, .wide td { border: 0; text-align: left; }
+  .wide th, .wide td { border: 0; text-align: left; padding-right: .7rem; }
   .wide tbody th { width: 100%; font-weight: 600; }
   .wide td::before { content: attr(data-column); display: block; color: #555c62; font-weight: 400; }
 }
