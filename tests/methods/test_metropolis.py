@@ -51,6 +51,18 @@ def test_the_fast_driver_leaves_the_posterior_unchanged(proposal, skewed):
     result.assert_pass()
 
 
+@pytest.mark.parametrize("draws", [30, 3000], ids=["in one batch", "a batch each"])
+def test_each_chain_gets_the_density_of_its_own_candidates(draws, skewed):
+    density = density_for_methods(skewed.model)
+    assert density.is_faster_in_batches
+    fit = find_peak(density.derivatives, density.value, density.start).gaussian
+    chains = metropolis.Chains(density, [fit.offset] * 3, np.random.default_rng(0).spawn(3), 2)
+    window = chains.advance(Tuning.starting_at(fit, "auto"), draws).window
+    expected = density.values(fit(window.x.reshape(-1, density.size)))
+    np.testing.assert_allclose(window.log_g.ravel(), expected, rtol=1e-10)
+    assert window.proposed.sum() == 3 * draws
+
+
 @pytest.mark.parametrize("options", PROPOSALS)
 def test_the_driver_passes_with_every_proposal(options, skewed):
     draws = bg.metropolis(skewed.model, draws=50_000, **options, **QUIET)

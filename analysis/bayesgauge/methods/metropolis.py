@@ -24,7 +24,7 @@ from bayesgauge.targets.native import LOG_DENSITY, MachineCode
 from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, whole_number
-from bayesgauge_models.batches import batches, map_points
+from bayesgauge_models.batches import batch_size, batches, map_points
 
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.
@@ -160,7 +160,7 @@ class Chains:
         # Compiling happens here, so that it is not booked as warm-up.
         _ = density.machine_code(Affine.identity(density.size)).log_density
         self._density, self._rngs, self._cores = density, rngs, cores
-        self._walk = _compiled_walk() if density.is_compiled else walk
+        self._walk: Callable[..., None] = _compiled_walk() if density.is_compiled else walk
         self._positions = np.array(starts)
         self._log_g = density.values(self._positions)
         self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
@@ -175,38 +175,57 @@ class Chains:
             *np.empty((2, chains, draws), dtype=bool),
         )
         x = np.array(tuning.whiten(self._positions), order="C")
-        advance = partial(
-            self._advance_one, tuning, self._density.machine_code(tuning.whitening), x, kept
-        )
+        walk_one = partial(self._walk_one, self._density.machine_code(tuning.whitening), x, kept)
+
+        def advance_group(span: slice, group: range) -> list[np.ndarray]:
+            moves = self._moves(tuning, (span.stop - span.start) * tuning.thin, group)
+            return [walk_one(span, *each) for each in zip(group, moves, strict=True)]
+
         for span in batches(draws, cells_each=self._cells_a_step * tuning.thin):
-            for proposed, accepted in map_on_threads(
-                partial(advance, span), range(chains), self._cores
-            ):
-                kept.window.proposed[:] += proposed
-                kept.window.accepted[:] += accepted
+            groups = self._groups((span.stop - span.start) * tuning.thin)
+            counts = map_on_threads(partial(advance_group, span), groups, self._cores)
+            proposed, accepted = np.sum(counts, axis=(0, 1))
+            kept.window.proposed[:] += proposed
+            kept.window.accepted[:] += accepted
             if progress is not None:
                 progress.update(chains * (span.stop - span.start))
         self._positions = tuning.whitening(x)
         self.steps += chains * draws * tuning.thin
         return kept
 
-    def _advance_one(
+    def _groups(self, steps: int) -> list[range]:
+        """Each group takes a thread. A brief stretch is mostly overhead, which chains can share."""
+        chains = len(self._rngs)
+        if self._density.is_faster_in_batches and chains * steps <= batch_size(self._cells_a_step):
+            return [range(chains)]
+        return [range(chain, chain + 1) for chain in range(chains)]
+
+    def _moves(self, tuning: Tuning, steps: int, group: range) -> list[Moves]:
+        """Those of each chain, with independent candidates evaluated ahead if that is quicker."""
+        draw = partial(draw_moves, steps, self._density.size, tuning.step_size, tuning.independence)
+        moves = [draw(self._rngs[chain]) for chain in group]
+        if self._density.is_faster_in_batches:
+            candidates = [own.vectors[own.independent] for own in moves]
+            log_g = self._density.values(tuning.whitening(np.concatenate(candidates)))
+            ends = np.cumsum([len(own) for own in candidates])
+            for own, known in zip(moves, np.split(log_g, ends[:-1]), strict=True):
+                own.known_log_g[own.independent] = known
+        return moves
+
+    def _walk_one(
         self,
-        tuning: Tuning,
         code: MachineCode | PythonCode,
         x: np.ndarray,
         kept: Stretch,
         span: slice,
         chain: int,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        steps, size = (span.stop - span.start) * tuning.thin, x.shape[1]
-        moves = draw_moves(steps, size, tuning.step_size, tuning.independence, self._rngs[chain])
-        if self._density.is_faster_in_batches:
-            candidates = tuning.whitening(moves.vectors[moves.independent])
-            moves.known_log_g[moves.independent] = self._density.values(candidates)
+        moves: Moves,
+    ) -> np.ndarray:
+        """Return how many moves of each kind were proposed, and how many were accepted."""
+        steps, size = moves.vectors.shape
         path, log_g, accepted = np.empty((steps, size)), np.empty(steps), np.empty(steps, bool)
         self._walk(
-            code.log_density,
+            code.address if isinstance(code, MachineCode) else code.log_density,
             code.context,
             x[chain],
             self._log_g[chain],
@@ -217,12 +236,13 @@ class Chains:
         )
         x[chain], self._log_g[chain] = path[-1], log_g[-1]
 
-        last = slice(tuning.thin - 1, None, tuning.thin)
+        thin = steps // (span.stop - span.start)
+        last = slice(thin - 1, None, thin)
         kept.window.x[chain, span], kept.window.log_g[chain, span] = path[last], log_g[last]
         kept.accepted[chain, span] = accepted[last]
         kept.independent[chain, span] = moves.independent[last]
         kinds = moves.independent.astype(int)
-        return np.bincount(kinds, minlength=2), np.bincount(kinds, accepted, minlength=2)
+        return np.array([np.bincount(kinds, weights, minlength=2) for weights in (None, accepted)])
 
 
 @cache

@@ -86,9 +86,14 @@ class MachineCode:
     def log_density(self) -> LogDensity:
         return self._native.log_density
 
+    @property
+    def address(self) -> object:
+        """``log_density`` as an argument for numba code, which would otherwise look it up."""
+        return self._native.address
+
     def values(self, points: np.ndarray) -> np.ndarray:
         values = np.empty(len(points))
-        _evaluate_each(self._native.address, self.context, np.array(points, order="C"), values)
+        _evaluate_each(self.address, self.context, np.array(points, order="C"), values)
         return values
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
