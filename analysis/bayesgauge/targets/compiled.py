@@ -57,7 +57,7 @@ class CompiledDensity(Density):
         start = np.zeros(len(to_textbook.offset))
         return cls(model, start, to_textbook, declare, graph, data, declaration.faster_in_batches)
 
-    @property
+    @cached_property
     def data_size(self) -> int:
         constants = [
             getattr(value, "data", ()) for value in self.graph.model.rvs_to_values.values()
