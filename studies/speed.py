@@ -32,7 +32,7 @@ PROBLEMS = {
     "German credit": [DATA / "german_credit_numeric.csv", "--target", "bad", "--standardize"],
 }
 METHODS = ("metropolis", "nuts", "nutpie", "nutpie_low_rank")
-REPEATS = 5
+REPEATS = 15  # the quickest runs last a twentieth of a second, so their times are noisy
 PLAIN_SCRIPT = f"""
 import numpy as np, pandas as pd, pymc as pm
 data = pd.read_csv({str(DATA / "pima.csv")!r})
