@@ -232,11 +232,12 @@ def gaussian_process(centred):
         else:
             f = pm.Deterministic("f", pt.linalg.cholesky(cov) @ pm.Normal("z", shape=11))
         pm.Poisson("y", pm.math.exp(f), observed=counts)
+    shifts = np.random.default_rng(1)
 
     def conditional(logs):
         length, amplitude = np.exp(logs.clip(-6, 6).T)[..., None, None]
         root = amplitude * np.linalg.cholesky(np.exp(-squares / (2 * length**2)) + jitter)
-        log_g, *moments = poisson_field(counts, root)
+        log_g, *moments = poisson_field(counts, root, shifts)
         log_g += stats.gamma.logpdf(np.exp(logs[:, 0]), 12, scale=1 / 4) + logs[:, 0]
         return with_known(np.exp(logs), log_g + log_half_normal(logs[:, 1], 2), *moments)
 

@@ -78,8 +78,12 @@ def gaussian_effects(design, y, root, noise):
     return -(misfit + log_scale) / 2, mean, mean**2 + (root @ cov * root).sum(axis=2)
 
 
-def poisson_field(counts, root):
-    """Counts with log rates root z, by importance sampling of z at the same 4,096 Sobol points."""
+def poisson_field(counts, root, rng):
+    """Counts with log rates root z, by importance sampling of z at 4,096 Sobol points.
+
+    They are shifted afresh for each root. So their errors average out over a grid, and what is
+    left shows in the change from one grid to another.
+    """
     size = len(counts)
     z = np.linalg.solve(root.mT @ root + np.eye(size) / 30, root.mT @ np.log(counts)[:, None])
     for _ in range(25):
@@ -87,11 +91,12 @@ def poisson_field(counts, root):
         precision = np.eye(size) + root.mT @ (rates * root)
         z += np.linalg.solve(precision, root.mT @ (counts[:, None] - rates) - z)
     width = 1.1 * np.linalg.cholesky(np.linalg.inv(precision))
-    normal = special.ndtri(stats.qmc.Sobol(size, rng=0).random(2048)).T
-    normal = np.hstack([normal, -normal])
+    cube = stats.qmc.Sobol(size, rng=0).random(2048).T + rng.random((len(root), size, 1))
+    normal = special.ndtri(cube % 1)
+    normal = np.concatenate([normal, -normal], axis=2)
     z = z + width @ normal
     f = root @ z
-    logs = counts @ f - np.exp(f).sum(1) - (np.square(z).sum(1) - np.square(normal).sum(0)) / 2
+    logs = counts @ f - np.exp(f).sum(1) - (np.square(z).sum(1) - np.square(normal).sum(1)) / 2
     log_g = special.logsumexp(logs, axis=1) - np.log(logs.shape[1]) + np.linalg.slogdet(width)[1]
     weights = special.softmax(logs, axis=1)[..., None]
     return log_g - special.gammaln(counts + 1).sum(), *((f**k @ weights)[..., 0] for k in (1, 2))
