@@ -1,5 +1,6 @@
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 
 import bayesgauge as bg
@@ -55,6 +56,22 @@ def test_an_optimiser_that_stops_early_is_an_error(monkeypatch):
     monkeypatch.setattr(peak, "MAX_STEPS", 1)
     with pytest.raises(bg.ConvergenceError, match="stopped early"):
         bg.laplace(logistic())
+
+
+@pytest.mark.parametrize("square", [lambda size: size**2, pt.sqr], ids=["power", "sqr"])
+def test_a_squared_size_keeps_its_curvature_at_zero(square):
+    with pm.Model() as model:
+        pm.Potential("penalty", -1.5 * square(abs(pm.Normal("x", shape=2))).sum())
+    covariance = bg.laplace(model, **QUIET)["fit"]["covariance"]
+    np.testing.assert_allclose(covariance, np.eye(2) / 4, atol=1e-12)
+
+
+def test_an_odd_or_unknown_power_of_a_size_stays_even():
+    with pm.Model() as model:
+        x, power = pm.Normal("x", -3, shape=2), pm.Data("power", 3.0)
+        pm.Potential("penalty", -(abs(x[0]) ** 3 + abs(x[1]) ** power) / 3)
+    mode = bg.laplace(model, **QUIET)["fit"]["mode"]
+    np.testing.assert_allclose(mode, (1 - np.sqrt(13)) / 2)  # the negative root of x² = x + 3
 
 
 def test_a_saddle_is_an_error():
