@@ -2,6 +2,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy.special import expit
 
 import bayesgauge as bg
 from bayesgauge.numerics import peak
@@ -58,20 +59,67 @@ def test_an_optimiser_that_stops_early_is_an_error(monkeypatch):
         bg.laplace(logistic())
 
 
-@pytest.mark.parametrize("square", [lambda size: size**2, pt.sqr], ids=["power", "sqr"])
-def test_a_squared_size_keeps_its_curvature_at_zero(square):
+def penalised(penalty):
     with pm.Model() as model:
-        pm.Potential("penalty", -1.5 * square(abs(pm.Normal("x", shape=2))).sum())
-    covariance = bg.laplace(model, **QUIET)["fit"]["covariance"]
+        pm.Potential("penalty", -penalty(pm.Normal("x", shape=2)).sum())
+    return model
+
+
+SMOOTH_AT_ZERO = {  # each has a curvature of 3 there
+    "square": lambda x: 1.5 * abs(x) ** 2,
+    "product": lambda x: 1.5 * abs(x) * abs(x),
+    "half-normal": lambda x: -pm.logp(pm.HalfNormal.dist(3**-0.5), abs(x)),
+    "log cosh": lambda x: 3 * (abs(x) + pt.log1p(pt.exp(-2 * abs(x)))),
+}
+CORNERS_AT_ZERO = {
+    "lasso": lambda x: 3 * abs(x),
+    "weak lasso": lambda x: 0.01 * abs(x[1]),
+    "fused lasso": lambda x: abs(x[0] - x[1]),
+    "one-sided square": lambda x: 5 * pt.maximum(x, 0) ** 2,
+}
+
+
+@pytest.mark.parametrize("name", SMOOTH_AT_ZERO)
+def test_a_smooth_term_written_with_abs_keeps_its_curvature_at_zero(name):
+    covariance = bg.laplace(penalised(SMOOTH_AT_ZERO[name]), **QUIET)["fit"]["covariance"]
     np.testing.assert_allclose(covariance, np.eye(2) / 4, atol=1e-12)
 
 
-def test_an_odd_or_unknown_power_of_a_size_stays_even():
+@pytest.mark.parametrize("name", CORNERS_AT_ZERO)
+def test_a_corner_can_be_the_map_but_has_no_gaussian(name):
+    model = penalised(CORNERS_AT_ZERO[name])
+    np.testing.assert_array_equal(bg.map_estimate(model)["x"], 0)
+    with pytest.raises(bg.ConvergenceError, match="has a corner"):
+        bg.laplace(model, **QUIET)
+
+
+def test_a_notch_is_no_peak_even_beside_a_steeper_ridge():
+    model = penalised(lambda x: 9 * abs(x[0]) - 2 * abs(x[1]))
+    for fit in (bg.laplace, bg.map_estimate):
+        with pytest.raises(bg.ConvergenceError, match="corner"):
+            fit(model)
+
+
+def test_a_corner_in_a_plain_function_has_no_gaussian():
+    model = bg.CustomModel(lambda x: -x @ x / 2 - 3 * abs(x[0]), [0.0, 0.0])
+    with pytest.raises(bg.ConvergenceError, match="has a corner"):
+        bg.laplace(model, **QUIET)
+
+
+def test_rounding_is_not_taken_for_a_corner():
     with pm.Model() as model:
-        x, power = pm.Normal("x", -3, shape=2), pm.Data("power", 3.0)
-        pm.Potential("penalty", -(abs(x[0]) ** 3 + abs(x[1]) ** power) / 3)
-    mode = bg.laplace(model, **QUIET)["fit"]["mode"]
-    np.testing.assert_allclose(mode, (1 - np.sqrt(13)) / 2)  # the negative root of x² = x + 3
+        pm.Normal("time", 1.7e9 + pm.Normal("delay"), 1, observed=1.7e9 + 1)
+    fit = bg.laplace(model, **QUIET)["fit"]
+    assert fit["covariance"].item() == pytest.approx(0.5, abs=1e-12)
+
+
+def test_a_sharp_bend_is_not_taken_for_a_corner():
+    separable = bg.LogisticRegression([[-2.0], [-1.0], [0.5], [3.0]], [0, 0, 1, 1], prior_var=1e13)
+    fit = bg.laplace(separable, **QUIET)["fit"]
+    design = np.column_stack([np.ones(4), [-2.0, -1.0, 0.5, 3.0]])
+    logits = design @ fit["mode"].values
+    precision = design.T * expit(logits) * expit(-logits) @ design + np.eye(2) / 1e13
+    np.testing.assert_allclose(fit["covariance"], np.linalg.inv(precision), rtol=1e-4)
 
 
 def test_a_saddle_is_an_error():

@@ -15,7 +15,8 @@ from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.methods.runs import Run
-from bayesgauge.numerics.peak import Peak, climb, find_peak
+from bayesgauge.numerics.corners import rises_beside, smooth_hessian
+from bayesgauge.numerics.peak import Peak, climb, find_smooth_peak
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.targets.graph import flatten
@@ -36,7 +37,7 @@ def laplace(
     ``fit`` holds ``mode`` (parameter), ``covariance`` (parameter, parameter_bis) and
     ``log_evidence`` on those scales; the draws are on the variables' own.
 
-    Raises ``ConvergenceError`` if there is no proper peak.
+    Raises ``ConvergenceError`` if there is no proper, smooth peak.
 
     >>> fit = bg.laplace(bg.BetaBinomial(6, 9), random_seed=1)["fit"]
     >>> fit["mode"].values.round(4), np.sqrt(fit["covariance"].values).round(4)
@@ -83,7 +84,15 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
     0.666667
     """
     density = density_for_methods(model)
-    mode, _, hessian = climb(partial(density.derivatives, jacobian=False), _find_map(density))
+    derivatives = partial(density.derivatives, jacobian=False)
+    mode, _, hessian = climb(derivatives, _find_map(density))
+    if (smooth := smooth_hessian(derivatives, mode, hessian)) is not None:
+        hessian = smooth
+    elif rises_beside(derivatives, mode, hessian):
+        raise ConvergenceError(
+            "The optimiser stopped at a corner that is no peak: the density rises beside it. "
+            "Give the model's variables an initval away from that point."
+        )
     scale = np.sqrt(np.abs(np.diag(hessian)))
     if not scale.all() or np.linalg.eigvalsh(hessian / np.outer(scale, scale))[-1] > -1e-14:
         raise ConvergenceError(
@@ -96,10 +105,10 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
 def _peak(density: DensityForMethods, start: np.ndarray) -> Peak:
     max_trials = _TRIALS_WITH_MANY_EFFECTS if density.has_many_effects else np.inf
     with suppress(ConvergenceError):
-        return find_peak(density.derivatives, density.value, start, max_trials)
+        return find_smooth_peak(density.derivatives, density.value, start, max_trials)
     try:
         # Without the Jacobian, find_MAP can run to a boundary that this density keeps away from.
-        return find_peak(density.derivatives, density.value, density.start, max_trials)
+        return find_smooth_peak(density.derivatives, density.value, density.start, max_trials)
     except ConvergenceError as error:
         if not (density.model.is_multilevel and (names := density.model.centred_variables)):
             raise

@@ -9,11 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from bayesgauge.errors import ConvergenceError
+from bayesgauge.numerics.corners import Derivatives, coordinate_scales, smooth_hessian
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.frame import EPSILON
 from bayesgauge_models.prior import LOG_2PI
-
-type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 MAX_STEPS = 200
 # Step lengths are in posterior sds, so they mean the same for parameters of any size.
@@ -42,14 +41,39 @@ def find_peak(
     max_trials: float = np.inf,
 ) -> Peak:
     """Return a proper peak, or raise ``ConvergenceError``. Each trial takes a Hessian."""
+    return _fit_gaussian(value, *climb(derivatives, start, max_trials))
+
+
+def find_smooth_peak(
+    derivatives: Derivatives,
+    value: Callable[[np.ndarray], float],
+    start: np.ndarray,
+    max_trials: float = np.inf,
+) -> Peak:
+    """As ``find_peak``, for a Gaussian that is itself the answer, and not a first guess."""
     mode, height, hessian = climb(derivatives, start, max_trials)
+    smooth = smooth_hessian(derivatives, mode, hessian)
+    peak = _fit_gaussian(value, mode, height, hessian if smooth is None else smooth)
+    if smooth is None:
+        raise ConvergenceError(
+            "The density has a corner where the optimiser stopped, as a Laplace prior or an "
+            "absolute value makes: its slope or curvature differs from one side to the other, so "
+            "no Gaussian fits there. NUTS and Metropolis-Hastings need no smooth peak."
+        )
+    return peak
+
+
+def _fit_gaussian(
+    value: Callable[[np.ndarray], float], mode: np.ndarray, height: float, hessian: np.ndarray
+) -> Peak:
     try:
         lower = linalg.cholesky(-hessian, lower=True)
     except linalg.LinAlgError:
         raise ConvergenceError(
             "The Hessian where the optimiser stopped is not negative definite: the point is a "
-            "saddle, or the density is flat in some direction. Check that every parameter is "
-            "identified and has a proper prior, and that the features are on similar scales."
+            "saddle or a corner, or the density is flat in some direction. Check that every "
+            "parameter is identified and has a proper prior, and that the features are on similar "
+            "scales."
         ) from None
     root = linalg.solve_triangular(lower, np.eye(len(mode)), lower=True).T
     # On a density that only levels off, the gradient vanishes too. A true peak falls away.
@@ -101,8 +125,7 @@ def climb(
 
 def _uphill_step(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """Newton's step, with curvature taken in absolute value so that it always leads uphill."""
-    scale = np.sqrt(np.abs(np.diag(hessian)))
-    scale = np.where(scale > 1e-150, scale, 1.0)
+    scale = coordinate_scales(hessian)
     curvatures, axes = np.linalg.eigh(-hessian / np.outer(scale, scale))
     along = axes.T @ (gradient / scale)
     return axes @ (along / np.maximum(np.abs(curvatures), 1e-14)) / scale

@@ -14,15 +14,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import (
-    Apply,
-    FunctionGraph,
-    Variable,
-    clone_replace,
-    rewrite_graph,
-    vectorize_graph,
-)
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
 from bayesgauge.targets import loops
 from bayesgauge.targets.compiling import (
@@ -201,26 +193,11 @@ class Graph:
         return _as_tensors(clone_replace(outputs, self._values, rebuild_strict=False))
 
     def _derivatives(self, log_density: Variable) -> NumPyFunction:
-        log_density = rewrite_graph(
-            clone_replace(log_density), include=(), custom_rewrite=dfs_rewriter(_square_with_sign)
-        )
         gradient = pytensor.grad(log_density, self.position, disconnected_inputs="ignore")
         hessian = pytensor.gradient.jacobian(
             gradient, self.position, disconnected_inputs="ignore", vectorize=True
         )
         return NumPyFunction([self.position], [log_density, gradient, hessian])
-
-
-@node_rewriter([pt.pow, pt.sqr])
-def _square_with_sign(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """Write |x|², as a norm has it, as x². The chain rule would lose its curvature at x = 0."""
-    base, *exponents = node.inputs
-    powers = [
-        pt.get_underlying_scalar_constant_value(e, raise_not_constant=False) for e in exponents
-    ]
-    if base.owner and base.owner.op == pt.abs and all(power == 2 for power in powers):
-        return [node.op(*base.owner.inputs, *exponents)]
-    return None
 
 
 def starting_point(model: pm.Model) -> dict[Variable, np.ndarray]:
