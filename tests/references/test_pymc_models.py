@@ -4,6 +4,8 @@ import pytest
 from scipy import stats
 
 import bayesgauge as bg
+from bayesgauge.numerics.importance import most_accurate
+from bayesgauge.references import any_density
 from cases import QUIET, error_in_sds, quadratic, table
 
 
@@ -75,6 +77,21 @@ def test_a_peak_with_a_corner():
         pm.Laplace("x", 1, 2)
     found = bg.reference(model)
     assert error_in_sds(found, 1, np.sqrt(8)) <= found.error < 1e-3
+
+
+@pytest.mark.long
+def test_a_pilot_that_picks_too_light_a_tail_is_overruled(monkeypatch):
+    def unlucky(integrand, candidates, points=None):
+        return most_accurate(integrand, candidates, points) if points else candidates[0]
+
+    monkeypatch.setattr(any_density, "most_accurate", unlucky)
+    rng = np.random.default_rng(1)
+    X = np.column_stack([np.ones(96), rng.normal(size=(96, 5))])
+    with pm.Model() as model:
+        nu, w = pm.Gamma("nu", 2, 0.1), pm.Normal("w", 0, 10, shape=6)
+        y = X[:, 1] + rng.standard_t(3, 96)
+        pm.StudentT("y", nu=nu, mu=X @ w, sigma=pm.HalfNormal("sigma", 4), observed=y)
+    assert bg.reference(model).error <= 0.02
 
 
 def separable_with_a_flat_prior():

@@ -227,10 +227,12 @@ def _distance_from_normal(points: KeptPoints) -> float:
     return float(np.sqrt(weights @ np.square(gaps - weights @ gaps)))
 
 
-def most_accurate(integrand: Integrand, candidates: list[Proposal]) -> Proposal:
-    """Return whichever proposal does best in a short pilot run."""
+def most_accurate(
+    integrand: Integrand, candidates: list[Proposal], points: float | None = None
+) -> Proposal:
+    """Return whichever proposal does best in a pilot run, which is short unless given a length."""
     if len(candidates) == 1:
         return candidates[0]
-    points = np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**16)
+    points = points or float(np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**16))
     pilots = [ImportanceRun(integrand, candidate, points, seed=1) for candidate in candidates]
     return min(pilots, key=lambda pilot: pilot.estimate().worst_error).proposal

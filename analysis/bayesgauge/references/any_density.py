@@ -19,6 +19,7 @@ from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refi
 from bayesgauge.progress import count_evaluations
 from bayesgauge.references.exploration import find_peaks, tail_indices, wider_components
 from bayesgauge.references.integrated import (
+    WORST_USEFUL_ERROR,
     Effort,
     Integrated,
     advice,
@@ -91,8 +92,13 @@ def _integrate(
     effort = Effort.plan(integrand, request.accuracy)
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
-    proposal = most_accurate(integrand, [_mixture(fits, weight) for weight in weights])
-    run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
+    candidates = [_mixture(fits, weight) for weight in weights]
+    run = ImportanceRun(integrand, most_accurate(integrand, candidates), effort.kept_points, seed=0)
+    if min(run.estimate().error, exact.error if exact else np.inf) > WORST_USEFUL_ERROR:
+        # A short pilot meets few of the rare large weights, so it flatters a light tail.
+        no_lighter = candidates[candidates.index(run.proposal) :]
+        proposal = most_accurate(integrand, no_lighter, effort.kept_points)
+        run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
     estimate = _audit(best_estimate(run, exact, effort, density.model), run, density.model)
     require_accuracy(estimate.method, estimate.error, request, density.model)
     return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
