@@ -35,3 +35,12 @@ def test_values_and_gradients_match(declare):
     values, gradients = jax.jit(jax.vmap(jax.value_and_grad(target.jax_log_density)))(points)
     np.testing.assert_allclose(values, target.log_density(points), rtol=1e-8)
     np.testing.assert_allclose(gradients, target.gradient(points), rtol=1e-7)
+
+
+@pytest.mark.long
+def test_an_undefined_point_has_no_density():
+    pytest.importorskip("jax")
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.Normal("noise", 1), observed=[0.1, 0.5])
+    target, negative = bg.Target(model), np.array([-1.0])
+    assert target.jax_log_density(negative) == target.log_density(negative) == -np.inf

@@ -102,7 +102,12 @@ class Target:
         -3.194
         """
         jnp, in_jax = require_extra("jax.numpy", "numpyro"), self.density.in_jax()
-        return lambda x: in_jax(self._from_textbook(jnp.asarray(x, float))) - self._log_volume
+
+        def log_density(x: ArrayLike) -> ArrayLike:
+            value = in_jax(self._from_textbook(jnp.asarray(x, float))) - self._log_volume
+            return jnp.where(jnp.isnan(value), -jnp.inf, value)
+
+        return log_density
 
     def starting_points(self, count: int, random_seed: Seed = None) -> np.ndarray:
         """Return (count, ndim) positions: the prior's centre, jittered by up to 1 as PyMC does.
