@@ -108,3 +108,13 @@ def test_calibration_ranks_the_reported_variables():
     found = bg.sbc(model, "nuts", replicates=60, **QUIET)
     found.assert_pass()
     assert {"Intercept", "1|g[z]"} <= set(found.ranks)
+
+
+def test_a_seed_repeats_whatever_order_bambi_gave_the_auxiliaries():
+    models = [bmb.Model("y ~ x", table(), family="t") for _ in range(2)]
+    for model in models:
+        model.build()
+    variables = models[1].backend.model.free_RVs
+    variables.insert(0, variables.pop(1))
+    first, second = (bg.laplace(model, draws=10, **QUIET)["posterior"] for model in models)
+    np.testing.assert_allclose(first["nu"], second["nu"], rtol=1e-6)

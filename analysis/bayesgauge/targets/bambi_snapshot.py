@@ -33,6 +33,7 @@ class BambiSnapshot(PyMCSnapshot):
                 model.build()
             if (inner := model.backend.model) not in _restated:
                 _restated[inner] = _with_reported_intercepts(model)
+                _sort_auxiliaries(_restated[inner], model)
         restated = _restated[inner]
         computed = [variable.name for variable in restated.deterministics]
         stand_ins = {n + suffix: n for n in computed for suffix in (_CENTRED, _OFFSET)}
@@ -76,6 +77,12 @@ def _with_reported_intercepts(model: bmb.Model) -> pm.Model:
         weights = pt.concatenate([copy[each].reshape((-1, *centred.shape)) for each in slopes])
         pm.Deterministic(name, centred - X.mean(axis=0) @ weights, model=copy, dims=dims)
     return copy
+
+
+def _sort_auxiliaries(copy: pm.Model, model: bmb.Model) -> None:
+    """Bambi takes ``nu``, ``sigma`` and the like from a set, whose order varies by process."""
+    names = sorted(part.alias or name for name, part in model.marginal_parameters.items())
+    copy.free_RVs.sort(key=lambda rv: names.index(rv.name) if rv.name in names else len(names))
 
 
 def _rename(model: pm.Model, rv: pt.TensorVariable, name: str) -> None:
