@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 
 import bayesgauge as bg
+from bayesgauge.targets.adapters import snapshot
 from cases import QUIET, error_in_sds
 
 bmb = pytest.importorskip("bambi")
@@ -118,3 +119,9 @@ def test_a_seed_repeats_whatever_order_bambi_gave_the_auxiliaries():
     variables.insert(0, variables.pop(1))
     first, second = (bg.laplace(model, draws=10, **QUIET)["posterior"] for model in models)
     np.testing.assert_allclose(first["nu"], second["nu"], rtol=1e-6)
+
+
+def test_a_prior_that_bambi_prints_on_several_lines_is_described_whole():
+    model = bmb.Model("kind ~ c + g", table(), family="categorical")
+    prior = snapshot(model).describe()[-1]
+    assert prior.count("sigma") == prior.count(")") == 3

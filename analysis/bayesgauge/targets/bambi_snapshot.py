@@ -95,7 +95,11 @@ def _rename(model: pm.Model, rv: pt.TensorVariable, name: str) -> None:
 
 def _described(model: bmb.Model) -> list[str]:
     formulas = "; ".join(model.formula.get_all_formulas())
-    priors = [line.strip() for line in str(model).splitlines() if " ~ " in line and "(" in line]
+    lines: list[str] = []
+    for line in map(str.strip, str(model).splitlines()):
+        is_continued = lines and lines[-1].count("(") > lines[-1].count(")")  # by a long array
+        lines.append(f"{lines.pop()} {line}" if is_continued else line)
+    priors = [line for line in lines if " ~ " in line and "(" in line]
     priors = [line for line in priors if not any(f in line for f in formulas.split("; "))]
     rows = len(model.response_term.data)
     return [
