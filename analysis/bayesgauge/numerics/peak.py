@@ -58,7 +58,9 @@ def find_smooth_peak(
         raise ConvergenceError(
             "The density has a corner where the optimiser stopped, as a Laplace prior or an "
             "absolute value makes: its slope or curvature differs from one side to the other, so "
-            "no Gaussian fits there. NUTS and Metropolis-Hastings need no smooth peak."
+            "no Gaussian fits there. Rounding looks the same if a plain function returns huge "
+            f"values (here {height:.3g}): if so, subtract a constant. NUTS and "
+            "Metropolis-Hastings need no smooth peak."
         )
     return peak
 
