@@ -86,7 +86,7 @@ def test_a_smooth_term_written_with_abs_keeps_its_curvature_at_zero(name):
 
 
 @pytest.mark.parametrize("name", CORNERS_AT_ZERO)
-def test_a_corner_can_be_the_map_but_has_no_gaussian(name):
+def test_a_corner_at_the_start_can_be_the_map_but_has_no_gaussian(name):
     model = penalised(CORNERS_AT_ZERO[name])
     np.testing.assert_array_equal(bg.map_estimate(model)["x"], 0)
     with pytest.raises(bg.ConvergenceError, match="has a corner"):
@@ -98,6 +98,21 @@ def test_a_notch_is_no_peak_even_beside_a_steeper_ridge():
     for fit in (bg.laplace, bg.map_estimate):
         with pytest.raises(bg.ConvergenceError, match="corner"):
             fit(model)
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda a, b: b * pt.maximum(0, a),
+        lambda a, b: b * pt.minimum(0, a),
+        lambda a, b: pt.maximum(0, pt.minimum(a, b)),
+    ],
+)
+def test_a_corner_that_rises_only_between_the_axes_is_no_map(mean):
+    with pm.Model() as model:
+        pm.Normal("y", mean(pm.Normal("a"), pm.Normal("b")), 0.5, observed=3.0)
+    with pytest.raises(bg.ConvergenceError, match="rises beside it"):
+        bg.map_estimate(model)
 
 
 def test_a_corner_in_a_plain_function_has_no_gaussian():

@@ -14,7 +14,7 @@ type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 # Distances are in each coordinate's own sds, and are tried in turn. The longer ones serve where
 # rounding hides the first, and the last where the curvature changes fast.
 _DISTANCES = (1e-6, 1e-4, 1e-2, 1e-9)
-_DISTANCE_TO_A_RISE = 1e-3
+_DISTANCE_TO_A_RISE, _OBLIQUE_DIRECTIONS = 1e-3, 32
 _AGREEMENT = 0.01
 
 
@@ -43,8 +43,11 @@ def smooth_hessian(
 
 
 def rises_beside(derivatives: Derivatives, point: np.ndarray, hessian: np.ndarray) -> bool:
-    """Whether a small step in some coordinate leads uphill, as from the bottom of a notch."""
-    height, steps = derivatives(point)[0], np.diag(_DISTANCE_TO_A_RISE / coordinate_scales(hessian))
+    """Whether a small step leads uphill: along an axis, as from a notch, or between the axes."""
+    size, height = len(point), derivatives(point)[0]
+    oblique = np.random.default_rng(0).standard_normal((_OBLIQUE_DIRECTIONS, size))
+    directions = np.vstack([np.eye(size), np.ones(size), oblique])
+    steps = _DISTANCE_TO_A_RISE * directions / coordinate_scales(hessian)
     return any(derivatives(point + step)[0] > height for step in np.vstack([steps, -steps]))
 
 
