@@ -98,7 +98,8 @@ def _integrate(
         # A short pilot meets few of the rare large weights, so it flatters a light tail.
         no_lighter = candidates[candidates.index(run.proposal) :]
         proposal = most_accurate(integrand, no_lighter, effort.kept_points)
-        run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
+        if proposal is not run.proposal:
+            run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
     estimate = _audit(best_estimate(run, exact, effort, density.model), run, density.model)
     require_accuracy(estimate.method, estimate.error, request, density.model)
     return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
