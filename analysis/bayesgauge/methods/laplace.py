@@ -15,7 +15,7 @@ from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.methods.runs import Run
-from bayesgauge.numerics.corners import rises_beside, smooth_hessian
+from bayesgauge.numerics.corners import coordinate_scales, rises_beside, smooth_hessian
 from bayesgauge.numerics.peak import Peak, climb, find_smooth_peak
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
@@ -85,16 +85,16 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
     """
     density = density_for_methods(model)
     derivatives = partial(density.derivatives, jacobian=False)
-    mode, _, hessian = climb(derivatives, _find_map(density))
+    mode, height, hessian = climb(derivatives, _find_map(density))
     if (smooth := smooth_hessian(derivatives, mode, hessian)) is not None:
         hessian = smooth
-    elif rises_beside(derivatives, mode, hessian):
+    elif rises_beside(derivatives, mode, height, hessian):
         raise ConvergenceError(
             "The optimiser stopped at a corner that is no peak: the density rises beside it. "
             "Give the model's variables an initval away from that point."
         )
-    scale = np.sqrt(np.abs(np.diag(hessian)))
-    if not scale.all() or np.linalg.eigvalsh(hessian / np.outer(scale, scale))[-1] > -1e-14:
+    scale = coordinate_scales(hessian)
+    if np.linalg.eigvalsh(hessian / np.outer(scale, scale))[-1] > -1e-14:
         raise ConvergenceError(
             "The Hessian where the optimiser stopped is not negative definite, so the density "
             "has no single peak there. Check that every parameter is identified."

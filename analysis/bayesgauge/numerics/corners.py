@@ -42,9 +42,11 @@ def smooth_hessian(
     return None
 
 
-def rises_beside(derivatives: Derivatives, point: np.ndarray, hessian: np.ndarray) -> bool:
+def rises_beside(
+    derivatives: Derivatives, point: np.ndarray, height: float, hessian: np.ndarray
+) -> bool:
     """Whether a small step leads uphill: along an axis, as from a notch, or between the axes."""
-    size, height = len(point), derivatives(point)[0]
+    size = len(point)
     oblique = np.random.default_rng(0).standard_normal((_OBLIQUE_DIRECTIONS, size))
     directions = np.vstack([np.eye(size), np.ones(size), oblique])
     steps = _DISTANCE_TO_A_RISE * directions / coordinate_scales(hessian)
