@@ -71,7 +71,7 @@ class Observed(NamedTuple):
 
     name: str
     values: np.ndarray
-    is_discrete: bool  # whether the likelihood is a probability, and not a density
+    is_discrete: bool | np.ndarray  # whether (or where) it has a probability, and not a density
     trials: np.ndarray | None = None  # for counts of successes
 
 
@@ -199,6 +199,29 @@ class Snapshot(ABC):
             "Predictions need one of the built-in models. For your own PyMC model, use "
             "pm.sample_posterior_predictive."
         )
+
+    # Evidence
+
+    @property
+    def log_prior_mass(self) -> float:
+        """The log integral of the prior as g holds it, or NaN if that has no closed form."""
+        return 0.0 if self.has_proper_prior else np.nan
+
+    def prior_alone(self) -> Snapshot:
+        """Return a model whose g has that integral, or raise ``ValueError`` to say why not."""
+        raise ValueError("The prior cannot be told from the likelihood.")
+
+    @property
+    def unlisted_rows(self) -> int | None:
+        """How many rows the likelihood may have beyond ``observed``. None if that is all of it."""
+        return None
+
+    def point_masses(self, typical: Callable[[], np.ndarray]) -> list[np.ndarray | bool]:
+        """For each ``observed`` variable, which values have a probability and not a density.
+
+        ``typical`` gives a few points of the posterior, if they are needed.
+        """
+        return [each.is_discrete for each in self.observed()]
 
     # Short cuts
 

@@ -53,7 +53,7 @@ class Case:
 
     @property
     def log_evidence(self) -> float:
-        """The log integral of the density as declared, or NaN if a prior is improper."""
+        """With the prior normalised, or NaN if it is improper."""
         return float(self._answer.log_evidence)
 
     @property

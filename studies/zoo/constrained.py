@@ -64,7 +64,7 @@ def simplex_batch():
 
 def solve_ordered():
     def log_joint(gap, low):
-        prior = log_normal(low, 0, 2) + log_normal(low + gap, 0, 2)
+        prior = np.log(2) + log_normal(low, 0, 2) + log_normal(low + gap, 0, 2)  # 2! orders
         return prior + sum(log_normal(a, low, 1) + log_normal(b, low + gap, 1) for a, b in PAIRS)
 
     return integrate(

@@ -8,7 +8,7 @@ import pymc.dims as pmd
 from scipy import linalg
 
 from .case import Cases
-from .closed_forms import FLAT, GaussianPrior, linear_gaussian, normal
+from .closed_forms import FLAT, GaussianPrior, linear_gaussian, log_normal, normal
 
 CASES = Cases()
 
@@ -215,13 +215,14 @@ def solve_potential():
         (lambda left, right: left, Y[:3], 1),
         (lambda left, right: left - right, 0, 0.5),
     )
-    # The Potential is an observation of zero that lacks its normalising constant.
-    return replace(answer, log_evidence=answer.log_evidence + np.log(0.5 * np.sqrt(2 * np.pi)))
+    # The Potential weighs the prior as an observation of zero would. Normalising the prior divides
+    # by that observation's density, under which left - right is N(-3, 1 + 4 + 1/4).
+    return replace(answer, log_evidence=answer.log_evidence - log_normal(0, -3, np.sqrt(5.25)))
 
 
 @CASES.add("potential", can_simulate=False, solve=solve_potential)
 def potential():
     left = pm.Normal("left", -1, 1)
     right = pm.Normal("right", 2, 2)
-    pm.Potential("spring", -2 * (left - right) ** 2)
+    pm.Potential("spring_prior", -2 * (left - right) ** 2)
     pm.Normal("y", left, 1, observed=Y[:3])

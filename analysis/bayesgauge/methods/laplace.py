@@ -35,7 +35,8 @@ def laplace(
 
     Bounded variables are fitted on their unconstrained scales, Jacobian included. The group
     ``fit`` holds ``mode`` (parameter), ``covariance`` (parameter, parameter_bis) and
-    ``log_evidence`` on those scales; the draws are on the variables' own.
+    ``log_evidence`` on those scales; the draws are on the variables' own. The evidence is NaN
+    if the prior is improper, or needs normalising and its mass has no closed form.
 
     Raises ``ConvergenceError`` if there is no proper, smooth peak.
 
@@ -68,7 +69,7 @@ def run_laplace(density: DensityForMethods, run: Run, use_find_map: bool = True)
         {
             "mode": ("parameter", to_textbook(peak.gaussian.offset)),
             "covariance": (("parameter", "parameter_bis"), root @ root.T),
-            "log_evidence": peak.log_evidence if density.model.has_proper_prior else np.nan,
+            "log_evidence": peak.log_evidence - density.model.log_prior_mass,
         },
         coords={"parameter": names, "parameter_bis": names},
     )

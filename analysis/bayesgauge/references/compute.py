@@ -10,6 +10,7 @@ from bayesgauge.errors import PriorWarning
 from bayesgauge.progress import counting_evaluations
 from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
+from bayesgauge.references.evidence import with_evidence
 from bayesgauge.references.integrated import require_accuracy
 from bayesgauge.references.logistic import integrate_margins
 from bayesgauge.references.multilevel.strategy import integrate_multilevel
@@ -84,15 +85,17 @@ def as_reference(
 
 
 def compute_parts(model: Snapshot, request: Request, names: list[str] | None = None) -> Parts:
-    with ONE_BLAS_THREAD, counting_evaluations("Reference", request.progressbar):
-        parts = next(filter(None, (strategy(model, request) for strategy in STRATEGIES)))
+    parts = _integrate(model, request)
     parts = select(parts, names) if names else parts
     require_accuracy(parts.method, float(parts.errors.max()), request, model)
-    notes = (*model.notes, *parts.notes, *_notes_on_tails(parts))
-    if model.has_proper_prior:
-        return replace(parts, model=model, notes=(*notes, *model.evidence_notes))
-    notes = (*notes, "The prior is improper, so there is no evidence.")
-    return replace(parts, model=model, notes=notes, log_evidence=np.nan, log_evidence_error=np.nan)
+    parts = replace(parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(parts)))
+    for_mass = Request(needs_moments=False, progressbar=request.progressbar)
+    return with_evidence(parts, model, lambda prior: _integrate(prior, for_mass))
+
+
+def _integrate(model: Snapshot, request: Request) -> Parts:
+    with ONE_BLAS_THREAD, counting_evaluations("Reference", request.progressbar):
+        return next(filter(None, (strategy(model, request) for strategy in STRATEGIES)))
 
 
 def _notes_on_tails(parts: Parts) -> list[str]:

@@ -41,6 +41,7 @@ class Parts:
     log_evidence: float = np.nan
     log_evidence_error: float = np.nan
     notes: tuple[str, ...] = ()
+    evidence_notes: tuple[str, ...] = ()  # those of ``notes`` that a comparison repeats
     is_scale: np.ndarray | None = None  # for each parameter of a multilevel model
     has_correlations: bool = True
     has_exact_marginals: bool = False

@@ -6,13 +6,14 @@ A graph holds no facts about data, labels or starting points, so it may be cache
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from cachetools import LRUCache
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
@@ -30,6 +31,8 @@ from bayesgauge.threads import MUTED
 from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 
 type Shapes = Mapping[Variable, tuple[int, ...]]
+
+_graphs: LRUCache[Hashable, Graph] = LRUCache(maxsize=16)
 
 
 class Graph:
@@ -200,11 +203,29 @@ class Graph:
         return NumPyFunction([self.position], [log_density, gradient, hessian])
 
 
+def graph_of(model: pm.Model, shapes: Shapes, stand_ins: Mapping[str, str]) -> Graph:
+    """PyTensor variables never change, so the same variables mean the same graph."""
+    key = (
+        *shapes.items(),
+        *((rv, model.rvs_to_values[rv], model.rvs_to_transforms[rv]) for rv in model.basic_RVs),
+        tuple(model.potentials),
+        tuple(model.deterministics),
+        tuple(stand_ins.items()),
+    )
+    if key not in _graphs:
+        _graphs[key] = Graph(model, shapes, stand_ins)
+    return _graphs[key]
+
+
 def starting_point(model: pm.Model) -> dict[Variable, np.ndarray]:
     """Return PyMC's initial point, by value variable and in the order of the free variables."""
     with MUTED:  # a scan makes PyTensor warn that it has no BLAS, which we never use
         point = model.initial_point(random_seed=0)
-    return {value: np.asarray(point[value.name]) for value in model.value_vars}
+    # PyMC starts from the middle of the prior, which a transform of the user's may not reach.
+    return {
+        value: np.nan_to_num(np.asarray(point[value.name]), posinf=0, neginf=0)
+        for value in model.value_vars
+    }
 
 
 def flatten(arrays: Sequence[np.ndarray], leading: tuple[int, ...] = ()) -> np.ndarray:

@@ -13,20 +13,19 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from cachetools import LRUCache
 from pymc.model.core import BaseModel
 from pytensor.graph.traversal import graph_inputs
 
+from bayesgauge.targets import probes
 from bayesgauge.targets import pymc_structure as structure
 from bayesgauge.targets.compiled import CompiledDensity
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, compiled_once, is_generator, sources_of
-from bayesgauge.targets.graph import Graph, Shapes, flatten, starting_point
+from bayesgauge.targets.graph import Graph, flatten, graph_of, starting_point
+from bayesgauge.targets.potentials import sort_potentials
+from bayesgauge.targets.pymc_prior import DeclaredPrior
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.layout import Layout, Variable
 from bayesgauge_models.snapshot import Observed, Snapshot
-
-_PRIOR_DRAWS_INSPECTED = 256
-_graphs: LRUCache[Hashable, Graph] = LRUCache(maxsize=16)
 
 
 class PyMCSnapshot(Snapshot):
@@ -61,7 +60,7 @@ class PyMCSnapshot(Snapshot):
         with PYTENSOR_LOCK:
             point = starting_point(self._model)
             shapes = {value: at.shape for value, at in point.items()}
-            self._graph = _graph_of(self._model, shapes, self.stand_ins)
+            self._graph = graph_of(self._model, shapes, self.stand_ins)
         # A transform, such as an interval, can hold data that no variable does.
         for source in set(self._graph.sources) - set(self._shared):
             self._data[source] = source.get_value()
@@ -100,7 +99,7 @@ class PyMCSnapshot(Snapshot):
     @cached_property
     def layout(self) -> Layout:
         values = self._graph.free_variables(self._data, self._start[None])
-        return self._layout_of(self._graph.reported, values)
+        return structure.layout_of(self._model, self._graph.reported, values)
 
     @property
     def unconstrained_names(self) -> list[str]:
@@ -139,7 +138,9 @@ class PyMCSnapshot(Snapshot):
         if not names:
             return ()
         values = self._graph.deterministics(names)(self._data, self._start[None])
-        return self._layout_of([self._model.named_vars[name] for name in names], values).variables
+        return structure.layout_of(
+            self._model, [self._model.named_vars[name] for name in names], values
+        ).variables
 
     def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         flat = unconstrained.reshape(-1, len(self._start))
@@ -185,16 +186,10 @@ class PyMCSnapshot(Snapshot):
 
     def replicate(self, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
         drawn, count = self._graph.draw_all(self._data, rng=rng), len(self._model.free_RVs)
-        observed, graph = (
-            dict(zip(self._model.observed_RVs, drawn[count:], strict=True)),
-            self._any_data,
-        )
+        observed = dict(zip(self._model.observed_RVs, drawn[count:], strict=True))
         replicate = copy.copy(self)
-        replicate._graph = graph
+        replicate._graph, replicate._data = self._any_data, self._data_with(drawn[count:])
         replicate._simulated = {rv.name: np.asarray(y) for rv, y in observed.items()}
-        replicate._data = self._data | {
-            sources_of([graph.model.rvs_to_values[rv]])[0]: y for rv, y in observed.items()
-        }
         # A sampler may read the observations from the pm.Data that they were declared by.
         for rv, holder in self._holders_of_observations.items():
             replicate._data[holder] = np.asarray(observed[rv], dtype=holder.dtype)
@@ -204,20 +199,32 @@ class PyMCSnapshot(Snapshot):
     def has_proper_prior(self) -> bool:  # type: ignore[override]
         return not structure.using(self._model, self._model.basic_RVs, structure.IMPROPER)
 
-    @cached_property
+    @property
+    def log_prior_mass(self) -> float:
+        return self._prior.log_mass if self.has_proper_prior else np.nan
+
+    def prior_alone(self) -> PyMCSnapshot:
+        return PyMCSnapshot(self._prior.alone(self.to_pymc()))
+
+    @property
+    def unlisted_rows(self) -> int | None:
+        _, of_likelihood, unknown = self._prior.potentials
+        return sum(of_likelihood.values()) if of_likelihood or unknown else None
+
+    def point_masses(self, typical: Callable[[], np.ndarray]) -> list[np.ndarray | bool]:
+        rvs = self._model.observed_RVs
+        if not structure.using(self._model, rvs, structure.COMPOSITE):
+            return super().point_masses(typical)
+        terms, free = self._any_data.pointwise_log_likelihood, self.unconstrain(typical())
+        values = [y.values.astype(rv.dtype) for rv, y in zip(rvs, self.observed(), strict=True)]
+        return probes.point_masses(lambda moved: terms(self._data_with(moved), free), values)
+
+    @property
     def evidence_notes(self) -> tuple[str, ...]:
-        model, notes = self._model, []
-        if model.potentials:
-            notes.append("The evidence includes each pm.Potential as written, normalised or not.")
-        if names := structure.using(model, model.basic_RVs, structure.HAND_WRITTEN):
-            notes.append(f"The evidence includes the logp of {listed(names)}, normalised or not.")
-        if names := self._cut_off_by_transforms:
-            notes.append(
-                f"The transform of {listed(names)} cuts off part of the prior, and PyMC does not "
-                "normalise what is left. The evidence is too low by the log of the share that "
-                "is left: by log K! for K ordered values with the same prior."
-            )
-        return tuple(notes)
+        by_hand = structure.using(self._model, self._model.observed_RVs, structure.HAND_WRITTEN)
+        if names := [*self._prior.potentials.of_likelihood, *by_hand]:
+            return (f"The evidence takes {listed(names)} for a likelihood, constants included.",)
+        return ()
 
     @property
     def centred_variables(self) -> list[str]:
@@ -279,6 +286,21 @@ class PyMCSnapshot(Snapshot):
         }
         return Graph(structure.copy_of(self._model, observed), self._graph.shapes, self.stand_ins)
 
+    def _data_with(self, observations: list[np.ndarray]) -> dict[pt.TensorVariable, np.ndarray]:
+        """The data for ``_any_data``."""
+        values = [self._any_data.model.rvs_to_values[rv] for rv in self._model.observed_RVs]
+        holders = [sources_of([value])[0] for value in values]
+        return self._data | dict(zip(holders, observations, strict=True))
+
+    @cached_property
+    def _prior(self) -> DeclaredPrior:
+        model = self._model
+        shapes = {
+            n: v.shape for n, v in zip(self.names_in_pymc, self.layout.variables, strict=True)
+        }
+        potentials = sort_potentials(model, self._data, self._sizes)
+        return DeclaredPrior(model, self._data, shapes, potentials, self._cut_off_by_transforms)
+
     @property
     def _sizes(self) -> dict[pt.TensorVariable, int]:
         """How many unconstrained parameters each free variable has."""
@@ -291,66 +313,18 @@ class PyMCSnapshot(Snapshot):
 
     @cached_property
     def _prior_sample(self) -> np.ndarray:
-        try:
-            return self.draw_prior(_PRIOR_DRAWS_INSPECTED, np.random.default_rng(0))
-        except NotImplementedError:
-            return np.empty((0, self.layout.size))
+        return probes.prior_sample(self)
 
     @cached_property
     def _cut_off_by_transforms(self) -> list[str]:
-        """The variables whose transforms, such as ``ordered``, cannot reach all their draws."""
-        theta, names = self._prior_sample, structure.transformed_by(self._model, "ordered")
-        if names or not len(theta):
-            return names
-        free = self.unconstrain(theta)
-        restored = self.constrain(free)
-        # A draw that rounds onto a bound, or overflows, says nothing of the transform.
-        telling = ~np.isinf(np.hstack([theta, free])).any(axis=1) & theta[:, theta.any(axis=0)].all(
-            axis=1
-        )
-        lost = ~np.isclose(theta, restored, rtol=1e-3, atol=1e-3 * np.median(abs(theta), axis=0))
-        return [name for name, at in self.layout.columns.items() if lost[telling, at].any()]
+        ordered = structure.transformed_by(self._model, "ordered")
+        return list(dict.fromkeys([*ordered, *probes.out_of_reach(self, self._prior_sample)]))
 
     def _drawn_twice(self) -> list[str]:
         """The variables with no transform whose prior gives the very same value twice."""
         named = zip(self.layout.columns, self._model.free_RVs, strict=True)
         plain = [name for name, rv in named if not self._model.rvs_to_transforms[rv]]
-        ordered = np.sort(self._prior_sample, axis=0)
-        repeats = (ordered[1:] == ordered[:-1]) & np.isfinite(ordered[1:])
-        return [name for name in plain if repeats[:, self.layout.columns[name]].any()]
-
-    def _layout_of(self, variables: list[pt.TensorVariable], batch: list[np.ndarray]) -> Layout:
-        found = []
-        for variable, values in zip(variables, batch, strict=True):
-            plain = Variable.unlabelled(variable.name, values.shape[1:])
-            dims = self._model.named_vars_to_dims.get(variable.name) or ()
-            if len(dims) != len(plain.dims) or None in dims:
-                found.append(plain)
-                continue
-            coords = [self._model.coords.get(dim) for dim in dims]
-            labels = [given or numbers for given, numbers in zip(coords, plain.labels, strict=True)]
-            labelled = Variable(variable.name, tuple(dims), tuple(map(tuple, labels)))
-            if labelled.shape != plain.shape:
-                raise ValueError(
-                    f"{variable.name!r} has shape {plain.shape}, but the coords of its dims "
-                    f"{listed(dims)} have shape {labelled.shape}."
-                )
-            found.append(labelled)
-        return Layout(tuple(found))
-
-
-def _graph_of(model: pm.Model, shapes: Shapes, stand_ins: Mapping[str, str]) -> Graph:
-    """PyTensor variables never change, so the same variables mean the same graph."""
-    key = (
-        *shapes.items(),
-        *((rv, model.rvs_to_values[rv], model.rvs_to_transforms[rv]) for rv in model.basic_RVs),
-        tuple(model.potentials),
-        tuple(model.deterministics),
-        tuple(stand_ins.items()),
-    )
-    if key not in _graphs:
-        _graphs[key] = Graph(model, shapes, stand_ins)
-    return _graphs[key]
+        return [name for name in probes.repeated(self, self._prior_sample) if name in plain]
 
 
 def _is_unchanged(now: np.ndarray, then: np.ndarray) -> bool:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
 from pymc.distributions.multivariate import ICARRV
 from pytensor.graph import Op, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 from pytensor.tensor.shape import Shape, Shape_i
 
+from bayesgauge_models import layout
+from bayesgauge_models.arguments import listed
+
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)
 HAND_WRITTEN = (CustomDistRV,)
+COMPOSITE = (SymbolicRandomVariable, CustomDistRV)  # any that could mix masses with a density
 _BOUNDING_FUNCTIONS = ("Exp", "Softplus", "Sigmoid", "Pow", "Sqr", "Abs", "Tanh")
 _NOT_SMOOTH = (
     *("Switch", "LT", "LE", "GT", "GE", "EQ", "NEQ", "Sign", "Floor", "Ceil", "Trunc", "Mod"),
@@ -55,6 +59,12 @@ def transformed_by(model: pm.Model, name: str) -> list[str]:
     return [rv.name for rv in model.free_RVs if has_it(model.rvs_to_transforms[rv])]
 
 
+def operation_of(variable: Variable) -> str:
+    """The name of what computes it, such as "Exp", whether or not that is done in batches."""
+    op = getattr(variable.owner.op, "core_op", variable.owner.op)
+    return type(getattr(op, "scalar_op", op)).__name__
+
+
 def with_random_parameters(model: pm.Model) -> list[str]:
     free = set(model.free_RVs)
     return [rv.name for rv in model.free_RVs if free & set(ancestors(rv.owner.inputs))]
@@ -82,8 +92,8 @@ def possible_scales(model: pm.Model, sizes: Mapping[Variable, int]) -> set[Varia
     """
     found = {rv for rv in sizes if model.rvs_to_transforms[rv]}
     for variable in _computed(model):
-        name = type(getattr(variable.owner.op, "scalar_op", None)).__name__
-        if name in _BOUNDING_FUNCTIONS and len(free := _reaching(variable, model)) == 1:
+        is_bounding = operation_of(variable) in _BOUNDING_FUNCTIONS
+        if is_bounding and len(free := _reaching(variable, model)) == 1:
             inputs = ancestors([variable], blockers=model.basic_RVs)
             # The inverse link of a regression has data under it, and its weights are no scales.
             if all(_numbers_in(each) <= _LARGEST_SCALE for each in inputs):
@@ -102,8 +112,7 @@ def with_jumps(model: pm.Model) -> list[str]:
     """Name the Deterministics that may have a jump or a corner, as an indicator has."""
 
     def is_rough(variable: Variable) -> bool:
-        op = getattr(variable.owner.op, "core_op", variable.owner.op)
-        name = type(getattr(op, "scalar_op", op)).__name__
+        name = operation_of(variable)
         is_rounded = name == "Cast" and not variable.dtype.startswith("float")
         # A switch is smooth if its condition is only of the data.
         deciding = variable.owner.inputs[0] if name == "Switch" else variable
@@ -152,6 +161,27 @@ def _numbers_in(variable: Variable) -> int:
     return np.size(getattr(variable, "data", 0))
 
 
+def layout_of(model: pm.Model, variables: list[Variable], batch: list[np.ndarray]) -> layout.Layout:
+    """Label variables by the model's coords. ``batch`` has values of each, with a leading axis."""
+    found = []
+    for variable, values in zip(variables, batch, strict=True):
+        plain = layout.Variable.unlabelled(variable.name, values.shape[1:])
+        dims = model.named_vars_to_dims.get(variable.name) or ()
+        if len(dims) != len(plain.dims) or None in dims:
+            found.append(plain)
+            continue
+        coords = [model.coords.get(dim) for dim in dims]
+        labels = [given or numbers for given, numbers in zip(coords, plain.labels, strict=True)]
+        labelled = layout.Variable(variable.name, tuple(dims), tuple(map(tuple, labels)))
+        if labelled.shape != plain.shape:
+            raise ValueError(
+                f"{variable.name!r} has shape {plain.shape}, but the coords of its dims "
+                f"{listed(dims)} have shape {labelled.shape}."
+            )
+        found.append(labelled)
+    return layout.Layout(tuple(found))
+
+
 def copy_of(model: pm.Model, observed: Mapping[str, Variable] | None = None) -> pm.Model:
     """Return a model of the same variables, to which later changes of ``model`` do not spread.
 
@@ -166,6 +196,15 @@ def copy_of(model: pm.Model, observed: Mapping[str, Variable] | None = None) -> 
         copy.rvs_to_values[rv] = value = rv.type.filter_variable(values)
         copy.values_to_rvs[value] = rv
     return copy
+
+
+def part_of(model: pm.Model, kept: Collection[Variable]) -> pm.Model:
+    """Return a copy whose density has only the terms of these variables and Potentials."""
+    part = copy_of(model)
+    for register in (part.free_RVs, part.observed_RVs, part.potentials, part.deterministics):
+        for variable in [each for each in register if each not in kept]:
+            register.remove(variable)
+    return part
 
 
 def is_same_declaration(model: pm.Model, copy: pm.Model) -> bool:

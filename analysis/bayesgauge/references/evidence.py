@@ -1,0 +1,52 @@
+"""From the integral of g to the evidence, Z = ∫ g / C, where C is the mass of the prior."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.references.parts import Parts
+from bayesgauge_models.snapshot import Snapshot
+
+_ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution functions
+
+
+def with_evidence(parts: Parts, model: Snapshot, integrate: Callable[[Snapshot], Parts]) -> Parts:
+    """Normalise the evidence of ``parts``, or withhold it. A note says which."""
+    if not model.has_proper_prior:
+        return _withheld(parts, "The prior is improper, so there is no evidence.")
+    log_mass, error = model.log_prior_mass, _ERROR_OF_A_CLOSED_FORM
+    if np.isnan(log_mass):
+        try:
+            prior = integrate(model.prior_alone())
+        except UnreliableReferenceError:
+            return _withheld(
+                parts,
+                "No evidence is given. The prior is not normalised as declared, and its mass "
+                "could not be integrated to a known error. It may be infinite.",
+            )
+        except ValueError as cause:
+            return _withheld(parts, f"No evidence is given. {cause}")
+        log_mass, error = prior.log_evidence, prior.log_evidence_error
+    notes = model.evidence_notes
+    if abs(log_mass) > error:
+        notes += (
+            f"The prior as declared has a log mass of {log_mass:.4g}. The evidence is that of "
+            "the prior once normalised.",
+        )
+    return _restated(parts, log_mass, error if log_mass else 0.0, notes)
+
+
+def _withheld(parts: Parts, reason: str) -> Parts:
+    return _restated(parts, np.nan, np.nan, (reason,))
+
+
+def _restated(parts: Parts, log_mass: float, error: float, notes: tuple[str, ...]) -> Parts:
+    return replace(
+        parts,
+        log_evidence=parts.log_evidence - log_mass,
+        log_evidence_error=parts.log_evidence_error + error,
+        notes=(*parts.notes, *notes),
+        evidence_notes=notes,
+    )
