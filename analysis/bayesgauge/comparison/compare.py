@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.comparison import scores
+from bayesgauge.comparison.observations import require_comparable, require_same_measure
 from bayesgauge.comparison.sensitivity import DEFAULT_SCALES, Sensitivity, over_prior_scales
 from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import PriorWarning
@@ -32,16 +33,14 @@ from bayesgauge_models.snapshot import Record, Snapshot
 if TYPE_CHECKING:
     import xarray as xr
 
-# Jeffreys called a Bayes factor under 3 "not worth more than a bare mention".
-_NEAR_TIE = np.log(3)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed, Savable):
     """Models of the same observations, weighed by their evidence with equal prior odds.
 
     ``table`` has a row for each model: ``log_evidence`` and its error bound, ``probability``,
-    Laplace's estimate, and leave-one-out (``loo``, the sum of log predictive densities).
+    Laplace's estimate, and leave-one-out (``loo``, the sum of log predictive densities). A number
+    that cannot be trusted is NaN, and ``notes`` says why.
 
     >>> result = bg.compare({"fair": bg.BetaBinomial(6, 9, alpha=50, beta=50),
     ...                      "any": bg.BetaBinomial(6, 9)})
@@ -59,14 +58,18 @@ class Comparison(Displayed, Savable):
 
     @property
     def best(self) -> Any:
-        """The name of the model with the highest evidence."""
+        """The name of the model with the highest evidence, or None if any evidence is withheld."""
+        if self.table["log_evidence"].isna().any():
+            return None
         return list(self.models)[int(self.table["log_evidence"].argmax())]
 
     @property
     def near_ties(self) -> list[Any]:
         """The other models whose Bayes factor against the best may be under 3."""
+        if self.best is None:
+            return []
         evidence, error = self.table["log_evidence"], self.table["log_evidence_error"]
-        close = evidence[self.best] - evidence < _NEAR_TIE + error + error[self.best]
+        close = evidence[self.best] - evidence < scores.NEAR_TIE + error + error[self.best]
         return [name for name in self.models if close[name] and name != self.best]
 
     def predict(
@@ -83,7 +86,7 @@ class Comparison(Displayed, Savable):
         """
         tails = predictions.interval_tails(prob)
         weights = self.table["probability"]
-        names = [name for name in self.models if weights[name] > 1e-12]
+        names = [name for name in self.models if not weights[name] < 1e-12]
         truths = list(filter(None, map(self.truth_of, names)))
         if len(truths) < len(names):
             raise ValueError(
@@ -114,14 +117,18 @@ class Comparison(Displayed, Savable):
         return self._truths.get(name)
 
     def _built_in(self, name: Hashable) -> Model | None:
-        return model if isinstance(model := self.models[name], Model) else None
+        return model if isinstance(model := self.models.get(name), Model) else None
 
     def _sections(self) -> list[Section]:
         kind = self.table.index.name
-        verdict = (
-            f"The evidence favours {kind} {self.best!r}, with probability "
-            f"{self.table['probability'][self.best]:.3g}."
-        )
+        if self.best is None:
+            lacking = self.table.index[self.table["log_evidence"].isna()]
+            verdict = f"No {kind} is favoured, since the evidence of {listed(lacking)} is withheld."
+        else:
+            verdict = (
+                f"The evidence favours {kind} {self.best!r}, with probability "
+                f"{self.table['probability'][self.best]:.3g}."
+            )
         if self.near_ties:
             verdict += f" It is a near tie with {listed(self.near_ties)} (a Bayes factor under 3)."
         best = self._built_in(self.best)
@@ -182,25 +189,29 @@ def select_degree(
 def _compare(
     models: Mapping[Hashable, Snapshot], kind: str, progressbar: bool = True
 ) -> Comparison:
-    _require_comparable(models)
+    require_comparable(models)
     request = Request(needs_moments=False, progressbar=progressbar)
     truths = {name: compute_parts(model, request) for name, model in models.items()}
+    require_same_measure(models, truths)
+    loos = scores.of_the_same_rows(
+        {n: scores.leave_one_out(m, truths[n]) for n, m in models.items()}
+    )
     rows, notes = [], []
     for name, model in models.items():
-        scored = scores.leave_one_out(model, truths[name])
+        truth, loo = truths[name], loos[name]
         rows.append(
             {
-                "log_evidence": truths[name].log_evidence,
-                "log_evidence_error": truths[name].log_evidence_error,
-                "laplace_log_evidence": scores.laplace_log_evidence(model),
-                **scored,
+                "log_evidence": truth.log_evidence,
+                "log_evidence_error": truth.log_evidence_error,
+                "laplace_log_evidence": scores.laplace_log_evidence(model, truth),
+                **loo.columns,
             }
         )
-        notes += [f"In {kind} {name!r}: {note}" for note in model.evidence_notes]
-        if not model.has_known_data:
+        notes += [f"In {kind} {name!r}: {note}" for note in truth.evidence_notes]
+        if not model.has_known_data or model.unlisted_rows:
             notes.append(f"It is assumed that {kind} {name!r} is of the same observations.")
-        if float(scored["pareto_k"]) > scores.UNRELIABLE_PARETO_K:
-            notes.append(f"Leave-one-out is unreliable for {kind} {name!r}: Pareto k is over 0.7.")
+        if loo.reason:
+            notes.append(f"Leave-one-out is withheld for {kind} {name!r}: {loo.reason}.")
         if conflict := model.prior_conflict():
             notes.append(f"In {kind} {name!r}: {conflict}")
             warnings.warn(notes[-1], PriorWarning, stacklevel=3)
@@ -209,18 +220,3 @@ def _compare(
     sources = {name: model.source for name, model in models.items()}
     records = {name: model.record for name, model in models.items()}
     return Comparison(table, sources, tuple(notes), versions(), records, truths)
-
-
-def _require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
-    observed = {name: model.observed() for name, model in models.items() if model.has_known_data}
-    for name in observed:
-        first, model = next(iter(observed)), models[name]
-        if not model.has_proper_prior:
-            raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
-        if not observed[name]:
-            raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")
-        if cause := scores.difference_in_observations(observed[first], observed[name]):
-            raise ValueError(
-                f"Evidence compares models of the same observations, and {first!r} and {name!r} "
-                f"are not: {cause}."
-            )

@@ -2,46 +2,79 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.snapshot import Observed, Snapshot
+from bayesgauge_models.snapshot import Snapshot
 
-UNRELIABLE_PARETO_K = 0.7
+# Jeffreys called a Bayes factor under 3 "not worth more than a bare mention".
+NEAR_TIE = float(np.log(3))
+_UNRELIABLE_PARETO_K = 0.7
 _PSIS_DRAWS = 4000
 _PSIS_TAIL = 200  # PSIS fits the largest 3 √draws of the weights
 
 
-def laplace_log_evidence(model: Snapshot) -> float:
-    """Laplace's estimate, as ``bg.laplace`` gives it, or NaN if there is no peak."""
+class LeaveOneOut(NamedTuple):
+    """log p(yᵢ | the other rows) for each row, or else the reason why that is withheld."""
+
+    pointwise: np.ndarray | None
+    method: str = "none"
+    pareto_k: float = np.nan
+    reason: str = ""
+
+    @property
+    def columns(self) -> dict[str, float | str]:
+        terms = np.array([np.nan]) if self.pointwise is None else self.pointwise
+        return {
+            "loo": float(terms.sum()),
+            "loo_se": float(np.sqrt(len(terms) * terms.var())),
+            "loo_method": self.method,
+            "pareto_k": self.pareto_k,
+        }
+
+
+def laplace_log_evidence(model: Snapshot, truth: Parts) -> float:
+    """Laplace's estimate, as ``bg.laplace`` gives it, or NaN if there is no useful peak.
+
+    A peak is of no use if it misjudges the mass by enough to decide a comparison, as one in a
+    funnel does. The built-in regressions have none such.
+    """
     if (known := model.laplace_log_evidence()) is not None:
         return known
     from bayesgauge.methods.laplace import laplace
 
     try:
-        return float(laplace(model, draws=1)["fit"]["log_evidence"])
+        estimate = float(laplace(model, draws=1)["fit"]["log_evidence"])
     except ConvergenceError:
         return np.nan
+    return estimate if abs(estimate - truth.log_evidence) < NEAR_TIE else np.nan
 
 
-def leave_one_out(model: Snapshot, truth: Parts) -> dict[str, float | str]:
-    """The sum over rows of log p(yᵢ | the other rows), its standard error and its method."""
+def leave_one_out(model: Snapshot, truth: Parts) -> LeaveOneOut:
     if not model.has_known_data:
-        return {"loo": np.nan, "loo_se": np.nan, "loo_method": "none", "pareto_k": np.nan}
-    pointwise, method, pareto_k = model.exact_leave_one_out(), "exact", np.nan
-    if pointwise is None:
-        theta = truth.draws(_PSIS_DRAWS, np.random.default_rng(0))
-        found = [_psis(terms.T) for terms in model.pointwise_log_likelihood(theta)]
-        (pointwise, shapes), method = np.hstack(found), "PSIS"
-        pareto_k = float(shapes.max())
-    return {
-        "loo": float(pointwise.sum()),
-        "loo_se": float(np.sqrt(len(pointwise) * pointwise.var())),
-        "loo_method": method,
-        "pareto_k": pareto_k,
-    }
+        return LeaveOneOut(None)
+    if model.unlisted_rows is not None:
+        return LeaveOneOut(None, reason="a pm.Potential may hold rows, which cannot be left out")
+    if (exact := model.exact_leave_one_out()) is not None:
+        return LeaveOneOut(exact, "exact")
+    theta = truth.draws(_PSIS_DRAWS, np.random.default_rng(0))
+    pointwise, shapes = np.hstack([_psis(each.T) for each in model.pointwise_log_likelihood(theta)])
+    if (pareto_k := float(shapes.max())) <= _UNRELIABLE_PARETO_K:
+        return LeaveOneOut(pointwise, "PSIS", pareto_k)
+    reason = f"Pareto k is over {_UNRELIABLE_PARETO_K}, so importance sampling is unreliable"
+    return LeaveOneOut(None, "PSIS", pareto_k, reason)
+
+
+def of_the_same_rows(found: Mapping[Hashable, LeaveOneOut]) -> dict[Hashable, LeaveOneOut]:
+    """Withhold those that leave out larger pieces than others do, as a multivariate one may."""
+    rows = {name: len(each.pointwise) for name, each in found.items() if each.pointwise is not None}
+    coarser = LeaveOneOut(None, reason="it leaves out several values at a time, and others do not")
+    return {**found, **{name: coarser for name in rows if rows[name] < max(rows.values())}}
 
 
 def _psis(log_likelihood: np.ndarray) -> np.ndarray:
@@ -59,28 +92,3 @@ def _psis(log_likelihood: np.ndarray) -> np.ndarray:
             # ArviZ takes the log likelihood, and negates it.
             log_weights[has_tail], shapes[has_tail] = array_stats.psislw(log_likelihood[has_tail])
     return np.array([special.logsumexp(log_weights + log_likelihood, axis=1), shapes])
-
-
-def difference_in_observations(first: list[Observed], second: list[Observed]) -> str | None:
-    """Say how two models' observations differ, if they do. The variables' order is no matter."""
-    rows = [sum(each.values.size for each in variables) for variables in (first, second)]
-    if rows[0] != rows[1]:
-        return f"they have {rows[0]:,} and {rows[1]:,} rows (were different rows dropped?)"
-    cause = "their outcomes differ (was one transformed, reordered or recoded?)"
-    for key in (lambda each: 0, lambda each: each.values.ravel().tolist()):
-        (values, is_discrete, trials), (other, other_is_discrete, other_trials) = (
-            np.hstack([_columns(each) for each in sorted(variables, key=key)])
-            for variables in (first, second)
-        )
-        if np.array_equal(values, other) and not np.any(abs(trials - other_trials) > 0):
-            if np.array_equal(is_discrete, other_is_discrete):
-                return None
-            cause = "one gives them a probability and the other a density"
-    return cause
-
-
-def _columns(observed: Observed) -> np.ndarray:
-    trials = np.nan if observed.trials is None else observed.trials
-    return np.array(
-        np.broadcast_arrays(observed.values.ravel(), observed.is_discrete, trials), float
-    )
