@@ -84,6 +84,24 @@ def test_the_intercept_is_on_the_datas_scale_and_bambi_predicts_from_it():
         bg.check(inner, truth)
 
 
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ x + (1|g)", "gaussian"), ("kind ~ x", "categorical")]
+)
+def test_a_fit_is_not_judged_against_a_centred_intercept_of_any_name(formula, family):
+    model = bmb.Model(formula, table(), family=family)
+    model.set_alias({"Intercept": "a"})
+    model.build()
+    with pytest.raises(ValueError, match="intercept of centred predictors"):
+        snapshot(model.backend.model).require_own_draws({"modeling_interface": "bambi"}, ["a"])
+
+
+@pytest.mark.parametrize(("formula", "centres"), [("y ~ 0 + center(x)", True), ("y ~ x", False)])
+def test_a_fit_with_no_centred_intercept_suits_the_inner_model(formula, centres):
+    model = bmb.Model(formula, table(), center_predictors=centres)
+    model.build()
+    assert bg.check(fit_of(model), model.backend.model).verdict != "fail"
+
+
 def test_every_function_takes_a_model_with_groups(tmp_path):
     model, pooled = (
         bmb.Model(f"count ~ x{more}", table(), family="poisson") for more in (" + (1|g)", "")

@@ -14,7 +14,6 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.model.core import BaseModel
-from pytensor.graph.traversal import graph_inputs
 
 from bayesgauge.targets import probes
 from bayesgauge.targets import pymc_structure as structure
@@ -267,10 +266,7 @@ class PyMCSnapshot(Snapshot):
     def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
         if attrs.get("modeling_interface") != "bambi" or self.stand_ins:
             return
-        constants = [getattr(each, "data", 0) for each in graph_inputs(self._model.basic_RVs)]
-        designs = [np.asarray(X) for X in (*constants, *self._data.values()) if np.ndim(X) == 2]
-        is_centred = any(np.all(abs(X.mean(axis=0)) <= 1e-9 * X.std(axis=0)) for X in designs)
-        if is_centred and any(name.endswith("Intercept") for name in self.layout.columns):
+        if structure.has_centred_intercept(self._model, self._data):
             raise ValueError(
                 "Bambi's fit reports the intercept on the data's scale, but its PyMC model has "
                 "the intercept of centred predictors. Pass the Bambi model itself, or build it "

@@ -12,10 +12,11 @@ from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
 from pymc.distributions.multivariate import ICARRV
 from pytensor.graph import Op, Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, walk
 from pytensor.scalar import Cast
 from pytensor.tensor.shape import Shape, Shape_i
 
+from bayesgauge.targets.compiling import Data
 from bayesgauge_models import layout
 from bayesgauge_models.arguments import listed
 
@@ -131,6 +132,24 @@ def _depends_on_values(variable: Variable, model: pm.Model) -> bool:
         v for v in ancestors([variable]) if v.owner and isinstance(v.owner.op, Shape | Shape_i)
     ]
     return not {*ancestors([variable], blockers=shapes)}.isdisjoint(model.free_RVs)
+
+
+def has_centred_intercept(model: pm.Model, data: Data) -> bool:
+    """Whether a free variable, of any name, is added to a centred design times its weights."""
+
+    def summands(variable: Variable) -> list[Variable]:
+        is_sum = variable.owner and operation_of(variable) in ("Add", "DimShuffle", "SpecifyShape")
+        return variable.owner.inputs if is_sum else []
+
+    def is_centred(variable: Variable) -> bool:
+        if not variable.owner or operation_of(variable) != "Dot":
+            return False
+        design = variable.owner.inputs[0]
+        X = np.asarray(data.get(design, getattr(design, "data", 0)))
+        return X.ndim == 2 and bool(np.all(abs(X.mean(axis=0)) <= 1e-9 * X.std(axis=0)))
+
+    sums = (set(walk([each], summands)) for each in _computed(model))
+    return any(terms & {*model.free_RVs} and any(map(is_centred, terms)) for terms in sums)
 
 
 def has_group_effects(model: pm.Model, sizes: Mapping[Variable, int]) -> bool:
