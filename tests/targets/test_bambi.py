@@ -1,5 +1,6 @@
 """Bambi models, judged against their own fits and reported as those are."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -143,3 +144,11 @@ def test_a_prior_that_bambi_prints_on_several_lines_is_described_whole():
     model = bmb.Model("kind ~ c + g", table(), family="categorical")
     prior = snapshot(model).describe()[-1]
     assert prior.count("sigma") == prior.count(")") == 3
+
+
+def test_a_pickled_snapshot_keeps_its_names_and_its_guard():
+    taken = snapshot(bmb.Model("y ~ x", table()))
+    loaded = cloudpickle.loads(cloudpickle.dumps(taken))
+    assert (loaded.layout.names, loaded.describe()) == (taken.layout.names, taken.describe())
+    with pytest.raises(ValueError, match="not from Bambi's fit"):
+        loaded.require_own_draws({"inference_library": "pymc"}, ["Intercept"])

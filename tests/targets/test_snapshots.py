@@ -5,6 +5,7 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
@@ -150,3 +151,21 @@ def test_a_gradient_can_be_taken_at_a_batch():
     target, points = bg.Target(groups({"a": 0, "b": 10})), np.arange(12.0).reshape(2, 3, 2)
     np.testing.assert_allclose(target.gradient(points), [0, 10] - 2 * points)
     assert target.gradient_calls == 6
+
+
+def with_group_effects():
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pm.HalfNormal("tau"), shape=12)
+        pm.Normal("y", effects, 1, observed=np.linspace(-2, 2, 12))
+    return model
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("declare", [lambda: groups({"a": 1, "b": 3}), with_group_effects])
+def test_a_check_and_its_reference_work_after_pickling(declare):
+    truth = bg.reference(declare())
+    draws = truth.sample(500, random_seed=1)
+    check = bg.check(draws, truth)
+    loaded = cloudpickle.loads(cloudpickle.dumps(check)).reference
+    assert loaded.sample(500, random_seed=1).equals(draws)
+    assert bg.check(draws, loaded).table.equals(check.table)

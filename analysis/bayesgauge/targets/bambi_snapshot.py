@@ -6,7 +6,7 @@ reports the intercept on the data's scale, and the effects themselves.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -17,6 +17,7 @@ import pytensor.tensor as pt
 from bayesgauge.targets.compiling import PYTENSOR_LOCK
 from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
 from bayesgauge_models.arguments import listed
+from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import bambi as bmb
@@ -39,8 +40,11 @@ class BambiSnapshot(PyMCSnapshot):
         stand_ins = {n + suffix: n for n in computed for suffix in (_CENTRED, _OFFSET)}
         free = [rv.name for rv in restated.free_RVs]
         super().__init__(restated, stand_ins={n: stand_ins[n] for n in free if n in stand_ins})
-        self._bambi, self._centred = model, [n for n in self.stand_ins if n.endswith(_CENTRED)]
-        self._description = _described(model)
+        self._bambi, self._description = model, _described(model)
+
+    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[object, ...]]:
+        """A Bambi model holds every variable of its caller, so its PyMC model goes in its place."""
+        return _without_bambi, (self.to_pymc(), self.stand_ins, self._description)
 
     @property
     def source(self) -> bmb.Model:
@@ -54,12 +58,19 @@ class BambiSnapshot(PyMCSnapshot):
 
     def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
         is_by_sampler = attrs.get("inference_library", "bayesgauge") != "bayesgauge"
-        unknown = [self.stand_ins[name] for name in self._centred if name not in names]
+        unknown = [v for k, v in self.stand_ins.items() if k.endswith(_CENTRED) and k not in names]
         if is_by_sampler and unknown and attrs.get("modeling_interface") != "bambi":
             raise ValueError(
                 f"These draws are not from Bambi's fit, so their {listed(unknown)} may be that of "
                 "centred predictors. Judge model.fit(), or judge them against model.backend.model."
             )
+
+
+def _without_bambi(model: pm.Model, stand_ins: dict[str, str], description: list[str]) -> Snapshot:
+    loaded = object.__new__(BambiSnapshot)
+    PyMCSnapshot.__init__(loaded, model, stand_ins=stand_ins)
+    loaded._bambi, loaded._description = model, description
+    return loaded
 
 
 def _with_reported_intercepts(model: bmb.Model) -> pm.Model:

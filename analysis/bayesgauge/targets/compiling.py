@@ -38,6 +38,17 @@ def compiled_once[S, T](build: Callable[[S], T]) -> cached_property[T]:
     return cached_property(locked)
 
 
+class Compilable:
+    """It is pickled as its graph. Compiled code cannot be, and is built again when it is needed."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+
 class _Softplus(Op):
     """PyTensor's own softplus runs one Python call an element when it is not compiled."""
 

@@ -20,6 +20,7 @@ from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_gra
 from bayesgauge.targets import loops
 from bayesgauge.targets.compiling import (
     PYTENSOR_LOCK,
+    Compilable,
     NumPyFunction,
     compiled_once,
     is_generator,
@@ -35,7 +36,7 @@ type Shapes = Mapping[Variable, tuple[int, ...]]
 _graphs: LRUCache[Hashable, Graph] = LRUCache(maxsize=16)
 
 
-class Graph:
+class Graph(Compilable):
     """log g of ``position``, which holds in order the value variables that ``shapes`` lists.
 
     ``model`` must not change afterwards. Its other value variables count as data.
@@ -66,6 +67,9 @@ class Graph:
                 "The model's log density is random, as pm.Minibatch and pm.Simulator make it, so "
                 "there is no one posterior to compare with. Declare it on the whole data."
             )
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_deterministics": {}}
 
     @cached_property
     def has_loop(self) -> bool:

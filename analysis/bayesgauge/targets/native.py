@@ -21,7 +21,7 @@ import pytensor.tensor as pt
 from numba import types
 from pytensor.graph import Variable, clone_replace
 
-from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data, compiled_once
+from bayesgauge.targets.compiling import PYTENSOR_LOCK, Compilable, Data, compiled_once
 from bayesgauge_models.affine import Affine
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class MachineCode:
         )
 
 
-class Native:
+class Native(Compilable):
     """The code of one graph, for any data and any affine map from x to its position.
 
     A map that ``is_diagonal`` costs next to nothing, where a full one grows with size².

@@ -14,7 +14,7 @@ from numba import types
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import graph_inputs
 
-from bayesgauge.targets.compiling import Data, compiled_once, sources_of
+from bayesgauge.targets.compiling import Compilable, Data, compiled_once, sources_of
 from bayesgauge.targets.native import VECTOR, address_of, compile_graph, pack
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 
@@ -24,7 +24,7 @@ _FORWARD, _BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
 _COST_OF_A_CALL, _COST_OF_A_TERM, _COST_OF_A_DATUM = 2000, 20, 0.3
 
 
-class TermCode:
+class TermCode(Compilable):
     """The machine code of a graph's ``terms`` and ``quantities``, each one vector."""
 
     def __init__(self, position: Variable, terms: Variable, quantities: Variable) -> None:
