@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,10 @@ def require_writable(path: str | os.PathLike[str]) -> Path:
     if os.path.exists(target) and not target.is_file():
         raise ValueError(f"Cannot write {target}: it is a folder or a device. Give a file name.")
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not tempfile, which on Windows tries name after name in a protected folder.
+        probe = _temporary_in(folder)
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         cause = f"cannot be written to ({error.strerror})"
         cause = cause if os.path.isdir(folder) else "does not exist"
@@ -29,7 +31,7 @@ def require_writable(path: str | os.PathLike[str]) -> Path:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of ``path`` once it is fully written."""
     target = require_writable(path).resolve()
-    temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = _temporary_in(target.parent)
     try:
         if target.exists():
             temporary.touch(mode=0o600)  # the old file may be private
@@ -43,3 +45,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _temporary_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}.partial"
