@@ -72,13 +72,19 @@ class Variable:
             ):
                 continue
             order = order_of(given, labels, repr(self.name))
-            if dim != own_dim and _is_unnamed(own_dim) and order != sorted(order):
+            may_be_positions = _is_unnamed(own_dim) or (_is_unnamed(dim) and _counts_off(given))
+            if dim != own_dim and may_be_positions and order != sorted(order):
                 raise ValueError(
-                    f"The values of {self.name!r} are labelled {listed(given)}, and the "
-                    "reference's are not labelled, so either order could be meant. Label both."
+                    f"The values of {self.name!r} are numbered {listed(given)}, and the "
+                    f"reference's {listed(labels)}. These may be labels or positions, so either "
+                    "order could be meant. Give the axis the same name and labels in both."
                 )
             array = array.isel({dim: order})
-        return np.asarray(array, dtype=float).reshape(*array.shape[:2], math.prod(self.shape))
+        try:
+            values = np.asarray(array, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The values of {self.name!r} must be real numbers: {error}") from None
+        return values.reshape(*array.shape[:2], math.prod(self.shape))
 
     def has_foreign_labels(self, array: xr.DataArray) -> bool:
         """Whether some axis has words for labels, and none of them is ours."""
@@ -95,6 +101,7 @@ class Variable:
         for dim, labels in zip(self.dims, self.labels, strict=True):
             ours = set(map(spelling, labels))
             alike = [other for other in others if set(map(spelling, _labels(array, other))) == ours]
+            alike = [o for o in alike if not (_is_unnamed(o) and _counts_off(array.indexes[o]))]
             if dim not in found and alike and not _is_unnamed(dim):
                 found[dim] = others.pop(others.index(alike[0]))
         return [found[dim] if dim in found else others.pop(0) for dim in self.dims]
@@ -110,29 +117,41 @@ def _labels(array: xr.DataArray, dim: Hashable) -> list[Hashable]:
     return [] if _is_unnamed(dim) and given == list(range(len(given))) else given
 
 
-def order_of(given: Iterable[Hashable], wanted: Iterable[Hashable], what: str) -> list[int]:
-    """Return where each wanted label is among those given.
+def _counts_off(labels: Iterable[Hashable]) -> bool:
+    """Whether they are 0, 1, 2, ... or 1, 2, 3, ..., and so may say no more than the order."""
+    spelt = list(map(spelling, labels))
+    return spelt in ([str(n + first) for n in range(len(spelt))] for first in (0, 1))
 
-    Labels that have nothing to do with ours are taken in order. If some are ours but out of
-    place and the rest are not ours, no reading is safe.
+
+def order_of(given: Iterable[Hashable], wanted: Iterable[Hashable], what: str) -> list[int]:
+    """Return where each wanted label is among those given, or refuse if they are other labels.
+
+    Where one side is only numbered there is nothing to match, and the order stands.
     """
     ours, theirs = list(map(spelling, wanted)), list(map(spelling, given))
-    if set(theirs).isdisjoint(ours):  # they may differ only in letter case
-        ours, theirs = list(map(str.casefold, ours)), list(map(str.casefold, theirs))
-    if set(theirs) == set(ours) and len(set(ours)) == len(ours):
-        position = {label: index for index, label in enumerate(theirs)}
-        return [position[label] for label in ours]
-    counts_off = theirs in ([str(n + first) for n in range(len(theirs))] for first in (0, 1))
-    misplaced = {their for their, our in zip(theirs, ours, strict=True) if their != our} & set(ours)
-    if misplaced and not counts_off:
-        raise ValueError(f"The labels of {what} are {listed(theirs)}; expected {listed(ours)}.")
-    return list(range(len(ours)))
+    for form in (_unspaced, lambda label: _unspaced(label).casefold()):
+        position = {form(label): index for index, label in enumerate(theirs)}
+        if len(position) == len(ours) and set(position) == set(map(form, ours)):
+            return [position[form(label)] for label in ours]
+    if ours == theirs or _counts_off(theirs) or (_counts_off(ours) and not {*ours} & {*theirs}):
+        return list(range(len(ours)))
+    raise ValueError(
+        f"The labels of {what} are {listed(theirs)}; expected {listed(ours)}. Rename them, or "
+        "drop them to have the values taken in order."
+    )
+
+
+def _unspaced(name: str) -> str:
+    """R and Stan write m[1,2] where ArviZ writes m[1, 2]."""
+    return name.replace(", ", ",")
 
 
 def spelling(label: Hashable) -> str:
     """Return a label as text, the same for a date or a whole number whatever its type."""
     if isinstance(label, np.datetime64 | datetime.date):
         return str(pd.Timestamp(label))
+    if isinstance(label, bytes):  # netCDF's characters
+        return spelling(label.decode(errors="replace"))
     if isinstance(label, str):
         return _ISO_DATE.sub(lambda date: str(pd.to_datetime(date[0], errors="coerce")), label)
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
@@ -147,6 +166,12 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         return [name for variable in self.variables for name in variable.element_names]
+
+    @cached_property
+    def labels(self) -> list[Hashable]:
+        """For each parameter, its label if it is in a vector, and otherwise its name."""
+        each = (v.labels[0] if len(v.dims) == 1 else v.element_names for v in self.variables)
+        return [label for labels in each for label in labels]
 
     @property
     def size(self) -> int:
@@ -192,17 +217,25 @@ class Layout:
 
     def flatten(self, dataset: xr.Dataset) -> np.ndarray:
         """Return the draws in ``dataset`` as (chain, draw, parameter)."""
-        if all(variable.name in dataset for variable in self.variables):
-            return np.concatenate([v.align(dataset[v.name]) for v in self.variables], axis=-1)
-        # One side may have a variable for each element, as a table of draws or a summary has.
+        absent = Layout(tuple(v for v in self.variables if v.name not in dataset))
+        elements = absent._by_element(dataset) if absent.variables else np.empty(0)
+        each = [
+            v.align(dataset[v.name]) if v.name in dataset else elements[..., absent.columns[v.name]]
+            for v in self.variables
+        ]
+        return np.concatenate(each, axis=-1)
+
+    def _by_element(self, dataset: xr.Dataset) -> np.ndarray:
+        """One side may have a variable for each element, as a table of draws or a summary has."""
         stems = {name.partition("[")[0] for name in self.names}
         related = [str(name) for name in dataset if str(name).partition("[")[0] in stems]
         theirs = Layout(tuple(Variable.of(name, dataset[name]) for name in related))
-        wanted, given = (list(map(spelling, layout.names)) for layout in (self, theirs))
-        if set(wanted) <= set(given):
-            return theirs.flatten(dataset)[..., pd.Index(given).get_indexer(wanted)]
-        missing = [variable.name for variable in self.variables if variable.name not in dataset]
-        raise ValueError(
-            f"The draws lack {listed(missing)}; they hold {listed(dataset.data_vars)}. "
-            "Rename the variables to match the model."
-        )
+        position = {_unspaced(spelling(name)): index for index, name in enumerate(theirs.names)}
+        wanted = [position.get(_unspaced(spelling(name)), -1) for name in self.names]
+        if missing := [owner for owner, at in zip(self.owners, wanted, strict=True) if at < 0]:
+            raise ValueError(
+                f"The draws lack {listed(dict.fromkeys(missing))}; they hold "
+                f"{listed(dataset.data_vars)}. Rename the variables to match the model, whose "
+                f"values for those are {listed(self.names)}."
+            )
+        return theirs.flatten(dataset)[..., wanted]
