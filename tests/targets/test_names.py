@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesgauge as bg
+from bayesgauge.draws import read_draws
+from bayesgauge_models.layout import Layout, Variable
 from cases import QUIET
 
 X = np.linspace(-1, 2, 8)
@@ -91,3 +93,35 @@ def test_reordering_columns_and_coords_changes_no_error(columns, coords):
     named = first.table.index[first.table["kind"].isin(["mean", "spread", "tail"])]
     for column in ("estimate", "truth"):
         np.testing.assert_allclose(second.table[column][named], first.table[column][named], 1e-9)
+
+
+THETA = np.random.default_rng(0).normal(size=(2, 10, 2))
+SCALARS = Layout((Variable("a"), Variable("b")))
+VECTOR = Layout((Variable("mu", ("g",), (("a", "b"),)),))
+BOTH = Layout((Variable("mu", ("g",), (("a",),)), Variable("b")))
+
+
+def forms_labelled(labels, layout):
+    array = xr.DataArray(THETA, {"parameter": labels}, ("chain", "draw", "parameter"))
+    if layout is VECTOR:
+        return [array, {"mu": array}, {"mu": array.rename(chain="run", draw="sample")}]
+    if layout is BOTH:
+        return [array]
+    records = np.rec.fromarrays(np.moveaxis(THETA, -1, 0), names=labels)
+    return [array, records, [pd.DataFrame(chain, columns=labels) for chain in THETA]]
+
+
+@pytest.mark.parametrize("layout", [SCALARS, VECTOR, BOTH])
+def test_labelled_draws_are_matched_by_name_or_refused(layout):
+    for form in forms_labelled(["b", "a"], layout):
+        np.testing.assert_array_equal(read_draws(form, layout).theta, THETA[..., ::-1])
+    for labels in (["x", "y"], ["a", "y"], ["y", "a"]):
+        for form in forms_labelled(labels, layout):
+            with pytest.raises(ValueError, match="labels of|draws lack"):
+                read_draws(form, layout)
+
+
+def test_an_array_with_another_variables_name_is_refused():
+    array = xr.DataArray(THETA[..., 0], dims=("chain", "draw"), name="b")
+    with pytest.raises(ValueError, match="named 'b', but the model's variable is 'a'"):
+        read_draws(array, Layout((Variable("a"),)))

@@ -48,13 +48,16 @@ def reference(options: Namespace) -> int:
 
 
 def check(options: Namespace) -> int:
-    from bayesgauge.cli.saved_draws import read_saved_draws
+    from bayesgauge.cli.renaming import under_model_names
+    from bayesgauge.draws.reading import as_tree
 
     _check_outputs(options)
     with redirect_stdout(sys.stderr):
         model = build_model(options)
         truth = bg.reference(model)
-    draws = read_saved_draws(options.draws, truth.parts.layout, options.variables, options.noise_sd)
+    layout = truth.parts.layout
+    draws = as_tree(options.draws, layout, truth.parts.variables_of_model)
+    draws = under_model_names(draws, layout, options.variables, options.noise_sd)
     result = bg.check(draws, truth, **_judging(options, model))
     _output(result, as_json.of_reference(truth) | as_json.of_check(result), options)
     return _status(options, overall_verdict(result) == "pass")
@@ -159,7 +162,7 @@ def _judging(options: Namespace, model: object) -> dict[str, Any]:
         if options.standardize or not isinstance(model, Regression):
             raise ValueError("--at needs a built-in regression in the file's own units.")
         columns = model.coding.columns
-        at = read_table(options.at, next(iter(columns), None), options)
+        at = read_table(options.at, next(iter(columns), None), options, columns)
         at = at.rename(columns=lambda name: match_column(name, columns))
     return {
         "tolerance": options.tolerance,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.draws.draws import Draws
-from bayesgauge.draws.weights import as_log_weights, is_name_of_weights
+from bayesgauge.draws.files import from_files
+from bayesgauge.draws.samplers import from_sampler, with_walkers
+from bayesgauge.draws.tables import from_tables
+from bayesgauge.draws.weights import as_log_weights, holds_weights, lookalikes
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.layout import SAMPLE_DIMS, Layout, Variable, order_of
 from bayesgauge_models.limits import require_draws_fit
@@ -19,23 +23,26 @@ from bayesgauge_models.limits import require_draws_fit
 if TYPE_CHECKING:
     import xarray as xr
 
-type DrawsLike = xr.DataTree | xr.Dataset | pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
+type Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+type DrawsLike = (
+    xr.DataTree | xr.Dataset | pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | Paths
+)
 
 _AXES = (*SAMPLE_DIMS, "walker")
-_AXES_ADVICE = (
-    "Name the axes in an xarray.DataArray. For emcee's get_chain(), "
-    "use dims=('draw', 'walker', 'parameter')."
+_ENSEMBLE_ADVICE = (
+    "For emcee's get_chain(), name the axes in an xarray.DataArray: "
+    "dims=('draw', 'walker', 'parameter')."
+)
+_CHAIN_ADVICE = (
+    "Keep chains or walkers apart, as NumPyro's get_samples(group_by_chain=True) does. Only for "
+    "a single chain or independent draws, add the axis with draws[None]."
 )
 
 
 def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) -> Draws:
-    """``derived`` names the model's other variables, none of which is a weight."""
-    import xarray as xr
-
-    dataset = as_dataset(draws, layout)
-    tree = (
-        draws if isinstance(draws, xr.DataTree) else xr.DataTree.from_dict({"posterior": dataset})
-    )
+    """``derived`` names the model's variables, if it is known. None of them is a weight."""
+    tree = as_tree(draws, layout, derived)
+    dataset = _with_sample_axes(_posterior(tree), layout.size)
     own_dims = {dim for variable in layout.variables for dim in variable.dims}
     walkers = 1 if "walker" in own_dims else dataset.sizes.get("walker", 1)
 
@@ -48,16 +55,20 @@ def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) ->
     theta = gathered(dataset, layout)
     if not theta.size:
         raise ValueError("There are no draws.")
-    beside = [dataset.drop_vars([*layout.columns, *derived], errors="ignore")]
-    beside += [
-        group.to_dataset() for name, group in tree.children.items() if name == "sample_stats"
+    weights = [
+        dataset[[name]]
+        for name in lookalikes(dataset, [*layout.columns, *derived])
+        if holds_weights(name, dataset, is_model_known=bool(derived))
     ]
+    if "sample_stats" in tree.children:
+        stats = tree["sample_stats"].to_dataset()
+        weights += [_with_sample_axes(stats[[name]], 1) for name in lookalikes(stats, ())]
     found = {}
-    for group, name in ((each, str(name)) for each in beside for name in each):
-        if is_name_of_weights(name) and set(group[name].dims) <= set(_AXES):
-            values = gathered(_with_sample_axes(group[[name]], 1), Layout((Variable(name),)))
-            if np.any(values != values.flat[0]) or not np.isfinite(values.flat[0]):
-                found[name] = as_log_weights(name, values[..., 0])
+    for each in weights:
+        [name] = map(str, each)
+        values = gathered(each, Layout((Variable(name),)))
+        if np.any(values != values.flat[0]) or not np.isfinite(values.flat[0]):
+            found[name] = as_log_weights(name, values[..., 0])
     read = Draws(theta, layout, tree, walkers)
     if not found:
         return read
@@ -67,49 +78,90 @@ def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) ->
     return read.weighted(*next(iter(found.items())))
 
 
-def as_dataset(draws: DrawsLike, layout: Layout | None = None) -> xr.Dataset:
-    """Return variables with axes ``chain`` and ``draw``. Only one array needs a ``layout``."""
+def as_tree(
+    draws: DrawsLike, layout: Layout | None = None, derived: Sequence[str] = ()
+) -> xr.DataTree:
+    """Return draws of any form as a tree. Only those without names need a ``layout``."""
     import xarray as xr
 
-    size = layout.size if layout else 1
-    if isinstance(draws, xr.DataTree):
-        group = next((name for name in ("posterior", "prior") if name in draws.children), None)
-        if group is None and not draws.data_vars:
-            raise ValueError(f"The draws have no posterior group, only {listed(draws.children)}.")
-        draws = (draws if group is None else draws.children[group]).to_dataset()
-    if isinstance(draws, pd.DataFrame):
-        draws = _from_table(draws)
+    draws = from_sampler(draws)
+    items = list(draws) if isinstance(draws, list | tuple) else [draws]
+    if not items:
+        raise ValueError("There are no draws.")
+    if len(paths := [item for item in items if isinstance(item, str | os.PathLike)]) == len(items):
+        tree = from_files(paths, layout, derived)
+    elif len(tables := [item for item in items if isinstance(item, pd.DataFrame)]) == len(items):
+        tree = from_tables(tables, layout, derived)
+    elif isinstance(draws, xr.DataTree):
+        tree = draws
+    elif isinstance(draws, list | tuple) and any(map(_has_names, items)):
+        raise ValueError(
+            f"The draws are a list of {len(items)} fits, and one fit is judged at a time. If they "
+            "are chains of one run, join their posteriors with xarray.concat(..., 'chain')."
+        )
+    else:
+        tree = xr.DataTree.from_dict({"posterior": _from_arrays(draws, layout)})
+    tree = with_walkers(tree)
+    posterior = _posterior(tree)
+    # ArviZ numbers the parameters of a sampler that has no names for them.
+    is_numbered = list(posterior) == [f"var_{index}" for index in range(len(posterior))]
+    if layout and is_numbered and len(posterior) == layout.size and "var_0" not in layout.names:
+        array = posterior.to_dataarray("parameter").drop_vars("parameter")
+        tree = tree.copy()
+        tree["posterior"] = _from_arrays(array, layout).assign_attrs(posterior.attrs)
+    return tree
+
+
+def as_dataset(draws: DrawsLike) -> xr.Dataset:
+    """Return named variables with axes ``chain`` and ``draw``."""
+    return _with_sample_axes(_posterior(as_tree(draws)), 1)
+
+
+def _posterior(tree: xr.DataTree) -> xr.Dataset:
+    group = next((name for name in ("posterior", "prior") if name in tree.children), None)
+    if group is None and not tree.data_vars:
+        raise ValueError(f"The draws have no posterior group, only {listed(tree.children)}.")
+    return (tree if group is None else tree.children[group]).to_dataset()
+
+
+def _has_names(item: object) -> bool:
+    """Whether stacking it into an array would lose names, or cannot be done."""
+    labelled = set(getattr(item, "indexes", ())) - set(_AXES)
+    is_fit = from_sampler(item) is not item
+    return is_fit or bool(labelled) or isinstance(item, Mapping | pd.DataFrame | str | os.PathLike)
+
+
+def _from_arrays(draws: DrawsLike, layout: Layout | None) -> xr.Dataset:
+    import xarray as xr
+
+    if isinstance(draws, np.ndarray) and draws.dtype.names:
+        draws = {name: draws[name] for name in draws.dtype.names}
     if isinstance(draws, Mapping):
         if not isinstance(draws, xr.Dataset):
             arrays = {name: _with_named_axes(name, values) for name, values in draws.items()}
             draws = xr.merge([array.rename(name) for name, array in arrays.items()], join="outer")
-        return _with_sample_axes(draws, size)
-    assert layout is not None
+        return _with_sample_axes(draws, layout.size if layout else 1)
+    if layout is None:
+        raise ValueError(f"Draws with names are needed here; got a {type(draws).__name__}.")
     if not isinstance(draws, xr.DataArray):
+        if isinstance(draws, list | tuple) and len({np.shape(chain) for chain in draws}) > 1:
+            raise ValueError(f"The chains have different shapes: {listed(map(np.shape, draws))}.")
         array = np.asarray(draws)
+        if not array.ndim:
+            raise ValueError(
+                f"Draws cannot be read from an object of type {type(draws).__name__}. Pass "
+                "arrays, a table, a sampler's results or the path of a file."
+            )
         if array.ndim == 2 and layout.size == 1 and array.shape[1] != 1:
             array = array[..., None]
         if array.ndim != 3:
             raise ValueError(
                 f"An array of draws must be (chain, draw, parameter); got shape {array.shape}. "
-                "For a single chain, pass draws[None]."
+                + _CHAIN_ADVICE
             )
         draws = _with_named_axes("parameter", array)
-    return _split_parameters(
-        _with_sample_axes(draws.to_dataset(name="values"), size)["values"], layout
-    )
-
-
-def _from_table(table: pd.DataFrame) -> xr.Dataset:
-    """One row for each draw. ``chain``, ``draw`` and ``walker`` may be columns or in the index."""
-    table = table.reset_index([name for name in table.index.names if name in _AXES])
-    groups = [name for name in ("chain", "walker") if name in table]
-    if "draw" in table and not table.duplicated([*groups, "draw"]).any():
-        table = table.sort_values([*groups, "draw"])
-    if groups and len(lengths := table.groupby(groups).size().unique()) > 1:
-        raise ValueError(f"The chains have different lengths: {listed(lengths.tolist())} draws.")
-    numbers = table.groupby(groups).cumcount() if groups else np.arange(len(table))
-    return table.assign(draw=numbers).set_index([*groups, "draw"]).to_xarray()
+    values = _with_sample_axes(draws.to_dataset(name="values"), layout.size)["values"]
+    return _split_parameters(values.rename(None), layout, draws.name)
 
 
 def _with_named_axes(name: Hashable, values: ArrayLike) -> xr.DataArray:
@@ -118,11 +170,19 @@ def _with_named_axes(name: Hashable, values: ArrayLike) -> xr.DataArray:
     if isinstance(values, xr.DataArray) and {"draw", "step"} & set(values.dims):
         return values
     shape = np.shape(values)
-    if len(shape) < 2:
-        raise ValueError(f"The draws of {name!r} must be (chain, draw, ...); got shape {shape}.")
+    if len(shape) < 2 or (len(shape) == 2 and shape[0] > shape[1]):
+        raise ValueError(
+            f"The draws of {name!r} must be (chain, draw, ...); got shape {shape}. {_CHAIN_ADVICE}"
+        )
     if shape[0] > shape[1]:
         raise ValueError(
-            f"Read as (chain, draw, ...), shape {shape} has more chains than draws. {_AXES_ADVICE}"
+            f"Read as (chain, draw, ...), shape {shape} has more chains than draws. "
+            f"{'' if name == 'parameter' else _CHAIN_ADVICE + ' '}{_ENSEMBLE_ADVICE}"
+        )
+    if isinstance(values, xr.DataArray):  # its other axes keep their labels
+        leading = values.dims[:2]
+        return values.drop_vars(leading, errors="ignore").swap_dims(
+            dict(zip(leading, SAMPLE_DIMS, strict=True))
         )
     extra = [f"{name}_dim_{axis}" for axis in range(len(shape) - 2)]
     return xr.DataArray(np.asarray(values), dims=[*SAMPLE_DIMS, *extra])
@@ -138,7 +198,7 @@ def _with_sample_axes(dataset: xr.Dataset, parameters: int) -> xr.Dataset:
     return dataset if "chain" in dataset.dims else dataset.expand_dims("chain")
 
 
-def _split_parameters(array: xr.DataArray, layout: Layout) -> xr.Dataset:
+def _split_parameters(array: xr.DataArray, layout: Layout, name: Hashable) -> xr.Dataset:
     """Turn one array into the model's variables: it is the only one, or has an axis of them all."""
     import xarray as xr
 
@@ -146,19 +206,27 @@ def _split_parameters(array: xr.DataArray, layout: Layout) -> xr.Dataset:
     labels = list(array.indexes.get(others[0], ())) if len(others) == 1 else []
     [first, *rest] = layout.variables
     has_names = bool(set(labels) & set(layout.names))
-    if not rest and not has_names and tuple(array.sizes[dim] for dim in others) == first.shape:
-        return array.to_dataset(name=first.name)
-    if not rest and set(others) == set(first.dims):
+    has_its_shape = not has_names and tuple(array.sizes[dim] for dim in others) == first.shape
+    if not rest and (has_its_shape or set(others) == set(first.dims)):
+        is_matched = "parameter" in others or any(isinstance(label, str) for label in labels)
+        if name not in (None, first.name) and not is_matched:
+            raise ValueError(
+                f"The draws are named {name!r}, but the model's variable is {first.name!r}. If "
+                f"they are the same, pass draws.rename({first.name!r})."
+            )
         return array.to_dataset(name=first.name)
     if len(others) != 1 or array.sizes[others[0]] != layout.size:
         raise ValueError(
             f"The draws have axes {dict(array.sizes)}, but the model has {layout.size} "
-            f"parameters: {listed(layout.names)}. {_AXES_ADVICE}"
+            f"parameters: {listed(layout.names)}."
         )
     if "walker" in array.dims:
-        each = [_split_parameters(one, layout) for one in array.transpose("walker", ...)]
+        each = [_split_parameters(one, layout, name) for one in array.transpose("walker", ...)]
         return xr.concat(each, "walker")
     theta = array.transpose(*SAMPLE_DIMS, ...).values
-    return layout.to_dataset(
-        theta[..., order_of(labels, layout.names, "the draws")] if labels else theta
-    )
+    if labels:  # "w[x]" may be given as "x"
+        in_full = dict(zip(layout.labels, layout.names, strict=True))
+        is_short = len(in_full) == layout.size and set(labels) == set(in_full)
+        labels = [in_full[label] for label in labels] if is_short else labels
+        theta = theta[..., order_of(labels, layout.names, "the draws")]
+    return layout.to_dataset(theta)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,11 +19,44 @@ _NAME_OF_WEIGHTS = re.compile(
     r"weights?_*|log_?i?wt?|lw|iw|wts?|log_?(importance_?)?ratios?",
     re.IGNORECASE,
 )
+# Models have variables by these names at least as often as samplers have weights.
+_EVERYDAY_NAME = re.compile(r"weight|wts?|log_?ratios?", re.IGNORECASE)
+_LANGUAGES = re.compile("pymc|nutpie|blackjax|pyro|stan|turing|mcmcchains|jags")
 _ROUNDING = 1e-9
+_PRINTED_ROUNDING = 1e-5  # of a sum of numbers that were written with six digits
 
 
 def is_name_of_weights(name: str) -> bool:
     return bool(_NAME_OF_WEIGHTS.fullmatch(name))
+
+
+def lookalikes(posterior: xr.Dataset, own: Collection[str]) -> list[str]:
+    """Name what is called like a weight, has one number a draw, and is not in ``own``."""
+    return [
+        str(name)
+        for name, values in posterior.data_vars.items()
+        if is_name_of_weights(str(name))
+        and name not in own
+        and set(values.dims) <= {*SAMPLE_DIMS, "walker"}
+    ]
+
+
+def holds_weights(name: str, posterior: xr.Dataset, is_model_known: bool) -> bool:
+    """Whether one of the ``lookalikes`` is weights, and not a variable of the sampled model."""
+    language = language_of(posterior)
+    if _EVERYDAY_NAME.fullmatch(name):
+        return language is None and abs(float(posterior[name].sum()) - 1) < _PRINTED_ROUNDING
+    # All that a modelling language writes among its draws is its model's. Only of a PyMC model
+    # do we know every variable, and so can tell that this one was added afterwards.
+    return language is None or (language in ("pymc", "nutpie") and is_model_known)
+
+
+def language_of(posterior: xr.Dataset) -> str | None:
+    """The modelling language whose sampler wrote these draws, if they say."""
+    attrs = posterior.attrs
+    library = "stan" if "stan_version" in attrs else attrs.get("inference_library")
+    found = _LANGUAGES.search(str(attrs.get("written_by", library)).lower())
+    return found[0] if found else None
 
 
 def as_log_weights(name: str, values: np.ndarray) -> np.ndarray:

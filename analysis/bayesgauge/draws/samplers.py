@@ -1,0 +1,56 @@
+"""The objects in which other libraries keep a finished run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def from_sampler[T](fit: T) -> T | xr.DataTree | list[str]:
+    """Return a run as a tree, or as the files that hold it. Anything else comes back as it is."""
+    library = type(fit).__module__.partition(".")[0]
+    if library == "cmdstanpy" and hasattr(fit, "csv_files"):
+        return list(fit.csv_files)
+    if library == "cmdstanpy" and hasattr(fit, "csv_file"):
+        return [fit.csv_file]
+    if library == "emcee" and hasattr(fit, "get_chain"):
+        return from_ensemble(fit.get_chain())
+    if library == "numpyro" and hasattr(fit, "get_extra_fields"):
+        from arviz_base import from_numpyro
+
+        return from_numpyro(fit)
+    if library == "dynesty" and hasattr(fit, "samples") and hasattr(fit, "logwt"):
+        from arviz_base import from_dict
+
+        weights = {"logwt": fit.logwt[None]}
+        return from_dict({"posterior": _numbered(fit.samples[None]), "sample_stats": weights})
+    return fit
+
+
+def from_ensemble(steps: np.ndarray) -> xr.DataTree:
+    """``steps`` is (draw, walker, parameter), as emcee has it."""
+    import xarray as xr
+
+    arrays = {name: (("draw", "walker"), values) for name, values in _numbered(steps).items()}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(arrays).expand_dims("chain")})
+
+
+def with_walkers(tree: xr.DataTree) -> xr.DataTree:
+    """ArviZ calls emcee's walkers chains, though they are not independent."""
+    posterior = tree.children.get("posterior", tree)
+    if posterior.attrs.get("inference_library") != "emcee" or "walker" in posterior.dims:
+        return tree
+    return tree.map_over_datasets(
+        lambda group: (
+            group.rename(chain="walker").expand_dims("chain") if "chain" in group.dims else group
+        )
+    )
+
+
+def _numbered(theta: np.ndarray) -> dict[str, np.ndarray]:
+    """Each parameter under the name that ArviZ gives to one that has none."""
+    return {f"var_{index}": theta[..., index] for index in range(theta.shape[-1])}
