@@ -1,14 +1,14 @@
+import json
 import os
 import sys
 from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-import bayesgauge as bg
 from bayesgauge.cli import main
-from bayesgauge.cli.saved_draws import read_saved_draws
 from bayesgauge.cli.tables import read_table
 
 TABLE = pd.DataFrame({"x": [1.5, 2.5, 4.5], "y": [2, 3, 7]})
@@ -21,19 +21,13 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def read(name, sheet=0):
-    return read_table(name, "y", Namespace(sheet=sheet)).to_dict("list")
+    return read_table(name, "y", Namespace(sheet=sheet, missing=None)).to_dict("list")
 
 
 def write_workbook(**sheets):
     with pd.ExcelWriter("book.xlsx") as book:
         for name, table in sheets.items():
             table.to_excel(book, sheet_name=name, index=False)
-
-
-def stan_draws(text):
-    Path("stan.csv").write_text(text)
-    tree = read_saved_draws(["stan.csv"], bg.BetaBinomial(1, 2).layout, None, None)
-    return tree["posterior"]["p"].values.tolist()
 
 
 @pytest.mark.parametrize(
@@ -103,17 +97,92 @@ def test_a_workbook_with_no_reader_gets_a_remedy(monkeypatch):
         read("old.xls")
 
 
-@pytest.mark.parametrize("settings", ["# method = variational\n", ""])
-def test_the_mean_row_of_variational_output_is_not_a_draw(settings):
-    rows = "# Stepsize adaptation complete.\n0,0,0,0.5\n0,-1,-2,0.25\n0,-2,-1,0.75\n"
-    assert stan_draws(f"{settings}lp__,log_p__,log_g__,p\n{rows}") == [[0.25, 0.75]]
+@pytest.fixture
+def fit(capsys):
+    """The true means of a regression on data.csv or data.xlsx, or else the command's refusal."""
+
+    def fit(*flags, file="data.csv"):
+        status = main(["reference", file, "--target", "y", "--json", *flags])
+        out, err = capsys.readouterr()
+        assert status == (0 if out else 2)
+        found = json.loads(out)["reference"] if out else None
+        return dict(zip(found["names"], found["mean"], strict=True)) if found else err
+
+    return fit
 
 
-def test_every_row_of_laplace_output_is_a_draw():
-    text = "# method = laplace\nlog_p__,log_g__,p\n-1,-2,0.25\n-2,-1,0.75\n"
-    assert stan_draws(text) == [[0.25, 0.75]]
+def write(separator, **columns):
+    pd.DataFrame(columns).to_csv("data.csv", sep=separator, index=False)
 
 
-def test_an_optimisers_iterations_are_not_draws():
-    with pytest.raises(ValueError, match="optimize method, whose rows are not draws"):
-        stan_draws("# method = optimize\n#   save_iterations = true\nlp__,p\n-9,0.1\n-5,0.5\n")
+def german(values, digits=0):
+    return [f"{value:,.{digits}f}".translate(str.maketrans(",.", ".,")) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("separator", "least", "most", "digits"),
+    [(";", 700, 1900, 1), (";", 700, 1900, 0), (",", 700, 1900, 0), (";", 1006, 1900, 0),
+     ("\t", 7, 1_900_000, 0)],
+)  # fmt: skip
+def test_dots_that_group_thousands_are_asked_about(separator, least, most, digits, fit):
+    x = np.linspace(least, most, 12).round()
+    y = (x / most * 90 + np.arange(12) % 3).round(digits)
+    write(",", x=x, y=y)
+    expected = fit()
+    write(separator, x=german(x), y=german(y, digits))
+    [row, *_] = np.flatnonzero(x >= 1000)
+    for flags in ([], ["--decimal", ","]):
+        assert f"row {row + 2}: '{german(x)[row]}'" in fit(*flags)
+        assert "--thousands ." in fit(*flags)
+    assert fit("--thousands", ".") == fit("--thousands", ".", "--decimal", ",") == expected
+
+
+def test_three_decimals_are_read_where_the_file_or_the_user_says_so(fit):
+    x, y = ["1.250", "2.125", "3.500", "7.001"], [10, 20, 30, 71.5]
+    write(",", x=x, y=y)
+    expected = fit()
+    write(";", x=x, y=y)
+    assert fit() == expected
+    write(";", x=x, y=y, unused=["700", "1.006", "1.900", "800"])
+    assert fit("--features", "x") == expected
+    assert "w[unused]" in fit("--decimal", ".")
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_thousands_mark_out_of_place_is_refused(mark, fit):
+    write(";", x=[f"1{mark}200", f"1{mark}5", "900"], y=[10, 20, 31])
+    assert f"row 3: '1{mark}5' is not in groups of three" in fit("--thousands", mark)
+
+
+def test_thousands_in_a_workbooks_text_cells_are_refused(fit):
+    pd.DataFrame({"x": [700, "1.006", "1.900"], "y": [1.5, 2, 4]}).to_excel(
+        "data.xlsx", index=False
+    )
+    assert "row 3: '1.006' is text" in fit(file="data.xlsx")
+
+
+@pytest.mark.filterwarnings("always:Dropped")
+@pytest.mark.parametrize("file", ["data.csv", "data.xlsx"])
+@pytest.mark.parametrize("word", ["NA", "null"])
+def test_a_level_that_is_spelt_like_a_missing_value_is_asked_about(word, file, fit):
+    table = pd.DataFrame({"g": ["east", word, "west"] * 4, "y": np.arange(12) * 1.5})
+    (table.to_csv if file == "data.csv" else table.to_excel)(file, index=False)
+    assert f"row 3: '{word}' may be a level" in fit(file=file)
+    assert f"w[g={word}]" in fit("--missing", "", file=file)
+    assert list(fit("--missing", word, file=file)) == ["w[intercept]", "w[g=west]", "noise_var"]
+
+
+@pytest.mark.filterwarnings("always::UserWarning")
+def test_na_is_missing_where_the_file_shows_that_it_is(fit):
+    y = [1.5, 2, 4.5, 3, 7, 9]
+    write(",", g=["east", "NA", "west"] * 2, y=["NA", *y[1:]])
+    assert "w[g=west]" in fit()
+    assert "'NA' in column 'g' was read as missing" in fit("--prior-var", "-1")
+    write(",", g=["EU", "NA", "AS"] * 2, y=["NA", *y[1:]])
+    assert "may be a level" in fit()
+    assert "w[g=NA]" in fit("--missing", "")
+    as_r_writes = '"g","y"\n"EU",1.5\n{},2\n"AS",4\n"EU",3\n"AS",9\n'
+    Path("data.csv").write_text(as_r_writes.format("NA"))
+    assert list(fit()) == ["w[intercept]", "w[g=EU]", "noise_var"]
+    Path("data.csv").write_text(as_r_writes.format('"NA"'))
+    assert "may be a level" in fit()

@@ -85,7 +85,9 @@ class Source:
                 target, feature_sets = parsed[0].target, [each.features for each in parsed]
         if target is None:
             raise ValueError("Name the column to predict with --target, or give --formula.")
-        table = cells.as_frame(options.file, read_table(options.file, target, options))
+        named = [target, options.trials, *(name for names in feature_sets for name in names or ())]
+        used = None if None in feature_sets else list(filter(None, named))
+        table = cells.as_frame(options.file, read_table(options.file, target, options, used))
         columns = list(table.columns)
         self.target = one_of("column", match_column(target, columns), columns)
         self._trials = options.trials and match_column(options.trials, columns)

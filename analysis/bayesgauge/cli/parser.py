@@ -50,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="+",
         required=True,
         metavar="FILE",
-        help="an ArviZ netCDF file, or one CmdStan CSV for each chain",
+        help="ArviZ's netCDF, emcee's HDF5, or CSV files from Stan, R or Turing",
     )
     check.add_argument(
         "--variables",
@@ -126,8 +126,14 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
 def _add_reading(parser: Any) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
-    add("--decimal", default=".", metavar="CHAR")
+    add("--decimal", metavar="CHAR", help="default: a point")
     add("--thousands", metavar="CHAR")
+    add(
+        "--missing",
+        type=_names,
+        metavar="A,B",
+        help="the words for a missing value; with '', NA and null are levels of a category",
+    )
     add(
         "--sheet",
         default=0,

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import csv
+import functools
 import itertools
 import warnings
 import zipfile
 from argparse import Namespace
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from bayesgauge.cli import spellings
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.limits import MAX_FILE_BYTES, MAX_ROWS, require_at_most
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50
-# pandas would also take "None" for missing, but that is a common level of a category.
-_MISSING_WORDS = ("", "NA", "N/A", "#N/A", "NaN", "NULL")
-_MISSING = [form for word in _MISSING_WORDS for form in (word, word.lower(), word.upper())]
 _FIRST_DATA_LINE = 2  # counting from 1, below the header
 
 
-def read_table(source: str, known_column: str | None, options: Namespace) -> pd.DataFrame:
-    """The header is the first row that has ``known_column``, so titles above it are passed over."""
+def read_table(
+    source: str, known_column: str | None, options: Namespace, used: Collection[str] | None = None
+) -> pd.DataFrame:
+    """The header is the first row that has ``known_column``, so titles above it are passed over.
+
+    A cell that can be read in two ways is refused, if its column is among those ``used``.
+    """
     if source.startswith("example:"):
         table = example_data(source.removeprefix("example:"))
         return table.set_axis(table.index + _FIRST_DATA_LINE)
@@ -37,9 +41,9 @@ def read_table(source: str, known_column: str | None, options: Namespace) -> pd.
     if suffix in (".parquet", ".pq"):
         table = _read_parquet(path)
     elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-        table = _read_excel(path, known_column, options.sheet)
+        table = _read_excel(path, known_column, options, used)
     else:
-        table = _read_text(path, known_column, options)
+        table = _read_text(path, known_column, options, used)
     table = table.rename(columns=_name).dropna(how="all")
     unnamed = table.columns == ""
     if table.loc[:, unnamed].notna().any(axis=None):
@@ -55,7 +59,9 @@ def match_column(name: str, columns: Sequence[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
-def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.DataFrame:
+def _read_text(
+    path: Path, known_column: str | None, options: Namespace, used: Collection[str] | None
+) -> pd.DataFrame:
     try:
         with path.open(encoding=options.encoding, newline="") as stream:
             lines = list(itertools.islice(stream, _LINES_SEARCHED_FOR_HEADER))
@@ -65,23 +71,32 @@ def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.D
         }
         separator, row = _find_header(splits, known_column, path)
         header = splits[separator][row]
+        read = functools.partial(
+            pd.read_csv,
+            path,
+            sep=separator,
+            encoding=options.encoding,
+            skiprows=row + 1,
+            nrows=MAX_ROWS + 1,
+            names=range(len(header)),
+            index_col=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            low_memory=False,
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            table = pd.read_csv(
-                path,
-                sep=separator,
-                encoding=options.encoding,
-                decimal=options.decimal,
-                thousands=options.thousands,
-                skiprows=row + 1,
-                nrows=MAX_ROWS + 1,
-                names=range(len(header)),
-                index_col=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=_MISSING,
-                low_memory=False,
+            # Once as text, to see how the cells are spelt, and then as values.
+            texts = read(dtype="str", na_values=[""])
+            lines_of_rows = texts.index + row + _FIRST_DATA_LINE
+            columns = _columns(texts.set_axis(lines_of_rows), header)
+            decimal = spellings.decimal_mark(columns, used, separator, options)
+            # R quotes its header and every text, and leaves only a missing value bare.
+            is_na_bare = lines[row].startswith('"') and not _has_quoted_na(path, options.encoding)
+            missing = spellings.missing_words(columns, used, options.missing, is_na_bare)
+            table = read(
+                decimal=decimal, thousands=options.thousands, na_values=dict(enumerate(missing))
             )
     except UnicodeError:
         raise ValueError(
@@ -95,14 +110,22 @@ def _read_text(path: Path, known_column: str | None, options: Namespace) -> pd.D
             f"{path} has rows that do not match its header. Look for "
             f"a stray separator or quote, or decimal commas without quotes. ({str(error).strip()})"
         ) from None
-    return table.set_axis(header, axis="columns").set_axis(table.index + row + _FIRST_DATA_LINE)
+    return table.set_axis(header, axis="columns").set_axis(lines_of_rows)
 
 
-def _read_excel(path: Path, known_column: str | None, sheet: str | int) -> pd.DataFrame:
+def _has_quoted_na(path: Path, encoding: str) -> bool:
+    with path.open(encoding=encoding) as stream:
+        return any('"NA"' in line for line in stream)
+
+
+def _read_excel(
+    path: Path, known_column: str | None, options: Namespace, used: Collection[str] | None
+) -> pd.DataFrame:
+    sheet = options.sheet
     try:
         if sheet == 0 and known_column is not None:  # 0 is the default; --sheet gives text
             sheet = _find_sheet(path, known_column)
-        cells = pd.read_excel(path, sheet, header=None, keep_default_na=False, na_values=_MISSING)
+        cells = pd.read_excel(path, sheet, header=None, keep_default_na=False, na_values=[""])
     except ImportError as error:
         raise ValueError(
             f"No reader for {path} is installed. Save it as .xlsx or CSV, or add one: {error}"
@@ -111,8 +134,13 @@ def _read_excel(path: Path, known_column: str | None, sheet: str | int) -> pd.Da
         raise ValueError(f"{path} cannot be read as an Excel file: {error}") from None
     top = cells[:_LINES_SEARCHED_FOR_HEADER].to_numpy().tolist()
     _, row = _find_header({"": top}, known_column, path)
-    table = cells[row + 1 :].infer_objects()
-    return table.set_axis(top[row], axis="columns").set_axis(table.index + 1)
+    table = cells[row + 1 :].set_axis(cells.index[row + 1 :] + 1)
+    missing = spellings.missing_words(
+        _columns(table.astype("str"), top[row]), used, options.missing
+    )
+    for column, words in zip(table, missing, strict=True):
+        table[column] = table[column].mask(table[column].astype("str").str.strip().isin(words))
+    return table.infer_objects().set_axis(top[row], axis="columns")
 
 
 def _find_sheet(path: Path, column: str) -> str | int:
@@ -156,6 +184,12 @@ def _find_header(
         raise ValueError(f"{path} is empty.")
     *_, minus_row, _, separator = max(candidates)
     return separator, -minus_row
+
+
+def _columns(texts: pd.DataFrame, header: Sequence[object]) -> list[pd.Series]:
+    """Each column's filled cells under its name. A file may repeat a name, so this is a list."""
+    named = zip(texts, map(_name, header), strict=True)
+    return [texts[column].dropna().str.strip().rename(name) for column, name in named]
 
 
 def _names(cells: Iterable[object]) -> list[str]:

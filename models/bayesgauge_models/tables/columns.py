@@ -14,6 +14,7 @@ from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
 type Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
 
 PREPARATION = "bayesgauge_preparation"  # the key in ``attrs``: see ``preparation``
+DOTTED_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
 _COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ROWS_TO_TELL_AN_IDENTIFIER = 10
 _TEXT_KINDS = "OU"  # dtype kinds: Python objects, and Arrow strings
@@ -83,7 +84,7 @@ def complete_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def require_complete(column: pd.Series) -> None:
-    _refuse_first(column, _is_missing(column), "is a missing value (NaN). Drop or fill that row.")
+    refuse_first(column, _is_missing(column), "is a missing value (NaN). Drop or fill that row.")
 
 
 def numbers(column: pd.Series) -> np.ndarray:
@@ -92,9 +93,33 @@ def numbers(column: pd.Series) -> np.ndarray:
     parsed = _parse(column)
     if parsed.isna().any():
         _refuse_comma_numbers(column)
-    _refuse_first(column, parsed.isna(), "is not a number. Correct that cell or empty it.")
-    _refuse_first(column, np.isinf(parsed), "is not finite. Correct or drop that row.")
+    if column.dtype.kind in _TEXT_KINDS and has_telling_dots(text(column)):
+        refuse_first(
+            column,
+            text(column).str.fullmatch(DOTTED_THOUSANDS),
+            "is text, and its dot may group thousands or mark decimals. Store the column as "
+            "numbers (in pandas: thousands= and decimal=).",
+        )
+    refuse_first(column, parsed.isna(), "is not a number. Correct that cell or empty it.")
+    refuse_first(column, np.isinf(parsed), "is not finite. Correct or drop that row.")
     return read_only(parsed.to_numpy(dtype=float, copy=True))
+
+
+def may_have_dotted_thousands(cells: pd.Series) -> bool:
+    """Whether some of these texts are like 1.900, and every other number is whole and smaller."""
+    dotted = cells.str.fullmatch(DOTTED_THOUSANDS)
+    others = cells[~dotted]
+    return bool(dotted.any() and not others.str.fullmatch(r"[-+]?(?:\d*\.\d.*|\d{4,})").any())
+
+
+def has_telling_dots(cells: pd.Series) -> bool:
+    """Whether they also mix as decimals hardly would: 700 with 1.006, or 7 with 1.900."""
+    if not may_have_dotted_thousands(cells):
+        return False
+    whole = cells[cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}")]
+    keeps_zeros = cells.str.fullmatch(r".*\.\d\d0").any()
+    in_hundreds = whole.str.contains(r"\d{3}").any()
+    return bool(in_hundreds or (len(whole) and keeps_zeros) or (cells.str.count(r"\.") > 1).any())
 
 
 def is_category(column: pd.Series) -> bool:
@@ -142,7 +167,7 @@ def categories(column: pd.Series, levels: tuple[str, ...]) -> pd.Categorical:
     require_complete(column)
     matched = match_levels(column, levels)
     complaint = f"is a level the model has not seen; it knows {listed(levels)}."
-    _refuse_first(column, matched.isna(), complaint)
+    refuse_first(column, matched.isna(), complaint)
     return pd.Categorical(matched, categories=levels)
 
 
@@ -178,7 +203,7 @@ def _is_missing(column: pd.Series) -> pd.Series:
 
 
 def _refuse_comma_numbers(column: pd.Series) -> None:
-    _refuse_first(
+    refuse_first(
         column,
         text(column).str.fullmatch(_COMMA_NUMBER),
         "has a comma in a number. Read the file with --decimal , for decimal commas or "
@@ -186,7 +211,7 @@ def _refuse_comma_numbers(column: pd.Series) -> None:
     )
 
 
-def _refuse_first(column: pd.Series, bad: pd.Series, complaint: str) -> None:
+def refuse_first(column: pd.Series, bad: pd.Series, complaint: str) -> None:
     if bad.any():
         position = int(np.argmax(bad))
         [cell] = column.iloc[[position]].tolist()
