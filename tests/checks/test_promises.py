@@ -176,3 +176,21 @@ def test_many_parameters_that_never_mix_still_fail_if_they_break_a_constraint():
     check = bg.check({"x": walks}, truth)
     assert check.verdict == "fail"
     assert "is fixed, and in the draws it is not" in check.message
+
+
+@pytest.mark.parametrize(("share", "far"), [(1e-4, 100), (1e-3, 100), (1e-5, 1e5)])
+def test_exact_draws_with_a_rare_far_component_do_not_fail_against_their_moments(share, far):
+    cov = np.eye(2) + share * (1 - share) * far**2
+    truth, rng = bg.Reference.from_moments([share * far] * 2, cov=cov), np.random.default_rng(0)
+    for _ in range(5):
+        exact = rng.standard_normal((4, 1000, 2)) + far * (rng.random((4, 1000, 1)) < share)
+        result = bg.check(exact, truth)
+        assert (result.verdict, result.bias_detected) == ("inconclusive", False)
+
+
+def test_moments_prove_a_shift_or_excess_but_only_name_a_shortfall():
+    truth = bg.Reference.from_moments({"x": 0.0}, sd={"x": 1.0})
+    assert [bg.check(x, truth).verdict for x in (normal(0.2), 1.2 * normal())] == ["fail"] * 2
+    narrow = bg.check(0.5 * normal(), truth)
+    assert narrow.verdict == "inconclusive"
+    assert re.search(r"spread of x is 0\.(49|5).*from_draws", narrow.message)

@@ -91,8 +91,7 @@ def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndar
     steps = np.geomspace(1, length // draws.walkers, _CHECKPOINTS).round().astype(int)
     stops = np.unique(steps) * draws.walkers
     points, worst = Points(draws.flat, gauge.truth), np.zeros(len(stops))
-    weights = np.ones(draws.count) if draws.weights is None else draws.weights
-    weights = weights.reshape(chains, length, 1)
+    weights = draws.shares.reshape(chains, length, 1)
     totals = weights.sum(axis=0).cumsum(axis=0)[stops - 1]
     for functions in gauge.functions:
         for at in functions.batches(draws.count):
@@ -101,4 +100,14 @@ def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndar
                 means = (weights * values).sum(axis=0).cumsum(axis=0)[stops - 1] / totals
                 errors = np.abs(means - functions.mean[at]) / functions.sd[at]
             worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
+    if products := gauge.products:
+        sums, rows = np.zeros(len(products)), np.arange(draws.count).reshape(chains, length)
+        for stop, added in enumerate(np.split(rows, stops, axis=1)[:-1]):
+            with np.errstate(all="ignore"):
+                sums += products.sums(
+                    points.whitened[added.ravel()], weights.ravel()[added.ravel()]
+                )
+                worst[stop] = np.fmax(
+                    worst[stop], np.abs(sums / products.sd).max() / totals[stop, 0]
+                )
     return stops / length, worst

@@ -11,11 +11,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.checks import obstacles, sentences, verdict
+from bayesgauge.checks.advice import advise
 from bayesgauge.checks.completion import completion
-from bayesgauge.checks.functions import Points, omissions, parameter_functions, variables_of
+from bayesgauge.checks.coverage import limits, omissions
+from bayesgauge.checks.functions import Functions, Points
 from bayesgauge.checks.measurement import measure
+from bayesgauge.checks.parameter_functions import parameter_functions
 from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
+from bayesgauge.checks.ruling import Cause, Ruling, rule_on_errors
 from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.diagnostics import diagnose, find_fault, slowest_ess
 from bayesgauge.draws.draws import log_evidence_estimates
@@ -26,10 +30,6 @@ from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.arguments import Table, listed, positive
-from bayesgauge_models.regression import Regression
-
-# An error this large, in true sds, is more often another model than a fault in a sampler.
-_FAR_OFF = 0.5
 
 
 def check(
@@ -95,7 +95,7 @@ class Gauge:
         self.truth.require_drawable()
         self.tolerance, self._predictions = positive("tolerance", tolerance), None
         with ONE_BLAS_THREAD:
-            self.functions = parameter_functions(self.truth)
+            self.functions, self.products = parameter_functions(self.truth)
             if at is not None:
                 self._predictions = PredictionTests(reference, at, probability_tolerance)
 
@@ -126,120 +126,106 @@ class Gauge:
                 draws=draws.tree,
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
-            if fault := find_fault(draws, varies):
-                return self._throughout(result, f"The draws cannot be judged: {fault}.")
-            result = self._judged(result, draws)
-        advice = self._advice(result, draws, is_of_this_model)
-        return replace(result, message=" ".join([result.message, *advice]))
-
-    def _advice(self, result: Check, draws: Draws, is_of_this_model: bool) -> Iterator[str]:
-        """Yield what may explain why the draws did not pass."""
-        is_laplace = "covariance" in draws.tree.children.get("fit", ())
-        missed = None
-        if result.verdict != "pass" and (missed := obstacles.missed_end(draws, self.truth)):
-            (side, sentence), model = missed, self.truth.model
-            yield sentence
-            if side == "small" and not is_laplace and model and model.centred_variables:
-                yield sentences.NON_CENTRED.format(names=listed(model.centred_variables))
-        if result.verdict == "inconclusive" and not obstacles.heavy_weights(result.diagnostics):
-            yield from sentences.far_off_means(result.table, _FAR_OFF)
-        if result.verdict != "fail":
-            return
-        if is_laplace:
-            yield sentences.AFTER_LAPLACE
-            if isinstance(self.truth.model, Regression) and self._predictions is None:
-                yield sentences.PREDICTIONS_MAY_DO
-        is_healthy = not obstacles.poor_mixing(result.diagnostics)[0] and not draws.divergences
-        is_explained = is_of_this_model or is_laplace or missed
-        if is_healthy and result.worst_error >= _FAR_OFF and not is_explained:
-            yield sentences.ANOTHER_MODEL
-        if unread := self._unread(draws):
-            yield sentences.UNREAD.format(names=listed(unread))
+            result, ruling = self._judged(result, draws)
+        advice = advise(
+            *(ruling, result.table, draws, self.truth),
+            is_of_this_model=is_of_this_model,
+            has_predictions=self._predictions is not None,
+        )
+        return replace(result, message=" ".join([ruling.message, *advice]))
 
     def failure(self, error: Exception) -> Check:
         """Return the result for a method that could not be run."""
         result = Check(
             verdict="error", message="", reference=self.reference, tolerance=self.tolerance
         )
-        return self._throughout(result, f"It could not be run. {type(error).__name__}: {error}")
+        message = f"It could not be run. {type(error).__name__}: {error}"
+        return self._throughout(result, Ruling("error", Cause.FAULTY_DRAWS, message))
 
-    def _unread(self, draws: Draws) -> list[str]:
-        """Name what has one number for each draw and is no variable of the model."""
-        truth, posterior = self.truth, draws.tree.children.get("posterior", draws.tree)
-        known = {*truth.layout.names, *truth.layout.columns, *truth.variables_of_model}
-        known |= {draws.name_of_weights or ""}
-        scalars = (str(name) for name, values in posterior.data_vars.items() if values.ndim == 2)
-        return [name for name in scalars if name not in known and not name.endswith("__")]
-
-    def _throughout(self, result: Check, message: str) -> Check:
+    def _throughout(self, result: Check, ruling: Ruling) -> Check:
         """The same verdict and message for the predictions as for the parameters."""
+        found, message = ruling.verdict, ruling.message
         if self._predictions is not None:
-            result = replace(result, prediction_verdict=result.verdict, prediction_message=message)
-        return replace(result, message=message)
+            result = replace(result, prediction_verdict=found, prediction_message=message)
+        return replace(result, verdict=found, message=message, draws_needed=ruling.draws_needed)
 
-    def _judged(self, result: Check, draws: Draws) -> Check:
-        points, functions = Points(draws.flat, self.truth), self.functions
-        if not np.isfinite(points.log_density).all():
-            functions = [each for each in functions if each.kind != "log density"]
-        elif obstacles.are_hopeless(result.diagnostics) and not obstacles.broken_constraint(
-            points, self.truth
-        ):
-            obstacle, _ = obstacles.poor_mixing(result.diagnostics)
-            hopeless = replace(result, draws_needed=np.inf)
-            return self._throughout(hopeless, f"{obstacle} {sentences.FAR_FROM_MIXED}")
+    def _judged(self, result: Check, draws: Draws) -> tuple[Check, Ruling]:
+        points, diagnostics = Points(draws.flat, self.truth), result.diagnostics
+        if ruling := self._unmeasurable(points, draws, diagnostics):
+            return self._throughout(result, ruling), ruling
         slowest = slowest_ess(draws, self.truth.varies)
-        measured = [part for each in functions for part in measure(each, points, draws)]
-        finding = verdict.judge(measured, self.tolerance, slowest)
-        table = finding.table.assign(variable=variables_of(functions, self.truth))
-        result = replace(result, bias_detected=finding.bias_detected, table=table)
+        functions, finding = self._measured(points, draws, slowest)
+        result = replace(result, bias_detected=finding.bias_detected, table=finding.table)
 
-        if message := (
-            obstacles.impossible_draws(points, self.truth)
-            or obstacles.broken_constraint(points, self.truth)
-        ):
-            result = replace(result, verdict="fail", bias_detected=True, draws_needed=draws.count)
-            if finding.verdict == "fail":
-                message = f"{sentences.explain(finding.table, 'fail', self.tolerance)} {message}"
-            return self._throughout(result, message)
-        if message := obstacles.heavy_weights(result.diagnostics):
-            unproven = table.assign(status="unsettled")
-            return self._throughout(replace(result, table=unproven, bias_detected=False), message)
-        obstacle, least_growth = obstacles.poor_mixing(result.diagnostics)
-        is_open = finding.verdict == "inconclusive" or (finding.verdict == "pass" and obstacle)
-        if label := is_open and obstacles.lasting_disagreement(
+        if ruling := self._impossible(points, finding):
+            return self._throughout(replace(result, bias_detected=True), ruling), ruling
+        if message := obstacles.heavy_weights(diagnostics):
+            ruling = Ruling("inconclusive", Cause.HEAVY_WEIGHTS, message)
+            unproven = finding.table.assign(status="unsettled")
+            result = replace(result, table=unproven, bias_detected=False)
+            return self._throughout(result, ruling), ruling
+        ruling = rule_on_errors(
+            finding, diagnostics, draws.count, self.tolerance, limits=limits(self.truth)
+        )
+        if label := ruling.verdict == "inconclusive" and obstacles.lasting_disagreement(
             functions, finding.table, points, draws
         ):
             message = sentences.DISAGREEMENT.format(label=label)
-            return self._throughout(replace(result, draws_needed=np.inf), message)
+            ruling = Ruling("inconclusive", Cause.DISAGREEMENT, message, np.inf)
+            return self._throughout(result, ruling), ruling
+        result = replace(result, verdict=ruling.verdict, draws_needed=ruling.draws_needed)
+        return self._with_predictions(result, points, draws, slowest), ruling
 
-        def conclude(
-            finding: verdict.Finding, tolerance: float, unit: str
-        ) -> tuple[str, str, float]:
-            needed = sentences.round_up(np.ceil(draws.count * max(finding.growth, least_growth)))
-            if finding.verdict == "fail" or (finding.verdict == "pass" and not obstacle):
-                message = sentences.explain(finding.table, finding.verdict, tolerance, unit)
-                return finding.verdict, message, needed
-            reason = obstacle or sentences.explain(
-                finding.table, "inconclusive", tolerance, unit, finding.bias_detected
-            )
-            needed = max(needed, 2 * draws.count)
-            return "inconclusive", f"{reason} {sentences.what_would_settle(needed)}", needed
+    def _unmeasurable(
+        self, points: Points, draws: Draws, diagnostics: pd.DataFrame
+    ) -> Ruling | None:
+        if fault := find_fault(draws, self.truth.varies):
+            message = f"The draws cannot be judged: {fault}."
+            return Ruling("inconclusive", Cause.FAULTY_DRAWS, message)
+        if (
+            obstacles.are_hopeless(diagnostics)
+            and np.isfinite(points.log_density).all()
+            and not obstacles.broken_constraint(points, self.truth)
+        ):
+            message = f"{obstacles.poor_mixing(diagnostics)[0]} {sentences.FAR_FROM_MIXED}"
+            return Ruling("inconclusive", Cause.POOR_MIXING, message, np.inf)
+        return None
 
-        found, message, needed = conclude(finding, self.tolerance, "sd")
-        result = replace(result, verdict=found, message=message, draws_needed=needed)
+    def _measured(
+        self, points: Points, draws: Draws, slowest: float
+    ) -> tuple[list[Functions], verdict.Finding]:
+        functions, rest = self.functions, None
+        if not np.isfinite(points.log_density).all():
+            functions = [each for each in functions if each.kind != "log density"]
+        if self.products:
+            products, rest = self.products.screen(points, draws, slowest)
+            functions = [*functions, products]
+        measured = [part for each in functions for part in measure(each, points, draws)]
+        return functions, verdict.judge([*measured, *filter(None, [rest])], self.tolerance, slowest)
+
+    def _impossible(self, points: Points, finding: verdict.Finding) -> Ruling | None:
+        message = obstacles.impossible_draws(points, self.truth)
+        if not (message := message or obstacles.broken_constraint(points, self.truth)):
+            return None
+        if finding.verdict == "fail":
+            message = f"{sentences.explain(finding.table, 'fail', self.tolerance)} {message}"
+        return Ruling("fail", Cause.IMPOSSIBLE_DRAWS, message, len(points.theta))
+
+    def _with_predictions(
+        self, result: Check, points: Points, draws: Draws, slowest: float
+    ) -> Check:
         if (tests := self._predictions) is None:
             return result
         tolerance = tests.probability_tolerance or self.tolerance
         finding = verdict.judge(tests.measure(points, draws), tolerance, slowest)
-        found, message, more = conclude(
-            finding, tolerance, "" if tests.probability_tolerance else "sd"
-        )
+        unit = "" if tests.probability_tolerance else "sd"
+        ruling = rule_on_errors(finding, result.diagnostics, draws.count, tolerance, unit)
         return replace(
             result,
-            prediction_verdict=found,
-            prediction_message=message,
-            prediction_table=finding.table,
-            draws_needed=max(needed, more),
+            prediction_verdict=ruling.verdict,
+            prediction_message=ruling.message,
+            prediction_table=finding.table.drop(columns="variable"),
+            draws_needed=max(result.draws_needed, ruling.draws_needed),
         )
 
     def _with_evidence(self, result: Check, estimates: np.ndarray | None) -> Check:

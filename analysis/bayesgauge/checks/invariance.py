@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -149,16 +149,24 @@ def _paired_tests(free: np.ndarray, density: Density, reference_error: float) ->
     """
     theta, positions = density.model.constrain(free), density.to_textbook.inverse(free)
     cov = np.atleast_2d(np.cov(positions, rowvar=False))
-    whitened = Whitening.of(positions.mean(axis=0), cov, np.diag(cov) > 0)(positions)
+    whitening = Whitening.of(positions.mean(axis=0), cov, np.diag(cov) > 0)
+    whitened = whitening(positions)
+    # Positions are better scaled than the parameters, but only those have names.
+    slopes = np.linalg.solve(
+        density.to_textbook.matrix.T, whitening.slopes / positions.std(0)[:, None]
+    )
+    names = replace(whitening, slopes=slopes * free.std(axis=0)[:, None]).names(
+        density.model.unconstrained_names
+    )
     columns = {}
     for i in np.flatnonzero(_varies(theta)).tolist():
         name = density.model.layout.names[i]
         columns[f"mean of {name}"] = theta[:, i]
         columns[f"spread of {name}"] = np.abs(theta[:, i] - np.median(theta[:, i]))
     for i in range(whitened.shape[1] if whitened.shape[1] > 1 else 0):
-        columns[f"spread of whitened coordinate {i + 1}"] = np.abs(whitened[:, i])
+        columns[f"spread of whitened {names[i]}"] = np.abs(whitened[:, i])
         for j in range(max(0, i - 10), i):
-            label = f"product of whitened coordinates {j + 1} and {i + 1}"
+            label = f"product of whitened {names[j]} and {names[i]}"
             columns[label] = whitened[:, i] * whitened[:, j]
     columns["mean log density"] = density.values(positions)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,9 +14,10 @@ from bayesgauge.numerics.sobol import REPLICATES
 
 # An estimate of the ESS sums over several autocorrelation times, so it has this many times
 # fewer degrees of freedom than the ESS itself.
-_ESS_PER_DEGREE_OF_FREEDOM = 8.0
-# The sd of a square over its mean is 1.4 for a normal variable and 2.8 for an exponential one.
-_HEAVY_TAILED = 3.5
+ESS_PER_DEGREE_OF_FREEDOM = 8.0
+JOINTLY = "(jointly)"  # in place of a variable, for a function of several
+# Two standard errors of a variance, in those of a product: for normal factors, the ratio is √2.
+_NOISE_OF_A_VARIANCE = 2 * np.sqrt(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,13 @@ class Measurement:
     # From a number of standard errors to how far the error may lie below and above its estimate.
     half_widths: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     is_variance: bool = False
-    # Where a normal's sd stands in for the unit: the draws' own sd of the function over that,
-    # and whether their tails are so heavy that rare values, yet unseen, could move the mean.
+    has_true_sd: bool = True
+    # Where a normal's sd stands in for the unit: the draws' own sd of the function over that.
     own_unit: np.ndarray | float = 1.0
-    is_heavy_tailed: np.ndarray | bool = False
+    # How far what the draws cannot show could lower, and raise, the error. It stops only proofs.
+    unseen: tuple[np.ndarray | float, np.ndarray | float] = (0.0, 0.0)
+    stands_for: int = 1  # how many functions each is the worst of
+    variable: list[str] | str = JOINTLY
 
     @property
     def error(self) -> np.ndarray:
@@ -49,7 +53,7 @@ class Measurement:
 
         Random errors add in squares. A bound is no such error, so it adds as it is.
         """
-        degrees = np.minimum(self.series_ess, slowest_ess) / _ESS_PER_DEGREE_OF_FREEDOM
+        degrees = np.minimum(self.series_ess, slowest_ess) / ESS_PER_DEGREE_OF_FREEDOM
         z = -special.stdtrit(np.maximum(degrees, 0.5), level)
         of_draws = np.array(self.half_widths(z)) * (np.minimum(self.own_unit, 1) if to_pass else 1)
         of_reference = -special.stdtrit(REPLICATES - 1, level) * self.reference_standard_error
@@ -82,22 +86,36 @@ def _measure(functions: Functions, at: slice, points: Points, draws: Draws) -> M
             low, high = wilson_interval(estimate, ess, z)
             return (estimate - low) / unit, (high - estimate) / unit
 
-    is_assumed = not functions.has_true_sd
-    return Measurement(
-        *(
-            functions.kind,
-            functions.labels[at],
-            estimate,
-            functions.mean[at],
-            unit,
-            ess,
-            series_ess,
-        ),
-        *(functions.bound[at] / unit, functions.standard_error[at] / unit, half_widths),
+    found = Measurement(
+        *(functions.kind, functions.labels[at], estimate, functions.mean[at], unit),
+        *(ess, series_ess, functions.bound[at] / unit, functions.standard_error[at] / unit),
+        half_widths,
         is_variance=functions.is_variance,
-        own_unit=own_sd / unit if is_assumed else 1.0,
-        is_heavy_tailed=is_assumed and own_sd > _HEAVY_TAILED * draws.mean(np.abs(values)),
     )
+    if functions.parameters is not None:
+        found = replace(found, variable=[points.owners[i] for i in functions.parameters[at]])
+    if functions.unseen is not None:
+        found = replace(found, unseen=tuple(functions.unseen[at].T / unit))
+    if functions.has_true_sd:
+        return found
+    if functions.factors is not None:
+        slack = _unseen_product(functions.factors(points, at), draws, standard_error * unit) / unit
+        found = replace(found, unseen=(slack, slack))
+    return replace(found, has_true_sd=False, own_unit=own_sd / unit)
+
+
+def _unseen_product(
+    factors: tuple[np.ndarray, np.ndarray], draws: Draws, standard_error: np.ndarray
+) -> np.ndarray:
+    """How far values that were never drawn could move the mean product of two standard scores.
+
+    By the Cauchy-Schwarz inequality, it is the geometric mean of the variances that are missing.
+    """
+    first, second = (
+        np.maximum(1 - draws.mean(np.square(factor)) + _NOISE_OF_A_VARIANCE * standard_error, 0)
+        for factor in factors
+    )
+    return np.sqrt(first * second)
 
 
 def wilson_interval(

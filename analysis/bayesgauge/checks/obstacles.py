@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesgauge.checks.functions import Functions, Points, positive_scales
+from bayesgauge.checks.functions import Functions, Points
+from bayesgauge.checks.parameter_functions import positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.arguments import listed

@@ -14,6 +14,7 @@ _SHORT_PILOT = 500
 # Correct draws nearly always pass once the tolerance is this many standard errors. The least of
 # a pilot's many estimates of the ESS errs low, which leaves a margin.
 _STANDARD_ERRORS_TO_PASS = 6.0
+_FUNCTIONS_PLANNED_FOR = 2000  # with more, the largest of their errors is larger
 
 
 def is_costly(density: Density) -> bool:
@@ -37,5 +38,9 @@ def judged_length(pilot: Check, ordinary: int, is_costly: bool) -> float:
         return max(length * growth, ordinary)
     room = pilot.tolerance - 2 * pilot.reference.error
     if len(pilot.table) and room > 0 and not (pilot.bias_detected or pilot.prediction_verdict):
-        growth = min(growth, (_STANDARD_ERRORS_TO_PASS / room) ** 2 / pilot.table["ess"].min())
+        functions = max(len(pilot.reference.names) ** 2 / 2, _FUNCTIONS_PLANNED_FOR)
+        # The largest of n normal errors is about √(2 log n).
+        more = np.sqrt(2 * np.log(functions)) - np.sqrt(2 * np.log(_FUNCTIONS_PLANNED_FOR))
+        ess = ((_STANDARD_ERRORS_TO_PASS + more) / room) ** 2
+        growth = min(growth, ess / pilot.table["ess"].min())
     return length * max(growth, 2)

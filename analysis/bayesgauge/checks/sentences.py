@@ -9,10 +9,14 @@ _PLAINEST_FIRST = (
     *("whitened", "product", "log density"),
 )
 AFTER_LAPLACE = "Laplace suits only a nearly Gaussian posterior: sample it with bg.nuts instead."
+AFTER_APPROXIMATION = (
+    "{name} is an approximation, and too rough a one for this posterior: sample it with bg.nuts "
+    "instead."
+)
 PREDICTIONS_MAY_DO = "If only predictions matter, at= judges those, and they may be good enough."
 ANOTHER_MODEL = (
     "The chains look healthy and miss by a long way, so the draws may come from another model, "
-    "prior or parameterisation."
+    "prior or parameterisation, or from an approximation such as ADVI."
 )
 NON_CENTRED = (
     "Chains miss the neck of a funnel in this way. If that is the spread of {names}, try a "
@@ -52,6 +56,17 @@ def far_off_means(table: pd.DataFrame, least: float) -> list[str]:
     if not means.max() >= least:
         return []
     return [f"As the draws stand, {_error(table, str(means.idxmax()), 'sd')}."]
+
+
+def too_narrow(table: pd.DataFrame) -> str:
+    """``table`` has the variances that fall short of a reference of moments."""
+    spreads = table[table["kind"] == "spread"]
+    worst = (spreads if len(spreads) else table)["error"].idxmin()
+    return (
+        f"The draws cannot pass: {_error(table, str(worst), 'sd')}. Either they are too narrow, "
+        "or the rest of the variance is in values too rare to have been drawn. Moments alone "
+        "cannot tell which: check against the model, or against Reference.from_draws."
+    )
 
 
 def explain(

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesgauge.checks import planning
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.completion import completion
-from bayesgauge.checks.functions import omissions
+from bayesgauge.checks.coverage import omissions
 from bayesgauge.checks.result import (
     WORST_FIRST,
     Check,

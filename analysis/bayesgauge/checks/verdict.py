@@ -33,6 +33,8 @@ class Finding:
     bias_detected: bool
     table: pd.DataFrame
     growth: float  # about how many times the draws would settle the verdict
+    # The functions that would be outside the tolerance, but that rare values could account for.
+    unprovable: list[str]
 
 
 def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float) -> Finding:
@@ -51,15 +53,18 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
     lower, upper = interval(FALSE_PASS, to_pass=True)
     within = (-to_pass < lower) & (upper < to_pass) & (least < error) & (error < most)
 
-    def proven(level: float, least: np.ndarray | float, most: np.ndarray | float) -> np.ndarray:
-        low, high = interval(level / (2 * len(error)))
-        # Values yet unseen can raise the mean of a square, and move a product's either way.
-        return np.where(
-            column("is_heavy_tailed"), is_variance & (low > most), (low > most) | (high < least)
-        )
+    tests = int(column("stands_for").sum())
+    unseen = np.hstack([np.broadcast_arrays(*m.unseen, m.error)[:2] for m in measurements])
+    unseen *= [[-1], [1]]
+
+    def excludes(ends: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+        return (ends[0] > high) | (ends[1] < low)
 
     floor, ceiling = np.maximum(least, -to_fail), np.minimum(most, to_fail)
-    outside, biased = proven(FALSE_FAIL, floor, ceiling), proven(FALSE_BIAS, 0.0, 0.0)
+    as_drawn = interval(FALSE_FAIL / (2 * tests))
+    outside = excludes(as_drawn + unseen, floor, ceiling)
+    biased = excludes(interval(FALSE_BIAS / (2 * tests)) + unseen, 0.0, 0.0)
+    unprovable = (as_drawn[1] < floor) & is_variance & ~column("has_true_sd") & np.isinf(unseen[1])
     of_draws = np.hstack([np.mean(m.half_widths(np.ones(len(m.labels))), 0) for m in measurements])
     of_reference, bound = column("reference_standard_error"), column("reference_bound")
     table = pd.DataFrame(
@@ -73,13 +78,14 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
             "upper": upper,
             "ess": column("ess"),
             "status": np.where(outside, "outside", np.where(within, "within", "unsettled")),
+            "variable": column("variable"),
         },
         index=pd.Index(column("labels"), name="function"),
     )
 
-    def growth(room: np.ndarray, level: float, tests: int) -> np.ndarray:
+    def growth(room: np.ndarray, level: float, count: int) -> np.ndarray:
         """The factor on the draws at which an interval at ``level`` nearly always fits ``room``."""
-        standard_errors = -special.ndtri(level) - special.ndtri(_CHANCE_OF_NO_VERDICT / tests)
+        standard_errors = -special.ndtri(level) - special.ndtri(_CHANCE_OF_NO_VERDICT / count)
         # An error within a tenth of the tolerance of it is not worth planning for.
         room = np.maximum(room, tolerance / 10) - bound
         allowed = (room / standard_errors) ** 2 - of_reference**2
@@ -90,12 +96,12 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
     size, noise = np.abs(error), table["standard_error"].to_numpy()
     limit = np.where(error > 0, ceiling, -floor)
     if (beyond := biased & (size - bound > limit)).any():
-        needed = growth(size - 1.5 * noise - limit, FALSE_FAIL / (2 * len(size)), 1)[beyond].min()
+        needed = growth(size - 1.5 * noise - limit, FALSE_FAIL / (2 * tests), 1)[beyond].min()
     else:
         expected = np.where(biased, size + 1.5 * noise, np.clip(size - 2 * noise, 0, to_pass / 3))
-        needed = growth(np.minimum(to_pass - expected, -2 * least), FALSE_PASS, 2 * len(size)).max()
+        needed = growth(np.minimum(to_pass - expected, -2 * least), FALSE_PASS, 2 * tests).max()
     verdict = "fail" if outside.any() else "pass" if within.all() else "inconclusive"
-    return Finding(verdict, bool(biased.any()), table, float(needed))
+    return Finding(verdict, bool(biased.any()), table, float(needed), list(table.index[unprovable]))
 
 
 def _variance_limits(tolerance: float) -> np.ndarray:

@@ -54,6 +54,15 @@ class Draws:
         return None if self.log_weights is None else special.softmax(self.log_weights.ravel())
 
     @property
+    def shares(self) -> np.ndarray:
+        """The same, for draws of equal weight too."""
+        return np.full(self.count, 1 / self.count) if self.weights is None else self.weights
+
+    @property
+    def independent_count(self) -> float:
+        return self.count if self.weights is None else self._kish_sizes[0]
+
+    @property
     def attrs(self) -> Mapping[Hashable, object]:
         return self.tree.children.get("posterior", self.tree).attrs
 

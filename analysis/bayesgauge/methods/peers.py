@@ -102,7 +102,8 @@ def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> x
     started = time.perf_counter()
     fit = pm.fit(model=target.model, random_seed=random_seed, progressbar=False)
     fitted = time.perf_counter()
-    tree = _as_chains(target, fit.sample(chains * draws, random_seed=random_seed + 1), chains)
+    drawn = fit.sample(chains * draws, random_seed=random_seed + 1)
+    tree = _as_chains(target, drawn, chains, "Mean-field ADVI")
     tree["posterior"].attrs.update(
         warmup_seconds=fitted - started,
         sampling_seconds=time.perf_counter() - fitted,
@@ -123,7 +124,7 @@ def pathfinder(target: Target, *, draws: int, chains: int, random_seed: int) -> 
         random_seed=random_seed,
         progressbar=False,
     )
-    return _as_chains(target, tree, chains)
+    return _as_chains(target, tree, chains, "Pathfinder")
 
 
 def extras_laplace(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
@@ -132,13 +133,17 @@ def extras_laplace(target: Target, *, draws: int, chains: int, random_seed: int)
     tree = extras.fit_laplace(
         model=target.model, draws=chains * draws, random_seed=random_seed, progressbar=False
     )
-    return _as_chains(target, tree, chains)
+    return _as_chains(target, tree, chains, "pymc-extras' Laplace fit")
 
 
-def _as_chains(target: Target, independent: xr.DataTree, chains: int) -> xr.DataTree:
+def _as_chains(
+    target: Target, independent: xr.DataTree, chains: int, approximation: str
+) -> xr.DataTree:
     layout = target.density.model.layout
     theta = layout.flatten(independent["posterior"].to_dataset())
-    return layout.to_tree(theta.reshape(chains, -1, layout.size))
+    tree = layout.to_tree(theta.reshape(chains, -1, layout.size))
+    tree["posterior"].attrs["approximation"] = approximation
+    return tree
 
 
 @functools.lru_cache(maxsize=4)

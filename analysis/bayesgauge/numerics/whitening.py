@@ -6,7 +6,8 @@ they do not depend on the parameters' order or units.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,8 @@ from scipy import linalg
 _LEAST_VARIANCE = 1e-10
 # Axes whose sds differ by less than this share are not told apart reliably.
 _SAME_SD = 0.025
+# A coordinate is named for the parameters that make up this share of it, or for the first few.
+_SHARE_NAMED, _MOST_NAMED = 0.9, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,25 @@ class Whitening:
 
     def __call__(self, theta: np.ndarray) -> np.ndarray:
         return self.unrotated(theta) @ self.rotation
+
+    def names(self, parameters: Sequence[str]) -> list[str]:
+        """Name each coordinate by the parameters in it, as "a" or "(a - b + ...)"."""
+        names, seen = [], Counter[str]()
+        for slopes in self.slopes.T:
+            name = _name(slopes, parameters)
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} no. {seen[name]}")
+        return names
+
+
+def _name(slopes: np.ndarray, parameters: Sequence[str]) -> str:
+    largest = np.argsort(-np.abs(slopes), kind="stable")[:_MOST_NAMED]
+    is_enough = np.cumsum(slopes[largest] ** 2) >= _SHARE_NAMED * slopes @ slopes
+    named = np.sort(largest[: 1 + np.count_nonzero(~is_enough)])
+    if len(named) == 1 and slopes[named[0]] > 0:
+        return parameters[named[0]]
+    terms = " ".join(f"{'+' if slopes[i] > 0 else '-'} {parameters[i]}" for i in named)
+    return f"({terms.removeprefix('+ ')}{'' if is_enough.any() else ' + ...'})"
 
 
 def _project(usable: np.ndarray, mean: np.ndarray, matrix: np.ndarray, x: np.ndarray) -> np.ndarray:

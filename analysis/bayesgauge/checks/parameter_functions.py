@@ -1,0 +1,250 @@
+"""The test functions of the parameters.
+
+They are fixed by the reference alone, before any draws are seen.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayesgauge.checks.functions import Evaluate, Functions, Points
+from bayesgauge.checks.products import Products
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.references.parts import Parts
+
+TAIL_LEVELS = (0.05, 0.5, 0.95)
+_LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
+_TIED = 0.002  # a share of the posterior
+_POINTS_FOR_SDS = 2**16
+_NEARLY_ONE = 0.99
+# Even a short run reaches all but the outer 2.5% on each side.
+_LEVELS_REACHED = np.linspace(0, 1, 401)[1:-1].clip(0.025, 0.975)
+
+_by_reference: WeakKeyDictionary[Parts, tuple[list[Functions], Products]] = WeakKeyDictionary()
+
+
+def parameter_functions(truth: Parts) -> tuple[list[Functions], Products]:
+    if truth not in _by_reference:
+        builder = _Builder(truth)
+        _by_reference[truth] = [each for each in builder.all() if each.labels], builder.products()
+    return _by_reference[truth]
+
+
+def positive_scales(truth: Parts) -> np.ndarray:
+    """Return where a multilevel model's sds, precisions and the like are among the parameters."""
+    if truth.is_scale is None or truth.sample is None:
+        return np.empty(0, dtype=int)
+    index = np.flatnonzero(truth.is_scale)
+    return index[(truth.sample().theta[:, index] > 0).all(axis=0)]
+
+
+class _Builder:
+    def __init__(self, truth: Parts) -> None:
+        self._truth, self._sample = truth, truth.sample and truth.sample()
+        # The error of trusted draws is random, and is measured for each function by itself.
+        self._is_of_draws = truth.allowed_bias is not None
+        self._bounds = np.where(self._is_of_draws, truth.allowed_bias or 0.0, truth.errors)
+        self._coordinates: list[str] = []
+        self._bounds_of_coordinates = np.empty(0)
+        if truth.has_correlations and truth.whitening.size > 1:
+            self._coordinates = truth.whitening.names(truth.layout.names)
+            # Errors in correlated parameters can add up in the narrow direction between them.
+            bounds = self._bounds @ np.abs(truth.whitening.slopes)
+            self._bounds_of_coordinates = np.minimum(bounds, truth.error_in_any_direction)
+        if self._sample:
+            self._points = Points(self._sample.theta, truth)
+            self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
+            is_whole = self._thinned is self._sample
+            self._thinned_points = self._points if is_whole else Points(self._thinned.theta, truth)
+
+    def all(self) -> Iterator[Functions]:
+        for functions in self._moments():
+            if self._sample and self._is_of_draws and functions.labels:
+                functions = functions.on_sample(self._sample, self._points)
+            yield functions
+        varies, heavy = self._truth.varies, self._truth.tail_index <= 4
+        if self._sample:
+            yield from (self._tails(np.flatnonzero(varies), level) for level in TAIL_LEVELS)
+            for level in _LEVELS_WITHOUT_MOMENTS if heavy.any() else ():
+                yield self._tails(np.flatnonzero(varies & heavy), level)
+            yield from self._logs_of_scales(self._sample)
+            yield from self._log_density(self._sample)
+        elif heavy.any():
+            raise ValueError(
+                "This reference was loaded without its model, and has tails too heavy to judge by "
+                "moments alone. Call bg.reference on the model again."
+            )
+
+    def products(self) -> Products:
+        products = Products.of(self._coordinates, self._bounds_of_coordinates)
+        if not (self._sample and products):
+            return products
+        products = products.with_sds(self._thinned, self._thinned_points)
+        if not self._is_of_draws:
+            return products
+        errors = products.standard_errors(self._sample, self._points)
+        return replace(products, standard_error=errors * self._variances_of_fresh_draws[1])
+
+    def _moments(self) -> Iterator[Functions]:
+        truth = self._truth
+        yield self._means(np.flatnonzero(truth.varies & (truth.tail_index > 2)))
+        yield self._variances(np.flatnonzero(truth.varies & (truth.tail_index > 4)))
+        if not (size := len(self._coordinates)):
+            return
+        yield Functions(
+            "whitened",
+            [f"mean of whitened {name}" for name in self._coordinates],
+            lambda points, at: points.whitened[:, at],
+            *(np.zeros(size), np.ones(size), self._bounds_of_coordinates, np.zeros(size)),
+        )
+        squares = self._squares(
+            "product",
+            [f"square of whitened {name}" for name in self._coordinates],
+            lambda points, at: np.square(points.whitened[:, at]),
+            self._bounds_of_coordinates,
+        )
+        if self._is_of_draws:
+            least, most = self._variances_of_fresh_draws
+            squares = replace(squares, unseen=np.tile([most - 1, 1 - least], (size, 1)))
+        yield squares
+
+    @cached_property
+    def _variances_of_fresh_draws(self) -> tuple[float, float]:
+        """The range of a coordinate's true variance, when trusted draws did the whitening.
+
+        The axes are fitted to those draws' noise too. With d coordinates and an ESS of n, the
+        Marchenko-Pastur law gives 1 / (1 ± √(d / n))².
+        """
+        assert self._sample is not None
+        _, errors = self._sample.mean_and_error(self._points.whitened)
+        root = min(float(np.linalg.norm(errors)), _NEARLY_ONE)
+        return (1 + root) ** -2, (1 - root) ** -2
+
+    def _names(self, index: np.ndarray) -> list[str]:
+        return [self._truth.layout.names[i] for i in index]
+
+    def _means(self, index: np.ndarray) -> Functions:
+        sd = self._truth.sd[index]
+        return Functions(
+            "mean",
+            [f"mean of {name}" for name in self._names(index)],
+            lambda points, at: points.theta[:, index[at]],
+            *(self._truth.mean[index], sd, self._bounds[index] * sd, np.zeros(len(index))),
+            parameters=index,
+        )
+
+    def _variances(self, index: np.ndarray) -> Functions:
+        mean, sd, bounds = self._truth.mean[index], self._truth.sd[index], self._bounds[index]
+        functions = self._squares(
+            "spread",
+            [f"spread of {name}" for name in self._names(index)],
+            lambda points, at: np.square((points.theta[:, index[at]] - mean[at]) / sd[at]),
+            bounds,
+        )
+        if not self._sample and (marginal := self._truth.marginal):  # as a file has stored it
+            reached = np.array([marginal(i).ppf(_LEVELS_REACHED) for i in index]).T
+            rare_share = 1 - np.square((reached - mean) / sd).mean(axis=0)
+            functions = replace(functions, unseen=np.outer(rare_share.clip(0), [0, 1]))
+        return replace(functions, parameters=index)
+
+    def _squares(
+        self, kind: str, labels: list[str], evaluate: Evaluate, bounds: np.ndarray
+    ) -> Functions:
+        """Squares of standard scores, whose means and sds have errors of ``bounds``."""
+        mean, bound = np.ones(len(labels)), 2 * bounds + 2 * bounds**2
+        sd = np.sqrt(2 * mean)  # a normal's, which stands in if there are no points
+        functions = Functions(kind, labels, evaluate, mean, sd, bound, 0 * sd, is_variance=True)
+        if not self._sample:
+            # Values too rare to be drawn may hold any variance that the draws lack.
+            unseen = np.tile([0, np.inf], (len(labels), 1))
+            return replace(functions, has_true_sd=False, unseen=unseen)
+        for at in functions.batches(len(self._thinned.theta)):
+            squares = np.square(evaluate(self._thinned_points, at) - mean[at])
+            sd[at] = np.sqrt(self._thinned.weights @ squares)
+        return functions
+
+    def _tails(self, index: np.ndarray, level: float) -> Functions:
+        truth = self._truth
+        assert truth.marginal is not None
+        assert self._sample is not None
+        marginals = [truth.marginal(i) for i in index]
+        ends = np.array([marginal.ppf(level) for marginal in marginals])
+        # No share can be cut off where many values tie, as they do once they round to a bound.
+        columns = (self._sample.theta[:, i] <= end for i, end in zip(index, ends, strict=True))
+        below = np.array([self._sample.weights @ is_below for is_below in columns])
+        is_untied = np.abs(below - level) < _TIED + 5 * np.sqrt(
+            level * (1 - level) / self._sample.effective_size
+        )
+        index, ends = index[is_untied], ends[is_untied]
+        marginals = list(itertools.compress(marginals, is_untied))
+        side, share = (
+            "above" if level > 0.5 else "below",
+            np.full(len(index), min(level, 1 - level)),
+        )
+        sd = np.sqrt(share * (1 - share))
+        functions = Functions(
+            "tail",
+            [f"share of {name} {side} its {level:.0%} point" for name in self._names(index)],
+            lambda points, at: 1.0 * ((points.theta[:, index[at]] > ends[at]) == (level > 0.5)),
+            *(share, sd, self._bounds[index] * sd, 0 * sd),
+            underlying=lambda points, at: points.theta[:, index[at]],
+            parameters=index,
+        )
+        if not len(index):
+            return functions
+        if not truth.has_exact_marginals:
+            functions = functions.on_sample(self._sample, self._points)
+        if truth.allowed_bias:
+            # Where the density is high, a small shift moves a large share past the end.
+            shifts = np.outer(truth.allowed_bias * truth.sd[index], [-1, 1]) + ends[:, None]
+            moved = [abs(m.cdf(at) - level).max() for m, at in zip(marginals, shifts, strict=True)]
+            functions = replace(functions, bound=np.maximum(functions.bound, moved))
+        return functions
+
+    def _logs_of_scales(self, sample: WeightedSample) -> Iterator[Functions]:
+        """The neck of a funnel hardly moves the mean of an sd, and is all in its logarithm."""
+        if not len(index := positive_scales(self._truth)):
+            return
+        # A draw that has been rounded to zero counts as the least that the reference has seen.
+        least, names = sample.theta[:, index].min(axis=0), self._names(index)
+        logs = np.log(sample.theta[:, index])
+        mean, sd, bounds = sample.weights @ logs, sample.sd(logs), self._bounds[index]
+
+        def standard(points: Points, at: slice) -> np.ndarray:
+            return (np.log(np.maximum(points.theta[:, index[at]], least[at])) - mean[at]) / sd[at]
+
+        labels = [f"mean of log {name}" for name in names]
+        means = Functions(
+            "mean",
+            labels,
+            lambda points, at: mean[at] + sd[at] * standard(points, at),
+            *(mean, sd, bounds * sd, 0 * sd),
+        )
+        spreads = self._squares(
+            "spread",
+            [f"spread of log {name}" for name in names],
+            lambda points, at: np.square(standard(points, at)),
+            bounds,
+        )
+        for functions in (means, spreads):
+            yield replace(functions.on_sample(sample, self._points), parameters=index)
+
+    def _log_density(self, sample: WeightedSample) -> Iterator[Functions]:
+        if sample.log_density is None:
+            return
+        values = sample.log_density[:, None]
+        (mean, standard_error), sd = sample.mean_and_error(values), sample.sd(values)
+        # A uniform posterior has a constant log density, which tests nothing.
+        if sd[0] > 1e-9 * (1 + abs(mean[0])):
+            yield Functions(
+                "log density",
+                ["mean log density"],
+                lambda points, at: points.log_density[:, None],
+                *(mean, sd, self._bounds.max() * sd, standard_error),
+            )
