@@ -15,6 +15,7 @@ from bayesgauge_models.regression import Regression
 
 # An error this large, in true sds, is more often another model than a fault in a sampler.
 _FAR_OFF = 0.5
+_MOSTLY_COPIES = 0.5  # what the draws are worth, as a share of their number
 _OF_NO_MEASURE = (Cause.FAULTY_DRAWS, Cause.HEAVY_WEIGHTS)
 
 
@@ -36,6 +37,8 @@ def advise(
         if side == "small" and not approximation and model and model.centred_variables:
             yield sentences.NON_CENTRED.format(names=listed(model.centred_variables))
     if ruling.verdict == "inconclusive":
+        if draws.has_copies and draws.independent_count < _MOSTLY_COPIES * draws.count:
+            yield sentences.COPIES
         yield from sentences.far_off_means(table, _FAR_OFF)
         return
     is_healthy = ruling.cause is not Cause.POOR_MIXING and not draws.divergences

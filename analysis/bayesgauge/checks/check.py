@@ -21,8 +21,10 @@ from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.ruling import Cause, Ruling, rule_on_errors
 from bayesgauge.draws import Draws, DrawsLike, read_draws
+from bayesgauge.draws.copies import clump_size
 from bayesgauge.draws.diagnostics import diagnose, find_fault, slowest_ess
 from bayesgauge.draws.draws import log_evidence_estimates
+from bayesgauge.draws.ordering import Key, unsorted
 from bayesgauge.draws.weights import with_log_weights
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
@@ -110,10 +112,39 @@ class Gauge:
             model.require_own_draws(draws.attrs, list(draws.tree.children.get("posterior", ())))
         return draws
 
+    def _as_dependent(self, draws: Draws) -> Draws:
+        """Remove an order that only looks like dependence, and find dependence that has none."""
+        if not np.isfinite(draws.theta).all():
+            return draws
+        # Several chains are taken to be independent, unless their clumps are too tight for doubt.
+        is_alone = draws.chains == draws.walkers == 1
+        clumps = clump_size(
+            draws.thinned(), is_alone, self._true_cdf if self.truth.sample else None
+        )
+        return replace(unsorted(draws, self._sort_keys()), clump_size=clumps)
+
+    def _true_cdf(self, index: int, values: np.ndarray) -> np.ndarray:
+        """From the reference's points, since a smooth marginal blurs the gaps between modes."""
+        assert self.truth.sample is not None
+        sample = self.truth.sample()
+        order = np.argsort(sample.theta[:, index])
+        return np.interp(values, sample.theta[order, index], sample.weights[order].cumsum())
+
+    def _sort_keys(self) -> Iterator[Key]:
+        """What nested sampling, or a user, may have sorted the draws by."""
+        if self.truth.log_density:
+            yield self.truth.log_density
+        if (model := self.truth.model) and self.truth.is_of_whole_model and model.has_known_data:
+            yield lambda theta: sum(
+                (terms.sum(axis=1) for terms in model.pointwise_log_likelihood(theta)),
+                np.zeros(len(theta)),
+            )
+
     def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
         draws, varies = self.read(drawn), self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
+            draws = self._as_dependent(draws)
             result = Check(
                 verdict="inconclusive",
                 message="",

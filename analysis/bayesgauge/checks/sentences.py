@@ -22,6 +22,10 @@ NON_CENTRED = (
     "Chains miss the neck of a funnel in this way. If that is the spread of {names}, try a "
     "non-centred form."
 )
+COPIES = (
+    "The draws come in clumps of copies or near copies, each of which counts once. Resampling more "
+    "of them will not help: use more particles, or pass independent runs as chains."
+)
 FAR_FROM_MIXED = "They are too far from mixed for any error to be measured."
 UNREAD = "The draws also hold {names}, which was not read. If that is a weight, use log_weights=."
 DISAGREEMENT = (

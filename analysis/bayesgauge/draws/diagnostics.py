@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import pandas as pd
 
+from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
 from bayesgauge.draws.weights import pareto_k
 from bayesgauge.threads import map_on_threads
@@ -58,8 +57,10 @@ def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFr
     table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
     table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
     if draws.walkers == 1 and draws.weights is None:
-        table.loc[moves, "ess_bulk"] = array_stats.ess(chains, method="bulk", **axes)
-        table.loc[moves, "ess_tail"] = array_stats.ess(chains, method="tail", prob=0.05, **axes)
+        bulk = array_stats.ess(chains, method="bulk", **axes)
+        tail = array_stats.ess(chains, method="tail", prob=0.05, **axes)
+        table.loc[moves, "ess_bulk"] = draws.without_copies(bulk)
+        table.loc[moves, "ess_tail"] = draws.without_copies(tail)
     else:
         tails = [values < limit for limit in draws.quantile(values, [0.05, 0.95])]
         table.loc[moves, "ess_bulk"] = ess
@@ -107,11 +108,7 @@ def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
 
 def _share_of_distinct_moves(draws: Draws) -> float:
     """Runs of three points in a row almost never recur in honest chains of continuous draws."""
-    # Irrational multipliers turn each point, and then each run, into one number of its own.
-    multipliers, codes = np.sqrt(2 + np.arange(draws.layout.size)), np.zeros(draws.count)
-    for at in _columns(draws):
-        codes += (draws.standardised(draws.flat[:, at]) * multipliers[at]).sum(axis=1)
-    paths = codes.reshape(draws.chains, -1, draws.walkers)
+    paths = row_codes(draws.flat).reshape(draws.chains, -1, draws.walkers)
     moved = paths[:, 1:-1] != paths[:, 2:]
-    runs = (paths[:, :-2] + math.pi * paths[:, 1:-1] + math.e * paths[:, 2:])[moved]
+    runs = row_codes(np.stack([paths[:, :-2], paths[:, 1:-1], paths[:, 2:]], axis=-1)[moved])
     return len(np.unique(runs)) / len(runs) if len(runs) else 1.0

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesgauge.draws.copies import Copies
 from bayesgauge.draws.weights import kish_size
 from bayesgauge_models.layout import Layout
 
@@ -34,6 +35,7 @@ class Draws:
     walkers: int = 1
     log_weights: np.ndarray | None = None  # (chain, draw), unnormalised
     name_of_weights: str | None = None
+    clump_size: float = 1.0  # how many near copies each distinct draw is known to stand among
 
     @property
     def chains(self) -> int:
@@ -59,10 +61,6 @@ class Draws:
         return np.full(self.count, 1 / self.count) if self.weights is None else self.weights
 
     @property
-    def independent_count(self) -> float:
-        return self.count if self.weights is None else self._kish_sizes[0]
-
-    @property
     def attrs(self) -> Mapping[Hashable, object]:
         return self.tree.children.get("posterior", self.tree).attrs
 
@@ -83,6 +81,13 @@ class Draws:
             return self.flat
         levels = (np.arange(self.count) + 0.5) / self.count
         return self.flat[np.searchsorted(self.weights.cumsum(), levels)]
+
+    def thinned(self) -> np.ndarray:
+        """Return ``flat``, less light draws dropped at random, so that the rest weigh alike."""
+        if self.weights is None:
+            return self.flat
+        typical = self.weights @ self.weights
+        return self.flat[np.random.default_rng(0).random(self.count) * typical < self.weights]
 
     def require_unweighted(self, purpose: str) -> None:
         if self.log_weights is not None:
@@ -126,7 +131,7 @@ class Draws:
         """Return the ESS of each function's mean, and of the series that it was estimated from.
 
         The series is the one whose plain mean is the estimate: weighted, and averaged over the
-        walkers at each step. Without weights or walkers, the two are equal.
+        walkers at each step. Without weights, walkers or copies, the two are equal.
         """
         from arviz_stats.base import array_stats
 
@@ -137,17 +142,48 @@ class Draws:
         of_series = array_stats.ess(series, chain_axis=1, draw_axis=2, method="mean")
         variance = series.var(axis=(1, 2))
         ess = of_series / np.where(variance > 0, variance, 1 / self.walkers)
-        if self.weights is None:
+        if self.copies.are_scattered:
+            # Copies may gather where the function is large, as resampling by weight makes them.
+            own = self.copies.scattered_covariance(terms.T / self.count)
+            ess = 1 / (1 / ess + np.maximum(own, self._chance_of_scattered_copies))
+            of_series = np.minimum(of_series, ess)
+        elif self.weights is None and self.clump_size == 1:
             return ess, of_series
-        # A variance is estimated by the squares of the weights, which are less even still.
         most, most_of_squares = self._kish_sizes
         return np.minimum(ess, most), np.minimum(of_series, most_of_squares)
 
+    def without_copies(self, ess: np.ndarray) -> np.ndarray:
+        """Correct an ESS that knows only the autocorrelation."""
+        if not self.has_copies:
+            return ess
+        return np.minimum(1 / (1 / ess + self._chance_of_scattered_copies), self.independent_count)
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether there are any that the autocorrelation would miss."""
+        return self.copies.are_scattered or self.clump_size > 1
+
+    @property
+    def independent_count(self) -> float:
+        """What the draws would be worth if their order did not matter."""
+        return self._kish_sizes[0]
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies.find(self.theta.reshape(self.chains, -1, self.walkers, self.layout.size))
+
+    @cached_property
+    def _chance_of_scattered_copies(self) -> float:
+        return float(self.copies.scattered_covariance(self.shares))
+
     @cached_property
     def _kish_sizes(self) -> tuple[float, float]:
-        """Of the weights and of their squares. Copies of one particle count as one draw."""
-        merged = np.bincount(np.unique(self.flat, axis=0, return_inverse=True)[1], self.weights)
-        return kish_size(merged), kish_size(np.square(merged))
+        """Of the weights and of their squares, with copies and near copies as one draw.
+
+        A variance is estimated by the squares of the weights, which are less even still.
+        """
+        merged = self.copies.points @ self.shares
+        return kish_size(merged) / self.clump_size, kish_size(merged**2) / self.clump_size
 
 
 def log_evidence_estimates(tree: xr.DataTree) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.draws import Draws, DrawsLike, read_draws
+from bayesgauge.draws.copies import clump_size
 from bayesgauge.draws.diagnostics import diagnose, find_fault
 from bayesgauge.draws.reading import as_dataset
 from bayesgauge.draws.weights import is_name_of_weights
@@ -30,7 +31,8 @@ _NOTE = "A supplied reference has no evidence, and is only as good as its source
 # The error of trusted draws is measured by batch means, so each batch must be several
 # autocorrelation times long.
 _BATCHES = 32
-_DECIMALS, _LEAST_SHARE_DISTINCT = 12, 0.8
+_LEAST_SHARE_DISTINCT = 0.8
+_CLUMPS_MISSED = 4.0  # an ESS this many times the number of clumps has not seen them
 _MIN_DRAWS, _MIN_ESS, _MAX_R_HAT = 10 * _BATCHES, 5 * _BATCHES, 1.05
 _STANDARD_ERRORS_IN_A_BOUND = 4.0
 _TRANSFORMED_POINTS = 2**18
@@ -115,7 +117,7 @@ def _require_trustworthy(draws: Draws) -> None:
     draws.require_unweighted("a reference")
     varies = draws.standardised(draws.flat).any(axis=0)
     fault = find_fault(draws, varies | ~varies.any())
-    if fault is None and _are_resampled(draws):
+    if fault is None and draws.copies.share_distinct < _LEAST_SHARE_DISTINCT:
         fault = "the same points recur, as they do in draws resampled from a few"
     if fault is None:
         table = diagnose(draws)[varies]
@@ -124,20 +126,12 @@ def _require_trustworthy(draws: Draws) -> None:
             fault = f"R-hat is {r_hat.max():.2f} for {r_hat.idxmax()}, over {_MAX_R_HAT}"
         elif ess.min() < _MIN_ESS:
             fault = f"the ESS of {ess.idxmin()} is only {ess.min():.0f}, under {_MIN_ESS}"
+        elif ess.min() > _CLUMPS_MISSED * draws.count / clump_size(draws.flat, may_be_loose=False):
+            fault = "they come in tight clumps, as particles do that were resampled from a few"
     if fault:
         raise ValueError(
             f"These draws cannot be a reference, since their error cannot be measured: {fault}."
         )
-
-
-def _are_resampled(draws: Draws) -> bool:
-    """A chain may stay at a point, but never comes back to one, unless its values are rounded."""
-    paths = draws.theta.reshape(draws.chains, -1, draws.walkers, draws.layout.size)
-    arrivals = paths[:, 1:][(paths[:, 1:] != paths[:, :-1]).any(axis=-1)]
-    is_rounded = np.array_equal(arrivals, arrivals.round(_DECIMALS))
-    is_rounded |= np.array_equal(arrivals, arrivals.astype(np.float32))
-    distinct = len(pd.DataFrame(arrivals).drop_duplicates())
-    return not is_rounded and distinct < _LEAST_SHARE_DISTINCT * len(arrivals)
 
 
 def _as_variables(values: Moments | None) -> dict[str, xr.DataArray]:
