@@ -246,3 +246,10 @@ def test_misleading_terms_are_refused(terms, message, rows):
 
 def test_an_intercept_alone_predicts_at_any_table(rows):
     assert bg.LinearRegression.from_formula("y ~ 1", rows).design(rows[:2]).tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize("padding", ["\0", "\u200b"])
+def test_invisible_padding_makes_no_level(padding):
+    table = pd.DataFrame({"g": [f"a{padding}", "a", "b", "b"], "y": [1.0, 2, 4, 7]})
+    model = bg.LinearRegression.from_frame(table, "y", noise_var=1)
+    assert model.layout.names == ["w[intercept]", "w[g=b]"]

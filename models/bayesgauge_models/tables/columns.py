@@ -17,6 +17,7 @@ PREPARATION = "bayesgauge_preparation"  # the key in ``attrs``: see ``preparatio
 DOTTED_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
 _COMMA_NUMBER = r"[-+]?[\d.,' ]*\d,\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ROWS_TO_TELL_AN_IDENTIFIER = 10
+_INVISIBLE = " \0\u200b\ufeff"  # padding that would make a level of its own
 _TEXT_KINDS = "OU"  # dtype kinds: Python objects, and Arrow strings
 
 
@@ -135,7 +136,7 @@ def is_category(column: pd.Series) -> bool:
 
 
 def text(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.normalize("NFKC").str.strip()
+    return column.astype(str).str.normalize("NFKC").str.strip().str.strip(_INVISIBLE)
 
 
 def levels_of(column: pd.Series) -> tuple[str, ...]:
