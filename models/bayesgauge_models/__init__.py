@@ -2,3 +2,7 @@
 
 Import them from ``bayesgauge``. The modules of this package are not public.
 """
+
+from bayesgauge_models.caches import give_pytensor_a_folder
+
+give_pytensor_a_folder()

@@ -19,14 +19,16 @@ import math
 import numba
 import numpy as np
 
+from bayesgauge_models.caches import cached_if_possible
+
 _ROWS_IN_A_BLOCK = 512  # a product of so many factors under 3 cannot overflow
 _POINTS_IN_A_BLOCK = 64
 _LARGEST_EXPONENT = 600.0  # exp(-600) adds nothing to a sum, and smaller numbers slow a CPU down
 _LOG_2 = math.log(2)
 
 # Sums may be reordered, which vectorising needs. NaN and infinity keep their meaning.
-_compiled = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
+_compiled = cached_if_possible(
+    numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
 )
 
 

@@ -25,6 +25,7 @@ from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.arguments import Seed, whole_number
 from bayesgauge_models.batches import batch_size, batches, map_points
+from bayesgauge_models.caches import cached_if_possible
 
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.
@@ -252,4 +253,4 @@ def _compiled_walk() -> Callable[..., None]:
     signature = types.void(
         types.FunctionType(LOG_DENSITY), vector, vector, types.float64, moves, matrix, vector, flags
     )
-    return numba.njit(signature, cache=True, nogil=True)(walk)
+    return cached_if_possible(numba.njit, signature, nogil=True)(walk)

@@ -23,6 +23,7 @@ from pytensor.graph import Variable, clone_replace
 
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Compilable, Data, compiled_once
 from bayesgauge_models.affine import Affine
+from bayesgauge_models.caches import cached_if_possible
 
 if TYPE_CHECKING:
     from nutpie.compile_pymc import CompiledPyMCModel
@@ -203,12 +204,12 @@ def _copy(size: int, count: int, x: Pointer, out: Pointer, context: Pointer) -> 
 @cache
 def _c_copy() -> object:
     signature = types.int64(types.uint64, types.uint64, _POINTER, _POINTER, types.voidptr)
-    return numba.cfunc(signature, cache=True)(_copy)
+    return cached_if_possible(numba.cfunc, signature)(_copy)
 
 
-@numba.njit(
+@cached_if_possible(
+    numba.njit,
     types.void(types.FunctionType(LOG_DENSITY), VECTOR, types.float64[:, ::1], VECTOR),
-    cache=True,
     nogil=True,
 )
 def _evaluate_each(

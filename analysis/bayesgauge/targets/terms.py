@@ -17,6 +17,7 @@ from pytensor.graph.traversal import graph_inputs
 from bayesgauge.targets.compiling import Compilable, Data, compiled_once, sources_of
 from bayesgauge.targets.native import VECTOR, address_of, compile_graph, pack
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
+from bayesgauge_models.caches import cached_if_possible
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]
 _FORWARD, _BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
@@ -122,9 +123,9 @@ class Terms:
         return gradients
 
 
-@numba.njit(
+@cached_if_possible(
+    numba.njit,
     types.void(types.FunctionType(_FORWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
-    cache=True,
     nogil=True,
 )
 def _sum_each(
@@ -143,9 +144,9 @@ def _sum_each(
             quantities[point, quantity] = values[len(owners) + quantity]
 
 
-@numba.njit(
+@cached_if_possible(
+    numba.njit,
     types.void(types.FunctionType(_BACKWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
-    cache=True,
     nogil=True,
 )
 def _gradient_each(
