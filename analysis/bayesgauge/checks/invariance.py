@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.result import Verdict
 from bayesgauge.display import Section
 from bayesgauge.numerics.whitening import Whitening
-from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.targets.density import Density
@@ -85,7 +85,7 @@ def check_kernel(
     model = snapshot(model)
     target = Target(model)
     require_draws_fit(_LATER_ROUNDS_GROWTH * chains, 1, target.ndim)
-    truth, density = as_reference(model if reference is None else reference).parts, target.density
+    truth, density = reference_for(model, reference).parts, target.density
     transition = _transition(make_step, target, rng)
 
     for rounds in range(1, _MAX_ROUNDS + 1):

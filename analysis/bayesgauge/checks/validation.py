@@ -14,6 +14,7 @@ from bayesgauge.checks import planning
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.completion import completion
 from bayesgauge.checks.coverage import omissions
+from bayesgauge.checks.matching import is_comparable, reference_for
 from bayesgauge.checks.result import (
     WORST_FIRST,
     Check,
@@ -25,7 +26,6 @@ from bayesgauge.checks.result import (
 from bayesgauge.display import Displayed, Section
 from bayesgauge.outputs import Savable
 from bayesgauge.provenance import versions
-from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel, snapshot
@@ -81,7 +81,8 @@ def validate(
         Names, or functions ``(target, *, draws, chains, random_seed) -> draws``, or a dict of
         either.
     reference : Reference
-        The truth, if you already have it or supply your own.
+        The truth, if you already have it or supply your own. One that ``bg.reference`` made for
+        another model, or for other data, is refused.
     max_draws : int
         The most draws to judge for one method, over its four chains together: 400,000, or fewer
         for more than 50 parameters.
@@ -117,14 +118,14 @@ def validate(
     limit = Run.of(target.density, longest, INDEPENDENT_CHAINS, seed, cores, progressbar)
 
     started = time.perf_counter()
-    truth = as_reference(model if reference is None else reference, var_names, progressbar)
+    truth = reference_for(model, reference, var_names, progressbar)
     gauge = Gauge(truth, tolerance, at, probability_tolerance)
     complete = completion(model, truth)
     reference_seconds = time.perf_counter() - started
 
     def run_and_judge(name: str, draws: int, *labels: str) -> Check:
         run = replace(limit, draws=draws, seed=reduce(derive_seed, (name, *labels), seed))
-        is_of_this_model = chosen[name].is_built_in and reference is None
+        is_of_this_model = chosen[name].is_built_in and is_comparable(model, truth)
         return gauge.check(complete(chosen[name](target, run)), is_of_this_model)
 
     checks, seconds, is_costly = {}, {}, planning.is_costly(target.density)
