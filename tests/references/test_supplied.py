@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesgauge as bg
@@ -38,3 +39,19 @@ def test_a_rough_reference_cannot_give_a_pass_or_a_fail():
 def test_the_error_of_trusted_draws_covers_the_truth():
     supplied = bg.Reference.from_draws(normal(2, draws=500))
     assert np.abs((supplied.mean - [1, 2]) / [1, 2]).max() < supplied.error < 0.15
+
+
+@pytest.mark.parametrize("axes", [("index", "columns"), ("columns",)])
+def test_a_covariance_is_matched_by_its_labels(axes):
+    cov = pd.DataFrame(COV[::-1, ::-1], **{axis: ["b", "a"] for axis in axes})
+    np.testing.assert_array_equal(bg.Reference.from_moments({"a": 1, "b": 2}, cov=cov).cov, COV)
+
+
+@pytest.mark.parametrize(
+    "named", [{"mean": {"a": 1, "b": 2}}, {"mean": {"a": [1, 2]}}, {"mean": [1, 2], "names": "ab"}]
+)
+def test_moments_with_other_labels_are_refused(named):
+    with pytest.raises(ValueError, match="labels of cov"):
+        bg.Reference.from_moments(**named, cov=pd.DataFrame(COV, ["x", "y"], ["x", "y"]))
+    with pytest.raises(ValueError, match="same variables"):
+        bg.Reference.from_moments(**named, sd=pd.Series({"x": 1, "y": 2}))

@@ -89,7 +89,8 @@ class Reference(Displayed):
 
         ``mean`` and ``sd`` may be mappings from variable names to arrays. Whatever has labels is
         matched by them. ``error`` bounds the error of the means and sds, in posterior sds. Only
-        moments are then checked, not tails.
+        moments are then checked, not tails. Draws that are too narrow never pass, but do not fail
+        either: exact draws look the same if rare values hold much of the variance.
 
         >>> bg.Reference.from_moments({"a": 0.0, "b": [1, 2]}, sd={"a": 1, "b": [3, 3]}).names
         ['a', 'b[0]', 'b[1]']

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -49,10 +49,14 @@ def from_moments(
         raise ValueError("Give exactly one of sd and cov.")
     if variables := _as_variables(mean):
         layout = Layout(tuple(Variable.of(name, array) for name, array in variables.items()))
+        if names is not None and list(names) not in (layout.names, list(layout.columns)):
+            raise ValueError(
+                f"names is {listed(names)}, but mean has names of its own: {listed(layout.names)}."
+            )
     else:
         layout = _flat_layout(names, np.size(np.asarray(mean)))
     if cov is not None:
-        matrix = _covariance(cov, layout)
+        matrix = _covariance(cov, layout, has_names=bool(variables) or names is not None)
     elif np.all((sds := _flat("sd", sd, layout)) > 0):
         matrix = np.diag(sds**2)
     else:
@@ -173,13 +177,13 @@ def _flat(name: str, values: Moments | None, layout: Layout) -> np.ndarray:
     return array
 
 
-def _covariance(cov: ArrayLike, layout: Layout) -> np.ndarray:
+def _covariance(cov: ArrayLike, layout: Layout, has_names: bool) -> np.ndarray:
     matrix = finite_array("cov", cov)
     if matrix.shape != (layout.size,) * 2:
         raise ValueError(f"cov has shape {matrix.shape} for {layout.size} parameters.")
     table = cov.to_pandas() if hasattr(cov, "to_pandas") else cov
     if isinstance(table, pd.DataFrame):
-        matrix = matrix[np.ix_(*(_order_of_axis(axis, layout) for axis in table.axes))]
+        matrix = matrix[np.ix_(*_orders_of_axes(table, layout, has_names))]
     if np.any(np.diag(matrix) <= 0):
         raise ValueError("Every sd and variance must be positive.")
     correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
@@ -188,13 +192,22 @@ def _covariance(cov: ArrayLike, layout: Layout) -> np.ndarray:
     return matrix
 
 
-def _order_of_axis(axis: pd.Index, layout: Layout) -> list[int]:
+def _orders_of_axes(table: pd.DataFrame, layout: Layout, has_names: bool) -> list[list[int]]:
+    # pandas' own numbering is not a label, and leaves an axis in the order of the other.
+    axes = [axis for axis in table.axes if not axis.identical(pd.RangeIndex(layout.size))]
+    orders = [order_of(axis, _labels_for(axis, layout, axes[0], has_names), "cov") for axis in axes]
+    return [orders[0], orders[-1]] if orders else [list(range(layout.size))] * 2
+
+
+def _labels_for(
+    axis: pd.Index, layout: Layout, first_axis: pd.Index, has_names: bool
+) -> Sequence[Hashable]:
     """An axis of ``cov`` may have the parameters' names, or the labels of the only variable."""
-    [first, *rest] = layout.variables
-    is_of_labels = not rest and len(first.dims) == 1 and not set(axis) & set(layout.names)
-    if isinstance(axis, pd.RangeIndex):  # pandas' own numbering is not a label
-        return list(range(layout.size))
-    return order_of(axis, first.labels[0] if is_of_labels else layout.names, "cov")
+    if len(layout.variables) > 1 or set(axis) & set(layout.names):
+        return layout.names
+    if axis.inferred_type != "string" or layout.labels != list(range(layout.size)):
+        return layout.labels
+    return layout.names if has_names else list(first_axis)
 
 
 def _flat_layout(names: Sequence[str] | None, size: int) -> Layout:
