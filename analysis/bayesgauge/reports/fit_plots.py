@@ -42,8 +42,8 @@ def boundaries(
 ) -> Axes:
     """Draw the decision boundaries of the MAP and of ``lines`` draws, over the predictive map.
 
-    The model must be logistic with two numeric features. With ``draws`` from the prior, the map
-    is the prior's too, and there is no MAP.
+    The model must be logistic with two numeric features. The map is the true posterior's, and is
+    labelled so. With ``draws`` from the prior, it is the prior's, and there is no MAP.
 
     >>> model = bg.LogisticRegression([[0, 1], [1, 0], [2, 2], [1, 3]], [0, 0, 1, 1])
     >>> ax = bg.plots.boundaries(model, model.sample_prior(10, random_seed=1))
@@ -98,11 +98,7 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
     first, second = model.coding.columns
     x, y = np.meshgrid(_span(model, first, 50), _span(model, second, 50))
     nodes = pd.DataFrame({first: x.ravel(), second: y.ravel()})
-    assert subject.reference.parts.sample is not None
-    sample = subject.reference.parts.sample().thinned(_DRAWS_FOR_BANDS)
-    if subject.are_of_prior:
-        theta = spaced(np.concatenate(list(subject.draws.values())), _DRAWS_FOR_BANDS)
-        sample = WeightedSample.unweighted(theta)
+    sample, whose = _mapped(subject)
     probability = sample.weights @ model.predictor(nodes).curve(sample.theta)
     mesh = ax.pcolormesh(
         x,
@@ -116,7 +112,7 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
     )
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.ax.set_ylim(0, 1)
-    finish(bar.ax, ylabel=plain(model.plotted_outcomes()[0]))
+    finish(bar.ax, ylabel=f"{plain(model.plotted_outcomes()[0])}\n{plain(f'under {whose}')}")
     design = model.design(nodes)
 
     def draw(weights: np.ndarray, label: str, colour: str, width: float) -> None:
@@ -143,6 +139,15 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
         at, label = (points[first], points[second]), "share observed"
         scatter(*at, c=outcomes, cmap="PuOr_r", vmin=-0.15, vmax=1.25, label=label)
     return finish(ax, xlabel=plain(first), ylabel=plain(second))
+
+
+def _mapped(subject: Subject) -> tuple[WeightedSample, str]:
+    """Return the points whose predictions are shaded, and whose they are."""
+    if subject.are_of_prior:
+        theta = spaced(np.concatenate(list(subject.draws.values())), _DRAWS_FOR_BANDS)
+        return WeightedSample.unweighted(theta), "the prior"
+    assert subject.reference.parts.sample is not None
+    return subject.reference.parts.sample().thinned(_DRAWS_FOR_BANDS), "the true posterior"
 
 
 def _against_outcomes(reference: Reference, model: Regression, ax: Axes) -> Axes:

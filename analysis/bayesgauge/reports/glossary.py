@@ -13,7 +13,8 @@ def of_verdicts(tolerance: float) -> dict[str, str]:
         "Bias": "An error that is shown not to be zero, however small.",
         "Combinations, or whitened coordinates": "Sums of the parameters that are uncorrelated in "
         "the true posterior, each with an sd of 1. Their means, squares and products show whether "
-        "the draws have the right correlations.",
+        "the draws have the right correlations. Each is named for the parameters that weigh most "
+        "in it, with their signs.",
         "g, log density": "g is the prior times the likelihood, and the log density is its log. "
         "The evidence is the integral of g.",
         "R-hat": "How far the chains disagree with each other. It should be under 1.01.",
