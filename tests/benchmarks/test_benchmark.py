@@ -11,6 +11,7 @@ from scipy import special
 from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
+from bayesgauge import netcdf
 from bayesgauge.benchmarks.problems import resolve_problems
 from bayesgauge.cli import main
 from bayesgauge.references.compute import as_reference
@@ -156,18 +157,12 @@ def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
         command = [sys.executable, "-u", "run.py", argument]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, done.stdout.count("ran")) == (status, runs), done.stderr
-    options = {"repeats": 5, "progressbar": False}
-    resumed = bg.benchmark(COIN, {"exact": samplers()["raises"]}, out=tmp_path / "out", **options)
-    whole = bg.benchmark(COIN, samplers()["exact"], random_seed=resumed.random_seed, **options)
-    assert_same_draws(resumed, whole)
-    for changed, what in (
-        ({"draws": 99}, "draws"),
-        ({"problems": {"coin": bg.BetaBinomial(5, 9)}}, "posterior"),
-    ):
-        with pytest.raises(ValueError, match=f"different {what}"):
-            bg.benchmark(
-                **{"problems": COIN} | changed, methods=samplers()["exact"], out=tmp_path / "out"
-            )
+    options, killed = {"repeats": 5, "progressbar": False}, list((tmp_path / "out").iterdir())
+    resumed = bg.benchmark(COIN, samplers()["exact"], out=tmp_path / "out", **options)
+    runs = [netcdf.read(path)[2]["draws/posterior"] for path in sorted(killed)]
+    assert len(runs) == 5
+    for run, draws in zip(runs, resumed.draws.values(), strict=True):
+        np.testing.assert_array_equal(run["p"], draws["posterior"]["p"])
 
 
 @pytest.mark.long

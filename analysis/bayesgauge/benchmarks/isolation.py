@@ -61,14 +61,16 @@ class TimeLimited:
         except (EOFError, OSError, pickle.UnpicklingError):
             _close(_children.pop(key, child))
         if expired.is_set():
-            return Timed(
-                failure=f"It ran past the time limit of {self._seconds:g} s.", timed_out=True
-            )
+            return Timed(failure=past_the_limit(self._seconds), timed_out=True)
         return Timed(failure=f"Its process died, with exit status {child.returncode}.")
 
     def close(self) -> None:
         for key in [key for key in _children if key[1] == self._packed]:
             _close(_children.pop(key))
+
+
+def past_the_limit(seconds: float) -> str:
+    return f"It ran past the time limit of {seconds:g} s."
 
 
 def serve() -> None:

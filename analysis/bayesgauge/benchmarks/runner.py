@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
+from functools import partial
 from os import PathLike
 
 import pandas as pd
 
+from bayesgauge.benchmarks.identity import identify, unchanged
 from bayesgauge.benchmarks.isolation import TimeLimited
-from bayesgauge.benchmarks.journal import Journal, Settings, fingerprint
+from bayesgauge.benchmarks.journal import Journal, Settings, fingerprint, outline
 from bayesgauge.benchmarks.problems import Problem, Problems, resolve_problems
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.benchmarks.scoring import Scored, score
 from bayesgauge.benchmarks.timing import Job, Timed, Timer
 from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.validation import DEFAULT_METHODS, completion
 from bayesgauge.methods.registry import Methods, resolve_methods
 from bayesgauge.progress import progress_bar
 from bayesgauge.provenance import versions
-from bayesgauge.references.compute import as_reference
 from bayesgauge.remote import run_tasks
 from bayesgauge_models.arguments import Seed, positive, resolve_seed, whole_number
 from bayesgauge_models.layout import INDEPENDENT_CHAINS
@@ -61,8 +63,9 @@ def benchmark(
     executor : concurrent.futures.Executor
         Where to run, such as a Dask ``Client.get_executor()``. The draws do not depend on it.
     out : folder
-        Each finished run is written there at once, and the same call later resumes.
-        Left out, ``draws`` and ``random_seed`` are those of the runs already there.
+        Each finished run is written there at once, and the same call later resumes. A run is
+        done again if its sampler or settings have changed. Left out, ``draws`` and
+        ``random_seed`` are those of the latest runs there.
 
     Returns
     -------
@@ -88,22 +91,26 @@ def benchmark(
     lengths = dict.fromkeys(chosen, max(earlier.values(), default=length)) | earlier
     models = {name: problem.model for name, problem in posed.items()}
     gauges = {
-        name: Gauge(as_reference(problem.reference or problem.model), tolerance)
+        name: Gauge(reference_for(problem.model, problem.reference), tolerance)
         for name, problem in posed.items()
     }
     completions = {name: completion(models[name], gauges[name].reference) for name in posed}
-    prints = {name: fingerprint(models[name], gauges[name].reference) for name in posed if journal}
+    prints = {name: fingerprint(models[name]) for name in posed if journal}
+    samplers = {name: identify(method) for name, method in chosen.items() if journal}
+    installed = versions()
 
     def settings(job: Job) -> Settings:
-        given = {"random_seed": seed, "draws": lengths[job.method], "tolerance": tolerance}
-        return {**given, **prints[job.problem]}
+        truth = gauges[job.problem].reference
+        return Settings(
+            *(seed, lengths[job.method], timeout, samplers[job.method], prints[job.problem]),
+            *(tolerance, truth.names, outline(truth), installed),
+        )
 
-    def finished_earlier(job: Job) -> Scored | None:
-        if journal is None:
-            return None
-        return journal.read(job, settings(job), lambda d: gauges[job.problem].check(d).worst_error)
+    def judge(job: Job, timed: Timed) -> Scored:
+        return score(timed, gauges[job.problem], completions[job.problem])
 
-    done = {job: run for job in jobs if (run := finished_earlier(job))}
+    stored = {job: journal.read(job, settings(job), partial(judge, job)) for job in jobs if journal}
+    done = {job: run for job, run in stored.items() if run}
     waiting = [job for job in jobs if job not in done]
 
     with ExitStack() as stack:
@@ -115,12 +122,14 @@ def benchmark(
         for index, timed in progress_bar("Benchmark", progressbar, "runs", len(waiting), finished):
             job = waiting[index]
             if isinstance(timed, Timed):
-                done[job] = score(timed, gauges[job.problem], completions[job.problem])
+                done[job] = judge(job, timed)
                 if journal:
+                    now = identify(chosen[job.method])
+                    samplers[job.method] = unchanged(samplers[job.method], now)
                     journal.write(job, settings(job), done[job])
             else:  # The executor failed, not the method, so a resumed benchmark tries again.
                 lost = Timed(failure=f"The executor lost the run. {type(timed).__name__}: {timed}")
-                done[job] = score(lost, gauges[job.problem], completions[job.problem])
+                done[job] = judge(job, lost)
     return _collect({job: done[job] for job in jobs}, posed, tolerance, seed)
 
 

@@ -32,7 +32,11 @@ class Method:
     name: str
     sample: Callable[[Target, Run], xr.DataTree]
     draws: int = 2500  # for each chain, in a run of ordinary length
-    is_built_in: bool = True
+    function: Callable[..., DrawsLike] | None = None  # the user's, unless it is built in
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.function is None
 
     def __call__(self, target: Target, run: Run) -> xr.DataTree:
         with _interrupts_surface():
@@ -109,7 +113,7 @@ def _resolve(method: MethodLike) -> Method:
     if callable(method):
         named = method.func if isinstance(method, partial) else method
         name = getattr(named, "__name__", type(named).__name__)
-        return Method(name, partial(_plain, method), is_built_in=False)
+        return Method(name, partial(_plain, method), function=method)
     return METHODS[one_of("method", method, METHODS)]
 
 
