@@ -64,6 +64,10 @@ PARTICLES = {
     "copies of 300, moved 0.1 sd, shuffled": lambda rng: (resampled(rng, 300, 0.1), None),
     "copies of 100, moved 0.3 sd, shuffled": lambda rng: (resampled(rng, 100, 0.3), None),
     "copies of 100, moved 0.3 sd, in order": lambda rng: (resampled(rng, 100, 0.3, False), None),
+    "four runs, each of copies of 100, moved 0.3 sd, shuffled": lambda rng: (
+        np.vstack([resampled(rng, 100, 0.3, count=2000) for _ in range(4)]),
+        None,
+    ),
     "nested sampling, 1,000 live points": lambda rng: nested_samples(rng, 1000),
 }
 
@@ -84,7 +88,7 @@ def outcomes(correct, off):
 
 def main():
     print_runs("Proposal", PROPOSALS, on_all_cores(runs_of, PROPOSALS))
-    print_runs("One chain of", PARTICLES, on_all_cores(runs_of_particles, PARTICLES))
+    print_runs("Particles", PARTICLES, on_all_cores(runs_of_particles, PARTICLES))
 
 
 def print_runs(title, names, found):

@@ -30,6 +30,13 @@ def test_near_copies_are_not_taken_for_independent_draws(jitter, truth):
     assert result.ess < 400
 
 
+def test_independent_runs_show_copies_that_have_moved_far_apart(truth):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        result = bg.check(np.vstack([resampled(rng, 25, 0.5, count=2000) for _ in range(4)]), truth)
+        assert (result.verdict, result.bias_detected) == ("inconclusive", False)
+
+
 def test_near_copies_are_no_reference():
     with pytest.raises(ValueError, match="clumps"):
         bg.Reference.from_draws(resampled(np.random.default_rng(0), 300, 1e-3))

@@ -22,7 +22,12 @@ from bayesgauge.checks.result import Check
 from bayesgauge.checks.ruling import Cause, Ruling, rule_on_errors
 from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.copies import clump_size
-from bayesgauge.draws.diagnostics import diagnose, find_fault, slowest_ess
+from bayesgauge.draws.diagnostics import (
+    clump_size_between_chains,
+    diagnose,
+    find_fault,
+    slowest_ess,
+)
 from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.draws.ordering import Key, unsorted
 from bayesgauge.draws.weights import with_log_weights
@@ -116,12 +121,9 @@ class Gauge:
         """Remove an order that only looks like dependence, and find dependence that has none."""
         if not np.isfinite(draws.theta).all():
             return draws
-        # Several chains are taken to be independent, unless their clumps are too tight for doubt.
-        is_alone = draws.chains == draws.walkers == 1
-        clumps = clump_size(
-            draws.thinned(), is_alone, self._true_cdf if self.truth.sample else None
-        )
-        return replace(unsorted(draws, self._sort_keys()), clump_size=clumps)
+        draws, true_cdf = unsorted(draws, self._sort_keys()), self.truth.sample and self._true_cdf
+        within = clump_size(draws.thinned(), draws.chains == draws.walkers == 1, true_cdf)
+        return replace(draws, clump_size=max(within, clump_size_between_chains(draws)))
 
     def _true_cdf(self, index: int, values: np.ndarray) -> np.ndarray:
         """From the reference's points, since a smooth marginal blurs the gaps between modes."""

@@ -120,13 +120,14 @@ def lasting_disagreement(
     """
     if draws.chains == 1:
         return None
+    chains = [draws.chain(number) for number in range(draws.chains)]
     for each in functions:
         label = table["ess"][each.labels].idxmin()
         index = each.labels.index(label)
         values = np.split(each.evaluate(points, slice(index, index + 1)), draws.chains)
-        chains = [(draws.chain(number), own) for number, own in enumerate(values)]
+        pairs = zip(chains, values, strict=True)
         mean, sd, ess = np.hstack(
-            [[c.mean(own), c.sd(own), c.effective_sizes(own)[1]] for c, own in chains]
+            [[c.mean(own), c.sd(own), c.effective_sizes(own)[1]] for c, own in pairs]
         )
         if ess.min() >= _MIN_ESS_OF_A_CHAIN and np.ptp(mean) > 0:
             precision = ess / max(np.mean(sd**2), np.finfo(float).eps * mean.var())

@@ -28,7 +28,8 @@ _OFFSETS = 4  # of the grid of quantiles, over which the noise is averaged
 _LEAST_IN_A_STEP = 3  # values
 _LEAST_DIFFERENCES = 12
 _MOST_COLUMNS = 32
-_CLUMPED = 3.0  # independent draws are seldom this many times as rough as they are on average
+# Independent draws of one parameter are this many times too rough in about 1% and 0.01% of runs.
+_CLUMPED, _PLAINLY_CLUMPED = 3.0, 8.0
 _LOST_TO_JITTER = 2.0  # the factor by which copies that have moved apart are undercounted
 
 
@@ -96,25 +97,26 @@ def _are_rounded(flat: np.ndarray) -> np.ndarray:
     return rounded
 
 
-def clump_size(flat: np.ndarray, may_be_loose: bool, true_cdf: Cdf | None = None) -> float:
+def clump_size(flat: np.ndarray, is_one_chain: bool = False, true_cdf: Cdf | None = None) -> float:
     """Estimate how many near copies each distinct draw stands among. It is 1 if none are found.
 
-    Loose clumps look like modes, so ``true_cdf`` is used to flatten those.
+    Loose clumps look like modes, so ``true_cdf`` is used to flatten those. Several chains claim
+    to be independent, so it takes more to overrule them.
     """
+    least_if_loose = _CLUMPED if is_one_chain else _PLAINLY_CLUMPED if true_cdf else np.inf
+
+    def estimate(columns: list[np.ndarray]) -> float:
+        tight = max(_roughness(columns, step) for step in _FINE_STEPS)
+        loose = max(_roughness(columns, step) for step in _WIDE_STEPS)
+        is_found = tight > _CLUMPED or loose > least_if_loose
+        return _LOST_TO_JITTER * max(tight, loose) if is_found else 1.0
+
     chosen = range(0, flat.shape[1], math.ceil(flat.shape[1] / _MOST_COLUMNS))
     columns = [np.unique(flat[:, index]) for index in chosen]
-    size = _clump_size(columns, may_be_loose)
-    if size > _CLUMPED and true_cdf:
-        scores = (special.ndtri(true_cdf(i, x)) for i, x in zip(chosen, columns, strict=True))
-        size = min(size, _clump_size([np.unique(z[np.isfinite(z)]) for z in scores], may_be_loose))
-    return _LOST_TO_JITTER * size if size > _CLUMPED else 1.0
-
-
-def _clump_size(columns: list[np.ndarray], may_be_loose: bool) -> float:
-    size = max(_roughness(columns, step) for step in _FINE_STEPS)
-    if may_be_loose or size > _CLUMPED:
-        return max(size, *(_roughness(columns, step) for step in _WIDE_STEPS))
-    return size
+    if (size := estimate(columns)) == 1 or true_cdf is None:
+        return size
+    scores = (special.ndtri(true_cdf(i, x)) for i, x in zip(chosen, columns, strict=True))
+    return min(size, estimate([np.unique(z[np.isfinite(z)]) for z in scores]))
 
 
 def _roughness(columns: list[np.ndarray], step: float) -> float:

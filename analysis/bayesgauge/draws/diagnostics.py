@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
@@ -16,6 +19,8 @@ _GROUPS_OF_WALKERS = 4
 _LEAST_SHARE_DISTINCT = 0.9
 _LEAST_COLUMNS = 16
 _NEARLY_ALL = 0.99
+_LEVEL_OF_EXCESS = 1e-4
+_INDEPENDENT_COLUMNS = 4  # the most that are counted on, since parameters may be correlated
 
 
 def diagnose(draws: Draws) -> pd.DataFrame:
@@ -35,6 +40,30 @@ def slowest_ess(draws: Draws, varies: np.ndarray) -> float:
     """The least ESS of the series behind any parameter's mean."""
     each = [draws.effective_sizes(draws.flat[:, at])[1] for at in _columns(draws)]
     return float(np.hstack(each)[varies].min())
+
+
+def clump_size_between_chains(draws: Draws) -> float:
+    """Find near copies by how far the chains' means differ, if the ESS cannot account for that.
+
+    ArviZ sums autocorrelations until one is negative, so it misses a faint one that never ends.
+    """
+    if draws.chains == 1 or not draws.shares.reshape(draws.chains, -1).any(axis=1).all():
+        return 1.0
+    stride = math.ceil(draws.layout.size / _LEAST_COLUMNS)
+    scores = draws.standardised(draws.flat[:, ::stride])
+    scores = scores[:, scores.any(axis=0)]
+    values = draws.standardised(np.hstack([scores, np.abs(scores)]))
+    own = np.split(values, draws.chains)
+    means = [draws.chain(number).mean(own[number]) for number in range(draws.chains)]
+    variance = np.var(means, axis=0, ddof=1) / draws.chains  # of the mean of all
+    degrees = (draws.chains - 1) * min(values.shape[1], _INDEPENDENT_COLUMNS)
+    limit = special.chdtri(degrees, _LEVEL_OF_EXCESS) / max(degrees, 1)
+    if not (degrees and variance.mean() * draws.count > limit):
+        return 1.0
+    ess = draws.effective_sizes(values)[0]
+    if not (excess := np.mean(variance * ess)) > limit:
+        return 1.0
+    return max(1.0, float(draws.independent_count * excess / np.median(ess)))
 
 
 def _columns(draws: Draws) -> list[slice]:

@@ -107,7 +107,7 @@ class Draws:
 
     def chain(self, index: int) -> Draws:
         log_weights = None if self.log_weights is None else self.log_weights[[index]]
-        return replace(self, theta=self.theta[[index]], log_weights=log_weights)
+        return replace(self, theta=self.theta[[index]], log_weights=log_weights, clump_size=1.0)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return np.average(values, axis=0, weights=self.weights)

@@ -130,7 +130,7 @@ def _require_trustworthy(draws: Draws) -> None:
             fault = f"R-hat is {r_hat.max():.2f} for {r_hat.idxmax()}, over {_MAX_R_HAT}"
         elif ess.min() < _MIN_ESS:
             fault = f"the ESS of {ess.idxmin()} is only {ess.min():.0f}, under {_MIN_ESS}"
-        elif ess.min() > _CLUMPS_MISSED * draws.count / clump_size(draws.flat, may_be_loose=False):
+        elif ess.min() > _CLUMPS_MISSED * draws.count / clump_size(draws.flat):
             fault = "they come in tight clumps, as particles do that were resampled from a few"
     if fault:
         raise ValueError(
