@@ -16,7 +16,6 @@ from bayesgauge_models.regression import Regression
 # An error this large, in true sds, is more often another model than a fault in a sampler.
 _FAR_OFF = 0.5
 _MOSTLY_COPIES = 0.5  # what the draws are worth, as a share of their number
-_OF_NO_MEASURE = (Cause.FAULTY_DRAWS, Cause.HEAVY_WEIGHTS)
 
 
 def advise(
@@ -28,7 +27,7 @@ def advise(
     is_of_this_model: bool,
     has_predictions: bool,
 ) -> Iterator[str]:
-    if ruling.verdict == "pass" or ruling.cause in _OF_NO_MEASURE:
+    if ruling.verdict == "pass" or ruling.cause is Cause.HEAVY_WEIGHTS:
         return
     approximation, model = _approximation(draws), truth.model
     if missed := obstacles.missed_end(draws, truth):

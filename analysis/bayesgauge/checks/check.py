@@ -119,8 +119,6 @@ class Gauge:
 
     def _as_dependent(self, draws: Draws) -> Draws:
         """Remove an order that only looks like dependence, and find dependence that has none."""
-        if not np.isfinite(draws.theta).all():
-            return draws
         draws, true_cdf = unsorted(draws, self._sort_keys()), self.truth.sample and self._true_cdf
         within = clump_size(draws.thinned(), draws.chains == draws.walkers == 1, true_cdf)
         return replace(draws, clump_size=max(within, clump_size_between_chains(draws)))
@@ -146,7 +144,8 @@ class Gauge:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
         draws, varies = self.read(drawn), self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
-            draws = self._as_dependent(draws)
+            if not (fault := find_fault(draws, varies)):
+                draws = self._as_dependent(draws)
             result = Check(
                 verdict="inconclusive",
                 message="",
@@ -159,6 +158,9 @@ class Gauge:
                 draws=draws.tree,
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
+            if fault:
+                message = f"The draws cannot be judged: {fault}."
+                return self._throughout(result, Ruling("inconclusive", Cause.FAULTY_DRAWS, message))
             result, ruling = self._judged(result, draws)
         advice = advise(
             *(ruling, result.table, draws, self.truth),
@@ -184,7 +186,7 @@ class Gauge:
 
     def _judged(self, result: Check, draws: Draws) -> tuple[Check, Ruling]:
         points, diagnostics = Points(draws.flat, self.truth), result.diagnostics
-        if ruling := self._unmeasurable(points, draws, diagnostics):
+        if ruling := self._hopeless(points, diagnostics):
             return self._throughout(result, ruling), ruling
         slowest = slowest_ess(draws, self.truth.varies)
         functions, finding = self._measured(points, draws, slowest)
@@ -209,12 +211,7 @@ class Gauge:
         result = replace(result, verdict=ruling.verdict, draws_needed=ruling.draws_needed)
         return self._with_predictions(result, points, draws, slowest), ruling
 
-    def _unmeasurable(
-        self, points: Points, draws: Draws, diagnostics: pd.DataFrame
-    ) -> Ruling | None:
-        if fault := find_fault(draws, self.truth.varies):
-            message = f"The draws cannot be judged: {fault}."
-            return Ruling("inconclusive", Cause.FAULTY_DRAWS, message)
+    def _hopeless(self, points: Points, diagnostics: pd.DataFrame) -> Ruling | None:
         if (
             obstacles.are_hopeless(diagnostics)
             and np.isfinite(points.log_density).all()

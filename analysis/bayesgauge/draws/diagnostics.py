@@ -47,18 +47,17 @@ def clump_size_between_chains(draws: Draws) -> float:
 
     ArviZ sums autocorrelations until one is negative, so it misses a faint one that never ends.
     """
-    if draws.chains == 1 or not draws.shares.reshape(draws.chains, -1).any(axis=1).all():
+    if draws.chains == 1:
         return 1.0
-    stride = math.ceil(draws.layout.size / _LEAST_COLUMNS)
-    scores = draws.standardised(draws.flat[:, ::stride])
-    scores = scores[:, scores.any(axis=0)]
+    varying = np.flatnonzero(np.ptp(draws.flat, axis=0))
+    scores = draws.standardised(draws.flat[:, varying[:: math.ceil(len(varying) / _LEAST_COLUMNS)]])
     values = draws.standardised(np.hstack([scores, np.abs(scores)]))
     own = np.split(values, draws.chains)
     means = [draws.chain(number).mean(own[number]) for number in range(draws.chains)]
     variance = np.var(means, axis=0, ddof=1) / draws.chains  # of the mean of all
     degrees = (draws.chains - 1) * min(values.shape[1], _INDEPENDENT_COLUMNS)
-    limit = special.chdtri(degrees, _LEVEL_OF_EXCESS) / max(degrees, 1)
-    if not (degrees and variance.mean() * draws.count > limit):
+    limit = special.chdtri(degrees, _LEVEL_OF_EXCESS) / degrees
+    if not variance.mean() * draws.count > limit:  # as little as independent draws differ
         return 1.0
     ess = draws.effective_sizes(values)[0]
     if not (excess := np.mean(variance * ess)) > limit:
