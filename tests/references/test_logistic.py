@@ -145,3 +145,30 @@ def test_the_bound_holds_with_a_control_variate(monkeypatch):
     plain = bg.reference(model, accuracy=0.02)
     assert error_in_sds(controlled, exact.mean, exact.sd) < controlled.error < plain.error / 3
     assert abs(controlled.log_evidence - exact.log_evidence) < controlled.log_evidence_error
+
+
+def test_forty_thousand_trials_with_no_events_against_a_grid():
+    x, repeats = np.linspace(-3, 4, 10), 4000
+    model = bg.LogisticRegression(x, np.zeros(10), trials=repeats, prior_var=100)
+    # g is smooth on the scale of 1/4, so the trapezoid rule at this step is good to 1e-9.
+    step = 0.1
+    w = np.stack(np.meshgrid(np.arange(-85, 0, step), np.arange(-20, 25, step)), -1).reshape(-1, 2)
+    log_likelihood = repeats * special.log_expit(-w[:, :1] - w[:, 1:] * x).sum(axis=1)
+    g = np.exp(log_likelihood - np.square(w).sum(axis=1) / 200) / (200 * np.pi) * step**2
+    mean, found = np.average(w, 0, g), bg.reference(model)
+    sd = np.sqrt(np.average(np.square(w - mean), 0, g))
+    assert error_in_sds(found, mean, sd) <= found.error + 1e-9
+    assert abs(found.log_evidence - np.log(g.sum())) <= found.log_evidence_error + 1e-9
+
+
+def test_a_fit_that_rare_events_make_too_narrow_is_widened():
+    x = np.random.default_rng(0).normal(size=2000)
+    model = bg.LogisticRegression(x, np.zeros(2000), prior_var=100)
+    form, truth = model.margin_form(), bg.reference(model, accuracy=0.01)
+    first = logistic_strategy.fit_gaussian(form.likelihood, form.frame.prior, form.mode)
+    before, after = (
+        np.linalg.norm(form.frame.weights.after(fit).matrix, axis=1) / truth.sd
+        for fit in (first, logistic_strategy._rematched(form, first))
+    )
+    # Matching stops within 0.12 of a sample whose own error is about a quarter of that.
+    assert abs(np.log(after)).max() < 0.2 < abs(np.log(before)).max()

@@ -18,7 +18,7 @@ from bayesgauge.references.parts import Parts, Request
 from bayesgauge.threads import map_on_threads
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.frame import EPSILON
-from bayesgauge_models.margins import MarginLikelihood
+from bayesgauge_models.margins import MarginForm, MarginLikelihood
 from bayesgauge_models.snapshot import Snapshot
 
 # Proposals' tail weights and widths, from nearly Gaussian posteriors to wedges. In many
@@ -31,28 +31,22 @@ _COST_OF_A_POINT, _COST_OF_A_WEIGHT, _COST_OF_A_CELL = 50.0, 20.0, 0.04
 # this many units in one posterior sd, is a *wall*: a drop that Gauss-Hermite cannot resolve.
 _WALL_STEEPNESS = 4.0
 _FURTHEST_APEX = 50.0  # in posterior sds; polar coordinates about a further one gain nothing
+_MATCHING_ROUNDS, _POINTS_IN_A_ROUND = 6, 2**11
+_LEAST_POINTS_A_WEIGHT = 5  # effective ones; with fewer, a covariance collapses
+_CLOSE_ENOUGH = 0.12  # in sds: about four standard errors of a round whose fit is good
 
 
 def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
     if (form := model.margin_form()) is None:
         return None
-    frame = form.frame
-    fit = fit_gaussian(form.likelihood, frame.prior, form.mode)
-    likelihood = replace(form.likelihood, margins=form.likelihood.margins.after(fit))
-    rows, size = likelihood.margins.matrix.shape
-    constant = frame.log_prior_constant + fit.log_determinant
-    cost_of_a_row = likelihood.link.nanoseconds + _COST_OF_A_CELL * size
-    integrand = Integrand(
-        size=size,
-        evaluate=partial(_evaluate, likelihood, frame.prior.after(fit), constant),
-        to_parameters=frame.weights.after(fit),
-        cost=rows * cost_of_a_row + _COST_OF_A_WEIGHT * size + _COST_OF_A_POINT,
-        is_smooth=True,
-        has_scaled_x=True,
-    )
+    first = fit_gaussian(form.likelihood, form.frame.prior, form.mode)
+    fit = _rematched(form, first)
+    integrand, size = _integrand(form, fit), len(form.mode)
     effort = Effort.plan(integrand, request.accuracy)
-    exact = _quadrature(integrand, likelihood.margins, effort)
-    tails = _TAILS if size <= _MAX_SIZE_FOR_HEAVY_TAILS else _TAILS[:1]
+    exact = _quadrature(integrand, form.likelihood.margins.after(fit), effort)
+    tails = _TAILS[: None if size <= _MAX_SIZE_FOR_HEAVY_TAILS else 1]
+    if fit is not first and size <= MAX_HERMITE_SIZE:
+        tails = _TAILS[2:]  # it is far from Gaussian, and a short pilot flatters a light tail
     proposal = most_accurate(integrand, [Proposal.standard(size, *each) for each in tails])
     run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
     estimate = best_estimate(run, exact, effort, model)
@@ -64,6 +58,42 @@ def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
         log_density=partial(_log_density, integrand),
         whiten=partial(_whiten, integrand.to_parameters, estimate.moments),
     )
+
+
+def _integrand(form: MarginForm, fit: Affine) -> Integrand:
+    frame = form.frame
+    likelihood = replace(form.likelihood, margins=form.likelihood.margins.after(fit))
+    rows, size = likelihood.margins.matrix.shape
+    constant = frame.log_prior_constant + fit.log_determinant
+    cost_of_a_row = likelihood.link.nanoseconds + _COST_OF_A_CELL * size
+    return Integrand(
+        size=size,
+        evaluate=partial(_evaluate, likelihood, frame.prior.after(fit), constant),
+        to_parameters=frame.weights.after(fit),
+        cost=rows * cost_of_a_row + _COST_OF_A_WEIGHT * size + _COST_OF_A_POINT,
+        is_smooth=True,
+        has_scaled_x=True,
+    )
+
+
+def _rematched(form: MarginForm, fit: Affine) -> Affine:
+    """Move the fit to the moments of a short importance sample, while they clearly differ.
+
+    Expectation propagation is too narrow where many rows say much the same, as when events are
+    rare: each is matched as if the others were Gaussian.
+    """
+    size = len(fit.offset)
+    for _ in range(_MATCHING_ROUNDS if size <= _MAX_SIZE_FOR_HEAVY_TAILS else 0):
+        proposal = Proposal.standard(size, *_TAILS[1])
+        run = ImportanceRun(_integrand(form, fit), proposal, _POINTS_IN_A_ROUND, seed=1)
+        found = Moments.of(run.points.x, run.points.log_weights)
+        if run.effective_size < _LEAST_POINTS_A_WEIGHT * size:
+            break
+        mismatch = np.abs([found.mean, np.log(np.diag(found.cov)) / 2]).max()
+        if mismatch < _CLOSE_ENOUGH:
+            break
+        fit = fit.after(Affine.triangular(found.mean, np.linalg.cholesky(found.cov)))
+    return fit
 
 
 def _evaluate(
