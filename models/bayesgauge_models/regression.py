@@ -26,6 +26,7 @@ from bayesgauge_models.snapshot import Observed
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.preparation import steps_of
+from bayesgauge_models.working_response import working_response
 
 _FEATURES_NAMED = 8
 _COLLINEAR = 1e-10  # a singular value of the design, once its columns have length 1
@@ -73,6 +74,8 @@ class Regression(Model):
             prior_var=prior_var,
             prior_mean=prior_mean,
             prior_scale=prior_scale,
+            response=self._working_response(outcomes) if prior_var is None else None,
+            intercept=self.coding.intercept,
         )
         self.assign(y=outcomes, prior=prior)
 
@@ -255,6 +258,15 @@ class Regression(Model):
 
     def _read_outcomes(self, column: pd.Series) -> np.ndarray:
         return cells.numbers(column)
+
+    def _working_response(self, y: np.ndarray) -> np.ndarray | None:
+        try:
+            return working_response(self.inverse_link, y, self.is_discrete)
+        except AttributeError as error:
+            raise ValueError(
+                f"The default prior calls inverse_link, which failed ({error}). Assign what it "
+                "needs before calling Regression.__init__, or state prior_var."
+            ) from error
 
     def _information_of_a_row(self) -> float:
         """Roughly the curvature of a row's log likelihood in z. It only sets scales."""

@@ -91,3 +91,35 @@ def test_comparison(grid, tmp_path):
     assert found["loo"] == pytest.approx(-np.log(np.average(1 / rows, 0, g)).sum(), abs=0.15)
     assert result.sensitivity([1]).table["dose"].item() == pytest.approx(np.log(g.sum()), abs=1e-3)
     result.to_html(tmp_path / "comparison.html")
+
+
+def continuous(inverse_link):
+    members = {"is_discrete": False, "inverse_link": staticmethod(inverse_link)}
+    return type("Continuous", (PoissonRegression,), members)
+
+
+def test_the_default_prior_under_an_identity_link_is_that_of_linear_regression():
+    y = 5000 + 300 * Y
+    found, expected = continuous(lambda z: z)(X, y).prior, bg.LinearRegression(X, y).prior
+    np.testing.assert_array_equal([found.mean, found.sd], [expected.mean, expected.sd])
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6, 1e60])
+@pytest.mark.parametrize("inverse_link", [np.exp, lambda z: np.exp(-z), np.reciprocal, np.square])
+def test_a_change_of_units_changes_nothing_that_the_default_prior_predicts(inverse_link, unit):
+    def predicted(unit):
+        model = continuous(inverse_link)(X, unit * (1.0 + Y))
+        return inverse_link(model.design() @ (model.prior.mean + 0.1 * model.prior.sd)) / unit
+
+    np.testing.assert_allclose(predicted(unit), predicted(1), rtol=1e-7)
+
+
+def test_counts_and_shares_have_no_units_for_the_default_prior_to_follow():
+    expected = bg.LogisticRegression(X, Y > 2).prior
+    for model in PoissonRegression(X, Y), continuous(special.expit)(X, special.expit(Y - 2)):
+        np.testing.assert_array_equal(model.prior.table, expected.table)
+
+
+def test_a_default_prior_is_refused_where_the_link_cannot_reach_the_outcomes():
+    with pytest.raises(ValueError, match="never gives the mean of y"):
+        continuous(np.exp)(X, -1.0 - Y)
