@@ -2,6 +2,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 import bayesgauge as bg
@@ -143,3 +144,12 @@ def test_a_saddle_is_an_error():
     for fit in (bg.laplace, bg.map_estimate):
         with pytest.raises(bg.ConvergenceError, match="not negative definite"):
             fit(model)
+
+
+def test_constants_are_worked_out_in_double_precision():
+    """PyMC 6.3 takes the log of a plain 2 in single precision, and so does any of a float32."""
+    sd, y = np.full(50, 3, dtype="float32"), np.linspace(-1, 1, 50)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 2), sd, observed=y)
+    exact = stats.multivariate_normal.logpdf(y, cov=4 + 9 * np.eye(50))
+    assert bg.laplace(model, draws=1)["fit"]["log_evidence"] == pytest.approx(exact, abs=1e-11)

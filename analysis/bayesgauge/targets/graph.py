@@ -27,6 +27,7 @@ from bayesgauge.targets.compiling import (
     sources_of,
 )
 from bayesgauge.targets.native import Native
+from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.targets.terms import TermCode
 from bayesgauge.threads import MUTED
 from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
@@ -260,7 +261,8 @@ def _like(variable: Variable, tensor: Variable) -> Variable:
 def _as_tensors(outputs: list[Variable]) -> list[Variable]:
     """Plain tensors, since graphs with named axes can be neither differentiated nor batched."""
     plain = [pt.as_tensor(output, allow_xtensor_conversion=True) for output in outputs]
-    return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+    lowered = rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+    return in_double_precision(lowered)
 
 
 def _for_batches(

@@ -24,6 +24,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesgauge.targets import pymc_structure as structure
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data, NumPyFunction, sources_of
 from bayesgauge.targets.potentials import Potentials
+from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.threads import MUTED
 from bayesgauge_models.arguments import listed
 
@@ -144,7 +145,7 @@ class DeclaredPrior:
 
 
 def _values(tensor: Variable, data: Data) -> np.ndarray:
-    return NumPyFunction([], [tensor])(data)[0]
+    return NumPyFunction([], in_double_precision([tensor]))(data)[0]
 
 
 def _is_exchangeable(rv: Variable) -> bool:
