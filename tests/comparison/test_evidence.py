@@ -217,10 +217,17 @@ def test_leave_one_out_of_pairs_is_not_set_against_that_of_single_values():
 
 
 @pytest.mark.long
-def test_laplace_is_left_out_where_its_peak_is_far_from_the_mass():
+def test_a_funnel_has_its_effects_integrated_out_and_no_laplace_column():
+    y, noise = np.tile(Y, 3), 0.2
     with pm.Model() as model:
-        effects = pm.HalfNormal("sd") * pm.Normal("z", shape=24)
-        pm.Normal("y", effects, 0.2, observed=np.tile(Y, 3))
+        pm.Normal("y", pm.HalfNormal("sd") * pm.Normal("z", shape=24), noise, observed=y)
     row = bg.compare({"m": model}).table.loc["m"]
     assert abs(bg.laplace(model, draws=1)["fit"]["log_evidence"] - row["log_evidence"]) > 5
     assert np.isnan(row["laplace_log_evidence"])
+
+    sd = np.linspace(0, 6, 601)[:, None]
+    rows = stats.norm.pdf(y, 0, np.hypot(sd, noise))
+    exact = -np.log(np.average(1 / rows, 0, stats.halfnorm.pdf(sd[:, 0]) * rows.prod(1))).sum()
+    # The log likelihood has an sd of about 1, and PSIS averages it over 4,000 draws.
+    assert row["loo"] == pytest.approx(exact, abs=5 / np.sqrt(4000))
+    assert row["loo_method"] == "integrated PSIS"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from bayesgauge.comparison.group_effects import integrated_log_likelihood
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.snapshot import Snapshot
@@ -63,11 +64,21 @@ def leave_one_out(model: Snapshot, truth: Parts) -> LeaveOneOut:
     if (exact := model.exact_leave_one_out()) is not None:
         return LeaveOneOut(exact, "exact")
     theta = truth.draws(_PSIS_DRAWS, np.random.default_rng(0))
-    pointwise, shapes = np.hstack([_psis(each.T) for each in model.pointwise_log_likelihood(theta)])
+    found = _by_psis(model.pointwise_log_likelihood(theta), "PSIS")
+    if found.pointwise is None:
+        with np.errstate(all="ignore"):
+            integrated = integrated_log_likelihood(model, theta)
+        if integrated is not None and np.isfinite(integrated).all():
+            return _by_psis([integrated], "integrated PSIS")
+    return found
+
+
+def _by_psis(batches: Iterable[np.ndarray], method: str) -> LeaveOneOut:
+    pointwise, shapes = np.hstack([_psis(terms.T) for terms in batches])
     if (pareto_k := float(shapes.max())) <= _UNRELIABLE_PARETO_K:
-        return LeaveOneOut(pointwise, "PSIS", pareto_k)
+        return LeaveOneOut(pointwise, method, pareto_k)
     reason = f"Pareto k is over {_UNRELIABLE_PARETO_K}, so importance sampling is unreliable"
-    return LeaveOneOut(None, "PSIS", pareto_k, reason)
+    return LeaveOneOut(None, method, pareto_k, reason)
 
 
 def of_the_same_rows(found: Mapping[Hashable, LeaveOneOut]) -> dict[Hashable, LeaveOneOut]:
