@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
+from pymc.dims.distributions.transforms import log_transform
 from pymc.distributions.transforms import Interval, Ordered, log, ordered
 from scipy import integrate, stats
 
@@ -231,3 +233,13 @@ def test_a_funnel_has_its_effects_integrated_out_and_no_laplace_column():
     # The log likelihood has an sd of about 1, and PSIS averages it over 4,000 draws.
     assert row["loo"] == pytest.approx(exact, abs=5 / np.sqrt(4000))
     assert row["loo_method"] == "integrated PSIS"
+
+
+@pytest.mark.long
+def test_a_halved_prior_with_named_axes():
+    with pm.Model() as model:
+        mu = pmd.Normal("mu", 0, 1, transform=log_transform, initval=1)
+        pm.Normal("y", mu.values, observed=Y)
+    found = bg.reference(model)
+    exact = log_integral(lambda mu: stats.halfnorm.pdf(mu) * likelihood(mu), 0, 9)
+    assert abs(found.log_evidence - exact) <= found.log_evidence_error

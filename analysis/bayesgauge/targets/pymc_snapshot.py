@@ -295,7 +295,10 @@ class PyMCSnapshot(Snapshot):
             n: v.shape for n, v in zip(self.names_in_pymc, self.layout.variables, strict=True)
         }
         potentials = sort_potentials(model, self._data, self._sizes)
-        return DeclaredPrior(model, self._data, shapes, potentials, self._cut_off_by_transforms)
+        # A variable of pymc.dims does not tell its default transform, so only draws can.
+        is_plain = all(isinstance(rv, pt.TensorVariable) for rv in model.free_RVs)
+        seen_to_be_cut = [] if is_plain else self._cut_off_by_transforms
+        return DeclaredPrior(model, self._data, shapes, potentials, seen_to_be_cut)
 
     @property
     def _sizes(self) -> dict[pt.TensorVariable, int]:
