@@ -28,6 +28,7 @@ from bayesgauge_models.base import Model
 from bayesgauge_models.distributions import Average
 from bayesgauge_models.limits import MAX_DEGREE
 from bayesgauge_models.polynomial import PolynomialRegression
+from bayesgauge_models.regression import Regression
 from bayesgauge_models.snapshot import Record, Snapshot
 
 if TYPE_CHECKING:
@@ -133,11 +134,13 @@ class Comparison(Displayed, Savable):
             verdict += f" It is a near tie with {listed(self.near_ties)} (a Bayes factor under 3)."
         best = self._built_in(self.best)
         prior = [f"Prior of {kind} {self.best!r}: {best.prior}."] if best else []
+        can_rescale = all(isinstance(model, Regression) for model in self.models.values())
+        remedy = "see the sensitivity" if can_rescale else "compare again with other priors"
         return [
             verdict,
             self.table.dropna(axis="columns", how="all"),
             *prior,
-            "Evidence depends on the width of the prior: see the sensitivity before relying on it.",
+            f"Evidence depends on the width of the prior: {remedy} before relying on it.",
             *(f"Note: {note}" for note in self.notes),
         ]
 
