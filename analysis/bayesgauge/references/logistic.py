@@ -33,7 +33,7 @@ _WALL_STEEPNESS = 4.0
 _FURTHEST_APEX = 50.0  # in posterior sds; polar coordinates about a further one gain nothing
 _MATCHING_ROUNDS, _POINTS_IN_A_ROUND = 6, 2**11
 _LEAST_POINTS_A_WEIGHT = 5  # effective ones; with fewer, a covariance collapses
-_CLOSE_ENOUGH = 0.12  # in sds: about four standard errors of a round whose fit is good
+_CLOSE_ENOUGH, _NOISE = 0.12, 4.0  # in sds; in standard errors of the sample
 
 
 def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
@@ -90,7 +90,7 @@ def _rematched(form: MarginForm, fit: Affine) -> Affine:
         if run.effective_size < _LEAST_POINTS_A_WEIGHT * size:
             break
         mismatch = np.abs([found.mean, np.log(np.diag(found.cov)) / 2]).max()
-        if mismatch < _CLOSE_ENOUGH:
+        if mismatch < max(_CLOSE_ENOUGH, _NOISE / np.sqrt(run.effective_size)):
             break
         fit = fit.after(Affine.triangular(found.mean, np.linalg.cholesky(found.cov)))
     return fit
