@@ -59,6 +59,8 @@ def bounded(prior, *bounds, **parameters):
         (lambda: bounded(pm.Uniform, 1, 2, lower=0, upper=4, initval=1.5), 1 / 4),
         (lambda: pm.Normal("x", 1, transform=log), stats.norm.cdf(1)),
         (lambda: bounded(pm.Normal, 0, None, mu=pm.Normal("mu", 1)), np.nan),
+        (lambda: bounded(pm.VonMises, -np.pi, np.pi, mu=1, kappa=4), 1),
+        (lambda: bounded(pm.HalfNormal, 0, None, sigma=pm.Exponential("scale")), 1),
         (lambda: pm.Uniform("x", 0, pm.TruncatedNormal("top", lower=1)), 1),
     ],
 )

@@ -29,6 +29,7 @@ from bayesgauge.threads import MUTED
 from bayesgauge_models.arguments import listed
 
 _ONTO_AN_INTERVAL = ("log", "log_exp_m1", "logodds", "interval")  # each rises, element by element
+_SUPPORTS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}  # by the default
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +96,7 @@ class DeclaredPrior:
         own = self.model.rvs_to_transforms[rv]
         if own is None or not isinstance(rv, pt.TensorVariable):  # pymc.dims keeps no default
             return False
-        with MUTED:  # a mixture warns if it has none
-            default = _default_transform(rv.owner.op, rv)
-        if default is None or default.name != own.name:
+        if (default := _default_of(rv)) is None or default.name != own.name:
             return True
         if own.name != "interval":
             return False
@@ -115,8 +114,7 @@ class DeclaredPrior:
         links = getattr(transform, "transform_list", [transform])
         if all(link.name in _ONTO_AN_INTERVAL for link in links):
             return self._log_share_between_bounds(rv, transform)
-        with MUTED:
-            default = _default_transform(rv.owner.op, rv)
+        default = _default_of(rv)
         *before, last = links
         is_only_ordered = last.name == "ordered" and not getattr(last, "positive", False)
         is_only_ordered &= [link.name for link in before] == ([default.name] if default else [])
@@ -128,7 +126,14 @@ class DeclaredPrior:
         """log(F(upper) - F(lower)), if that does not depend on other parameters."""
         far = np.full(self.shapes[rv.name], np.inf)
         ends = [transform.backward(pt.constant(end), *rv.owner.inputs) for end in (-far, far)]
-        if not set(ancestors([*ends, *rv.owner.inputs])).isdisjoint(self.model.basic_RVs):
+        random = set(self.model.basic_RVs)
+        if not random.isdisjoint(ancestors(ends)):
+            return np.nan
+        lower, upper = (_values(end, self.data) for end in ends)
+        least, most = _SUPPORTS.get(getattr(_default_of(rv), "name", ""), (-np.inf, np.inf))
+        if np.all((lower == least) & (upper == most)):
+            return 0.0
+        if not random.isdisjoint(ancestors(rv.owner.inputs)):
             return np.nan
         try:
             # Not every distribution function is defined at infinity.
@@ -142,6 +147,11 @@ class DeclaredPrior:
             log_share = float(np.sum(high + np.log(-np.expm1(low - high))))
         # F is near 1 in an upper tail, where the difference loses its digits.
         return log_share if np.all(high - low > 1e-6) and np.isfinite(log_share) else np.nan
+
+
+def _default_of(rv: Variable) -> Transform | None:
+    with MUTED:  # a mixture warns if it has none
+        return _default_transform(rv.owner.op, rv)
 
 
 def _values(tensor: Variable, data: Data) -> np.ndarray:
