@@ -183,13 +183,22 @@ def test_where_prior_and_likelihood_cannot_be_told_apart_there_is_no_winner(
     assert bg.load(tmp_path / "result.nc").best is None
 
 
+def series():
+    pm.AR("y", [0.5], pm.HalfNormal("sd"), init_dist=pm.Normal.dist(), observed=Y)
+
+
 def hurdle():
     pm.HurdleLogNormal("y", 0.7, pm.Normal("mu"), 1, observed=np.where(Y > CEILING, 0, Y))
 
 
 @pytest.mark.parametrize(
     ("declare", "expected"),
-    [(censored, Y > CEILING), (hurdle, Y > CEILING), (lambda: censored(upper=9), Y > 9)],
+    [
+        (censored, Y > CEILING),
+        (hurdle, Y > CEILING),
+        (lambda: censored(upper=9), Y > 9),
+        (series, False),
+    ],
 )
 def test_which_rows_have_a_probability(declare, expected):
     [found] = snapshot(model_of(declare)).point_masses(lambda: np.array([[0.3], [0.8]]))

@@ -187,7 +187,10 @@ class PyMCSnapshot(Snapshot):
         drawn, count = self._graph.draw_all(self._data, rng=rng), len(self._model.free_RVs)
         observed = dict(zip(self._model.observed_RVs, drawn[count:], strict=True))
         replicate = copy.copy(self)
-        replicate._graph, replicate._data = self._any_data, self._data_with(drawn[count:])
+        replicate._graph = graph = self._any_data
+        replicate._data = self._data | {
+            sources_of([graph.model.rvs_to_values[rv]])[0]: y for rv, y in observed.items()
+        }
         replicate._simulated = {rv.name: np.asarray(y) for rv, y in observed.items()}
         # A sampler may read the observations from the pm.Data that they were declared by.
         for rv, holder in self._holders_of_observations.items():
@@ -214,9 +217,16 @@ class PyMCSnapshot(Snapshot):
         rvs = self._model.observed_RVs
         if not structure.using(self._model, rvs, structure.COMPOSITE):
             return super().point_masses(typical)
-        terms, free = self._any_data.pointwise_log_likelihood, self.unconstrain(typical())
+        free = self.unconstrain(typical())
+
+        def log_likelihood(values: list[np.ndarray]) -> list[np.ndarray]:
+            moved = {rv.name: pt.constant(y) for rv, y in zip(rvs, values, strict=True)}
+            with PYTENSOR_LOCK:
+                graph = Graph(structure.copy_of(self._model, moved), self._graph.shapes)
+            return graph.pointwise_log_likelihood(self._data, free)
+
         values = [y.values.astype(rv.dtype) for rv, y in zip(rvs, self.observed(), strict=True)]
-        return probes.point_masses(lambda moved: terms(self._data_with(moved), free), values)
+        return probes.point_masses(log_likelihood, values)
 
     @property
     def evidence_notes(self) -> tuple[str, ...]:
@@ -281,12 +291,6 @@ class PyMCSnapshot(Snapshot):
             for rv, (name, y, *_) in zip(self._model.observed_RVs, self.observed(), strict=True)
         }
         return Graph(structure.copy_of(self._model, observed), self._graph.shapes, self.stand_ins)
-
-    def _data_with(self, observations: list[np.ndarray]) -> dict[pt.TensorVariable, np.ndarray]:
-        """The data for ``_any_data``."""
-        values = [self._any_data.model.rvs_to_values[rv] for rv in self._model.observed_RVs]
-        holders = [sources_of([value])[0] for value in values]
-        return self._data | dict(zip(holders, observations, strict=True))
 
     @cached_property
     def _prior(self) -> DeclaredPrior:
