@@ -3,7 +3,6 @@ import json
 import os
 import shutil
 import stat
-import tempfile
 from pathlib import Path
 
 import h5py
@@ -111,10 +110,10 @@ def test_a_new_file_has_the_usual_mode(saved):
 
 
 def test_a_read_only_folder_is_named(saved, monkeypatch):
-    def refuse(**options):
+    def refuse(path, **options):
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    monkeypatch.setattr(type(saved), "touch", refuse)
     with pytest.raises(ValueError, match="the folder .* cannot be written to"):
         bg.load(saved).save(saved)
 
