@@ -5,6 +5,7 @@ exactly the posterior's law, whatever the autocorrelation.
 """
 
 import itertools
+import sys
 from functools import cache
 
 import numpy as np
@@ -77,6 +78,33 @@ def borderline_run(case):
     return bg.check(posterior_chains(truth, z), truth).verdict
 
 
+def many_products_run(case):
+    """With 4,950 products, most are only screened. One correlation is then off by the tolerance."""
+    autocorrelation, draws, seed = case
+    truth = independent_normals(100)
+    z = normal_chains(autocorrelation, (4, draws, 100), np.random.default_rng(seed))
+    correct = bg.check(z, truth)
+    z[..., 70] = 0.1 * z[..., 30] + np.sqrt(1 - 0.1**2) * z[..., 70]
+    off = bg.check(z, truth).verdict
+    return (
+        correct.verdict == "pass",
+        correct.verdict == "fail",
+        correct.bias_detected,
+        off == "pass",
+    )
+
+
+@cache
+def independent_normals(size):
+    zeros = np.zeros((1, size))
+    return bg.reference(bg.LinearRegression(zeros, [0], intercept=False, noise_var=1, prior_var=1))
+
+
+def many_products_cases(runs=40):
+    settings = itertools.product([(0.0, 250), (0.0, 2500), (0.5, 4000), (0.9, 1000)], range(runs))
+    return [(*setting, seed) for seed, (setting, _) in enumerate(settings)]
+
+
 def correct_cases(share=1.0):
     settings = [
         (target, autocorrelation, draws)
@@ -93,8 +121,8 @@ def borderline_cases(runs=250):
     return [(*setting[:3], seed) for seed, setting in enumerate(settings)]
 
 
-def main():
-    cases = correct_cases()
+def main(share=1.0):
+    cases = correct_cases(share)
     runs = pd.DataFrame(cases, columns=["target", "autocorrelation", "draws", "seed"])
     runs[["verdict", "bias"]] = on_all_cores(correct_run, cases)
     groups = [
@@ -115,7 +143,7 @@ def main():
             for name, rows in groups
         ],
     )
-    cases = borderline_cases()
+    cases = borderline_cases(round(250 * share))
     runs = pd.DataFrame(cases, columns=["fault", "autocorrelation", "draws", "seed"])
     runs["verdict"] = on_all_cores(borderline_run, cases)
     print_table(
@@ -125,7 +153,13 @@ def main():
             for name, rows in [*runs.groupby("fault", sort=False), ("**all**", runs)]
         ],
     )
+    found = np.array(on_all_cores(many_products_run, many_products_cases(round(40 * share))))
+    header = ["Runs of 100 parameters", "Correct: `pass`", "Correct: `fail`"]
+    print_table(
+        [*header, "Correct: `bias_detected`", "At the tolerance: `pass`"],
+        [[len(found), found[:, 0].sum(), *map(rate, found.T[1:])]],
+    )
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(float, sys.argv[1:]))  # the share of the runs to make

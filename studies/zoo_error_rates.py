@@ -4,6 +4,7 @@ Chains are as in ``error_rates``, and long enough that most correct runs reach a
 """
 
 import itertools
+import sys
 from functools import partial
 
 import numpy as np
@@ -86,8 +87,8 @@ def runs_of(name, runs=RUNS):
     return rows
 
 
-def main():
-    rows = itertools.chain.from_iterable(on_all_cores(runs_of, list(ZOO)))
+def main(runs=RUNS):
+    rows = itertools.chain.from_iterable(on_all_cores(partial(runs_of, runs=runs), list(ZOO)))
     runs = pd.DataFrame(rows, columns=["case", "reference", "correct", "bias", "off"])
     header = ["Reference", "Models", "Runs", "Correct: `pass`", "Correct: `fail`"]
     print_table(
@@ -105,4 +106,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
