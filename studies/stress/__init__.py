@@ -1,0 +1,1 @@
+"""Posteriors whose mass is not where an integrator would look for it."""
