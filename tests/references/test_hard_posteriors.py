@@ -56,18 +56,18 @@ def test_an_improper_prior_in_disguise_has_no_evidence(prior):
 
 
 @pytest.mark.long
-def test_the_evidence_of_an_ordered_prior_has_a_note():
+def test_an_ordered_prior_is_normalised():
     ordered = {"transform": pm.distributions.transforms.ordered, "initval": [0, 1]}
     found = bg.reference(model_of(lambda: pm.Normal("x", shape=2, **ordered)))
-    assert found.log_evidence == pytest.approx(-np.log(2), abs=found.log_evidence_error)
-    assert "log K!" in found.notes[0]
+    assert found.log_evidence == pytest.approx(0, abs=found.log_evidence_error)
+    assert "log mass of -0.6931" in found.notes[0]
 
 
 @pytest.mark.parametrize("wall", [-2.0, -1.1, -0.5, -0.13])
 @pytest.mark.long
 def test_the_bound_holds_at_a_wall(wall):
     with pm.Model() as model:
-        pm.Potential("wall", pm.math.switch(pm.Normal("x") < wall, -np.inf, 0))
+        pm.Potential("likelihood", pm.math.switch(pm.Normal("x") < wall, -np.inf, 0))
     found, exact = bg.reference(model), stats.truncnorm(wall, np.inf)
     assert error_in_sds(found, exact.mean(), exact.std()) <= found.error < 1e-3
     assert abs(found.log_evidence - stats.norm.logsf(wall)) <= found.log_evidence_error

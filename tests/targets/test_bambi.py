@@ -152,3 +152,10 @@ def test_a_pickled_snapshot_keeps_its_names_and_its_guard():
     assert (loaded.layout.names, loaded.describe()) == (taken.layout.names, taken.describe())
     with pytest.raises(ValueError, match="not from Bambi's fit"):
         loaded.require_own_draws({"inference_library": "pymc"}, ["Intercept"])
+
+
+def test_a_reference_is_pickled_without_the_variables_of_its_caller():
+    unpicklable = (row for row in range(3))
+    truth = bg.reference(bmb.Model("y ~ x", table(30 + next(unpicklable))))
+    loaded = cloudpickle.loads(cloudpickle.dumps(truth))
+    assert loaded.sample(100, random_seed=1).equals(truth.sample(100, random_seed=1))

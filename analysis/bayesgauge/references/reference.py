@@ -76,6 +76,10 @@ class Reference(Displayed):
             parts,
         )
 
+    def __reduce__(self) -> str | tuple[object, ...]:
+        """A Bambi model holds all its caller's variables, so only its snapshot is pickled."""
+        return (Reference.of, (self.parts,)) if self.parts.model else super().__reduce__()
+
     @staticmethod
     def from_moments(
         mean: ArrayLike | Mapping[str, ArrayLike],
