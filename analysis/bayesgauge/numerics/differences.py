@@ -8,6 +8,10 @@ type Values = Callable[[np.ndarray], np.ndarray]  # from (points, size) to (poin
 
 _GRADIENT_STEP, _HESSIAN_STEP = 1e-4, 1e-3
 _FIRST_STEP, _PASSES = 1e-6, 3
+WIDEST = 1e15  # the width of an axis along which the density never bends
+_SEARCH_PASSES = 10
+_RESOLVED = 1e-10  # the share of a log density that stands well clear of its rounding
+_NUDGE, _NUDGES = 1e-12, 4  # a relative step: thousands of roundings, yet too short for any slope
 
 
 class Differences:
@@ -46,3 +50,48 @@ def hessian_from_gradients(
                 break
             steps = np.clip(np.nan_to_num(suited, nan=0.0), 1e-3 * steps, 1e3 * steps)
         return (hessian + hessian.T) / 2
+
+
+def axis_widths(values: Values, position: np.ndarray) -> np.ndarray:
+    """Return for each axis about the w at which f(x + w) + f(x - w) - 2 f(x) has size one.
+
+    For a Gaussian that is the sd with the other coordinates fixed, wherever x is. So it gives
+    the units of a density before any peak is known.
+    """
+    size, [height] = len(position), values(position[None])
+    wanted = max(1.0, _RESOLVED * abs(height))
+    widths, low, high = np.ones(size), np.full(size, 1 / WIDEST), np.full(size, WIDEST)
+    axes = np.arange(size)
+    for _ in range(_SEARCH_PASSES):
+        steps = np.eye(size)[axes] * widths
+        bend = np.abs(values(position + steps) + values(position - steps) - 2 * height) / wanted
+        is_open = ~((bend > 1 / 4) & (bend < 4))
+        if not len(axes := axes[is_open]):
+            break
+        bend, tried = bend[is_open], widths[axes]
+        low[axes], high[axes] = np.where(bend < 1, [tried, high[axes]], [low[axes], tried])
+        with np.errstate(all="ignore"):
+            if_gaussian = tried / np.sqrt(bend)
+        is_inside = (low[axes] < if_gaussian) & (if_gaussian < high[axes])
+        widths[axes] = np.where(is_inside, if_gaussian, np.sqrt(low[axes] * high[axes]))
+    widths[axes[high[axes] == WIDEST]] = WIDEST
+    return widths
+
+
+def units_at(values: Values, position: np.ndarray) -> np.ndarray:
+    """The same, with 1 for an axis that has no width."""
+    widths = axis_widths(values, position)
+    return np.where(widths < WIDEST, widths, 1.0)
+
+
+def rounding_noise(values: Values, positions: np.ndarray) -> np.ndarray:
+    """Return by how much the log density moves when only the last digits of a point do.
+
+    Far out, a formula can lose every digit, as a difference of log-gammas does at 1e19. What it
+    then returns may well be higher than any true peak.
+    """
+    signs = np.random.default_rng(0).uniform(-1, 1, (_NUDGES, 1, positions.shape[1]))
+    nudged = (positions * (1 + _NUDGE * signs)).reshape(-1, positions.shape[1])
+    with np.errstate(invalid="ignore"):
+        noise = np.ptp(values(nudged).reshape(_NUDGES, -1), axis=0)
+    return np.nan_to_num(noise, nan=np.inf, posinf=np.inf)

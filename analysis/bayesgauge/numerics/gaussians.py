@@ -32,10 +32,9 @@ class Gaussians:
     log_determinant: np.ndarray  # (rows, count)
 
     @classmethod
-    def about(cls, center: np.ndarray, sd: float = 1.0) -> Gaussians:
-        size = center.shape[-1]
-        root = np.zeros((*center.shape, size)) + sd * np.eye(size)
-        return cls(center.copy(), root, np.full(center.shape[:-1], size * np.log(sd)))
+    def about(cls, center: np.ndarray, sd: float | np.ndarray) -> Gaussians:
+        sds = np.broadcast_to(sd, center.shape)
+        return cls(center.copy(), sds[..., None] * np.eye(center.shape[-1]), np.log(sds).sum(-1))
 
     @classmethod
     def joined(cls, parts: list[Gaussians]) -> Gaussians:

@@ -23,6 +23,11 @@ _PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
 _COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
 
 
+def errors_in_a_bound(replicates: int, quantities: int) -> float:
+    """How many standard errors make a bound that holds for all the quantities together."""
+    return float(-special.stdtrit(replicates - 1, MISS_RATE / (2 * quantities)))
+
+
 @dataclass(frozen=True, eq=False)
 class Proposal:
     """An equal mixture of center + root x, where x = sinh(t z) / t and z is standard normal.
@@ -53,9 +58,13 @@ class Proposal:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         components, size = self.centers.shape
-        points, log_density = self.place(rng.standard_normal((count, size)))
-        chosen = components * np.arange(count) + rng.integers(components, size=count)
-        return points[chosen], log_density[chosen]
+        z, chosen = rng.standard_normal((count, size)), rng.integers(components, size=count)
+        if components == 1:
+            return self.place(z)
+        points = np.sinh(self.tail_weight * z) / self.tail_weight
+        for number, (center, root) in enumerate(zip(self.centers, self.roots, strict=True)):
+            points[chosen == number] = center + points[chosen == number] @ root.T
+        return points, self.log_density(points)
 
     def log_components(self, points: np.ndarray) -> np.ndarray:
         """Each component's log density, as (components, points)."""
@@ -131,10 +140,13 @@ class ImportanceRun:
         return self.effective_size / self.count
 
     @property
+    def is_efficient(self) -> bool:
+        return self.efficiency * len(self.proposal.centers) >= MIN_EFFICIENCY
+
+    @property
     def is_trustworthy(self) -> bool:
         """With weights on too few points, replicates can agree and all be wrong."""
-        enough = self.effective_size >= MIN_EFFECTIVE_SIZE
-        return enough and self.efficiency * len(self.proposal.centers) >= MIN_EFFICIENCY
+        return self.is_efficient and self.effective_size >= MIN_EFFECTIVE_SIZE
 
     def estimate(self) -> Estimate:
         sums, replicates = self._sums, len(self._sums)
@@ -147,7 +159,7 @@ class ImportanceRun:
         deviations = np.array([one.deviation(pooled, to_parameters) for one in sums])
         with np.errstate(invalid="ignore"):
             standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
-        multiple = -special.stdtrit(replicates - 1, MISS_RATE / (2 * len(standard_errors)))
+        multiple = errors_in_a_bound(replicates, len(standard_errors))
         bounds = np.nan_to_num(multiple * standard_errors, nan=np.inf, posinf=np.inf) + 1e-9
         bounds += self._error_at_a_jump * self._first_count / self.count
         return Estimate(

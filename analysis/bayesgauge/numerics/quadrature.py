@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import special
 
+from bayesgauge.numerics.differences import Values
 from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
 from bayesgauge_models.frame import EPSILON
 
@@ -16,20 +18,30 @@ MAX_HERMITE_SIZE = 6
 _MAX_HERMITE_ORDER = 150
 _COSTLY_POINT = 3_500  # nominal nanoseconds: about 1,000 rows
 _MAX_NODES = 6_000_000
+_OBLIQUE_LINES = 8
+_SAFETY_ON_LINES = 2.0  # a line may meet a tail's term at a slant
 
 
 def refine(
-    integrand: Integrand, rules: Iterator[Rule], method: str, accuracy: float, budget: float
+    integrand: Integrand,
+    rules: Iterator[Rule],
+    method: str,
+    accuracy: float,
+    budget: float,
+    floors: Iterable[float] = (),
 ) -> Estimate | None:
     """Apply ever finer rules until they agree to ``accuracy``, or the budget would be overrun.
 
     Two rules can agree by chance while both are wrong, so the last change is believed only as
-    far as the trend of the changes before it bears it out.
+    far as the trend of the changes before it bears it out. ``floors`` has for each rule an error
+    that it is known to have.
     """
     results: list[Moments] = []
     changes: list[float] = []
     estimate, parameters = None, len(integrand.to_parameters.offset)
-    for nodes, log_weights in rules:
+    for (nodes, log_weights), floor in zip(
+        rules, itertools.chain(floors, itertools.repeat(0.0)), strict=False
+    ):
         budget -= len(nodes) * integrand.cost
         if budget < 0 or len(nodes) > _MAX_NODES:
             break
@@ -40,9 +52,9 @@ def refine(
         if len(changes) < 3:
             continue
         rounding = 1e-12 + 50 * EPSILON * abs(results[-1].log_total)
-        error = remaining_error(*np.maximum(changes[-3:], rounding))
+        error = max(remaining_error(*np.maximum(changes[-3:], rounding)), floor)
         estimate = Estimate(results[-1], np.full(parameters, error), error, method)
-        if error <= accuracy or changes[-2] < rounding:
+        if error <= accuracy or (changes[-2] < rounding and floor < error):
             break
     return estimate
 
@@ -59,31 +71,34 @@ def remaining_error(third_last: float, second_last: float, last: float) -> float
     return 2 * max(last, rate * second_last)
 
 
-def hermite_rules(integrand: Integrand, tail_weight: float = 0.0) -> Iterator[Rule]:
-    """Gauss-Hermite product rules of rising order, without the corners that carry no weight.
-
-    With a ``tail_weight`` t, nodes are moved outward by x = sinh(t z) / t, for heavier tails.
-    """
+def hermite_orders(integrand: Integrand) -> Iterator[int]:
     # Costly points mean many rows and a nearly Gaussian posterior, for which low orders do.
     size, is_costly = integrand.size, integrand.size > 2 and integrand.cost > _COSTLY_POINT
     order = 2 if is_costly else 4 if size > 4 else 6
     while order <= _MAX_HERMITE_ORDER and order**size < 40 * _MAX_NODES:
-        z, weights = special.roots_hermitenorm(order)
-        log_weights = np.log(weights) + z**2 / 2
-        x = np.sinh(tail_weight * z) / tail_weight if tail_weight else z
-        log_weights += np.log(np.cosh(tail_weight * z))
-        # The ball grows with the order, so that what it leaves out shows as a change too.
-        chosen = _indices_in_ball(z**2, size, squared_radius=26 + 2.2 * order)
-        if chosen is None:
-            return
-        yield x[chosen], log_weights[chosen].sum(axis=1)
+        yield order
         order += 2 if size == 6 else max(2, round(0.3 * order))
 
 
-def gaussian_rule(size: int, order: int) -> Rule:
-    """The Gauss-Hermite product rule for ∫ f(z) dz, where f is about a standard normal."""
+def hermite_rules(integrand: Integrand, tail_weight: float = 0.0) -> Iterator[Rule]:
+    """Gauss-Hermite product rules of rising order, for as long as they fit in memory."""
+    for order in hermite_orders(integrand):
+        try:
+            yield gaussian_rule(integrand.size, order, tail_weight)
+        except MemoryError:
+            return
+
+
+def gaussian_rule(size: int, order: int, tail_weight: float = 0.0) -> Rule:
+    """The Gauss-Hermite product rule for ∫ f(x) dx, where f is about a standard normal.
+
+    With a ``tail_weight`` t, nodes are moved outward by x = sinh(t z) / t, for heavier tails.
+    """
     z, weights = special.roots_hermitenorm(order)
-    return _product(z, np.log(weights) + z**2 / 2, z**2, size, squared_radius=26 + 2.2 * order)
+    x = np.sinh(tail_weight * z) / tail_weight if tail_weight else z
+    log_weights = np.log(weights) + z**2 / 2 + np.log(np.cosh(tail_weight * z))
+    # The ball grows with the order, so that what it leaves out shows as a change too.
+    return _product(x, log_weights, z**2, size, squared_radius=26 + 2.2 * order)
 
 
 def sinh_rule(size: int, step: float, reach: float) -> Rule:
@@ -96,21 +111,47 @@ def sinh_rule(size: int, step: float, reach: float) -> Rule:
     return _product(2 * np.sinh(u / 2), np.log(step * np.cosh(u / 2)), u**2, size, radius**2)
 
 
+class Lines:
+    """What a Gauss-Hermite rule misses along lines through the centre of a density.
+
+    Rules of low order all stop short of a term that acts only in a tail, and so agree. On one
+    line a far finer rule is cheap, and shows it.
+    """
+
+    def __init__(self, log_g: Values, size: int, step: float = 0.02, reach: float = 1e3) -> None:
+        oblique = np.random.default_rng(0).standard_normal((_OBLIQUE_LINES * (size > 1), size))
+        oblique /= np.linalg.norm(oblique, axis=1, keepdims=True)
+        self._log_g, self._directions = log_g, np.vstack([np.eye(size), oblique])
+        self._exact = self._summary(sinh_rule(1, step, reach))
+
+    def error(self, order: int, tail_weight: float = 0.0) -> float:
+        """The largest error on any line in log Z, or in the mean or sd, in sds.
+
+        At a corner the error swings from order to order, so the next two are tried as well.
+        """
+        found = [self._summary(gaussian_rule(1, order + more, tail_weight)) for more in range(3)]
+        gaps = np.abs(found - self._exact)
+        gaps[:, 1:] /= self._exact[2]
+        return _SAFETY_ON_LINES * float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max())
+
+    def _summary(self, rule: Rule) -> np.ndarray:
+        (z, log_weights), directions = rule, self._directions
+        points = (z * directions[:, None]).reshape(-1, directions.shape[1])
+        log_mass = self._log_g(points).reshape(len(directions), -1) + log_weights
+        mean, square = (special.softmax(log_mass, axis=1) @ z ** [1, 2]).T
+        return np.array([special.logsumexp(log_mass, axis=1), mean, np.sqrt(square - mean**2)])
+
+
 def _product(
     z: np.ndarray, log_weights: np.ndarray, squares: np.ndarray, size: int, squared_radius: float
 ) -> Rule:
-    chosen = _indices_in_ball(squares, size, squared_radius)
-    assert chosen is not None, "callers ask only for small rules"
-    return z[chosen], log_weights[chosen].sum(axis=1)
-
-
-def _indices_in_ball(squares: np.ndarray, size: int, squared_radius: float) -> np.ndarray | None:
-    indices, lengths = np.empty((1, 0), dtype=np.uint16), np.zeros(1)
+    """The product of a rule with itself, without the corners that carry no weight."""
+    chosen, lengths = np.empty((1, 0), dtype=np.uint16), np.zeros(1)
     for _ in range(size):
         inside = lengths[:, None] < squared_radius - squares
         if inside.sum() > _MAX_NODES:
-            return None
+            raise MemoryError(f"A rule may have {_MAX_NODES:,} nodes.")
         old, new = np.nonzero(inside)
-        indices = np.column_stack([indices[old], new.astype(np.uint16)])
+        chosen = np.column_stack([chosen[old], new.astype(np.uint16)])
         lengths = lengths[old] + squares[new]
-    return indices
+    return z[chosen], log_weights[chosen].sum(axis=1)
