@@ -90,12 +90,46 @@ class CustomModel(Snapshot):
         """Return the function at (points, parameters), or raise ``FunctionError``."""
         if self.vectorized:
             return self._call("log_density", self.log_density, theta, (len(theta),))
-        if len(theta) == 1:
-            return self._call("log_density", self.log_density, theta[0], ())[None]
-        return self._call("log_density", self._one_by_one, theta, (len(theta),))
+        return np.array([self._call("log_density", self.log_density, at, ()) for at in theta])
+
+    def values_or_nan(self, theta: np.ndarray) -> np.ndarray:
+        """The same, with NaN wherever the function fails."""
+        function = self.log_density if self.vectorized else self._one_by_one
+        try:
+            values = self._returned("log_density", function, theta, (len(theta),))
+        except FunctionError:
+            if len(theta) == 1:
+                return np.array([np.nan])
+            return np.concatenate([self.values_or_nan(half) for half in np.array_split(theta, 2)])
+        return np.where(values < np.inf, values, np.nan)
+
+    def fault_at(self, theta: np.ndarray) -> str | None:
+        """Say how the function fails at one point, or leaves the range of float64 on the way."""
+        flags: set[str] = set()
+
+        def watched(given: np.ndarray) -> ArrayLike:
+            with np.errstate(all="call", call=lambda flag, _: flags.add(flag)):
+                return self.log_density(given)
+
+        given = theta[None] if self.vectorized else theta
+        try:
+            self._call("log_density", watched, given, given.shape[:-1])
+        except FunctionError as error:
+            return str(error)
+        if "overflow" in flags:
+            return f"log_density overflows at {self._at(theta)}."
+        if {"underflow", "divide by zero"} <= flags:
+            return f"log_density takes the log of a number that underflows at {self._at(theta)}."
+        return None
 
     def _one_by_one(self, theta: np.ndarray) -> np.ndarray:
-        return np.array([self.log_density(point) for point in theta])
+        values = []
+        for point in theta:
+            try:
+                values.append(self.log_density(point))
+            except Exception:
+                values.append(np.nan)
+        return np.array(values)
 
     def gradient_at(self, theta: np.ndarray) -> np.ndarray:
         """Return the gradient at one point (parameters,), or raise ``FunctionError``."""
@@ -110,29 +144,37 @@ class CustomModel(Snapshot):
     def _call(
         self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
     ) -> np.ndarray:
-        def refuse(what: str, point: np.ndarray = theta) -> FunctionError:
-            first = point.reshape(-1, len(self.start))
-            others = f" and {len(first) - 1:,} other points" if len(first) > 1 else ""
-            return FunctionError(f"{name} {what} at {self._at(first[0])}{others}.")
+        found = self._returned(name, function, theta, shape)
+        if (is_bad := ~(found < np.inf)).any():
+            point = theta[np.nonzero(is_bad)[0][0]] if theta.ndim > 1 else theta
+            raise self._error(f"{name} returned {found.ravel()[np.argmax(is_bad)]}", point)
+        return found
 
+    def _returned(
+        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        """Return numbers of the right type and shape, whatever their values."""
         try:
             with _ONE_AT_A_TIME, np.errstate(all="ignore"):
                 returned = function(theta.copy())
         except Exception as error:
-            raise refuse(f"raised {type(error).__name__} ({error})") from error
+            raise self._error(f"{name} raised {type(error).__name__} ({error})", theta) from error
         if returned is None or (isinstance(returned, tuple) and not shape):
-            raise refuse(
-                f"returned {'None' if returned is None else 'a tuple'}, not numbers alone,"
-            )
-        found = np.asarray(returned)
-        if found.shape not in (shape, (*shape, 1)) and not found.size == np.prod(shape) == 1:
-            raise refuse(f"returned shape {found.shape}, not {shape},")
-        if found.dtype.kind not in "fi" or found.dtype == np.float32:
-            raise refuse(f"returned {found.dtype}, not float64 (in JAX, set jax_enable_x64),")
-        if (is_bad := ~(found.reshape(shape) < np.inf)).any():
-            point = theta[np.nonzero(is_bad)[0][0]] if theta.ndim > 1 else theta
-            raise refuse(f"returned {found.ravel()[np.argmax(is_bad)]}", point)
-        return found.reshape(shape).astype(float)
+            fault = f"{'None' if returned is None else 'a tuple'}, not numbers alone"
+        elif (found := np.asarray(returned)).shape not in (shape, (*shape, 1)) and not (
+            found.size == np.prod(shape) == 1
+        ):
+            fault = f"shape {found.shape}, not {shape}"
+        elif found.dtype.kind not in "fi" or found.dtype == np.float32:
+            fault = f"{found.dtype}, not float64 (in JAX, set jax_enable_x64)"
+        else:
+            return found.reshape(shape).astype(float)
+        raise self._error(f"{name} returned {fault},", theta)
+
+    def _error(self, what: str, theta: np.ndarray) -> FunctionError:
+        first, *others = theta.reshape(-1, len(self.start))
+        more = f" and {len(others):,} other points" if others else ""
+        return FunctionError(f"{what} at {self._at(first)}{more}.")
 
     def _at(self, theta: np.ndarray) -> str:
         return ", ".join(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -56,6 +57,11 @@ class Density(ABC):
         return np.array([owner in names for owner in self.layout.owners])
 
     @property
+    def may_have_corners(self) -> bool:
+        """Whether the user is seen to have written a maximum, a switch or the like into g."""
+        return False
+
+    @property
     def size(self) -> int:
         return len(self.start)
 
@@ -96,6 +102,17 @@ class Density(ABC):
     def terms(self) -> Terms | None:
         """Return the density term by term, if it can be had so."""
         return None
+
+    def fault_between(self, inside: np.ndarray, outside: np.ndarray) -> str | None:
+        """Say how the formula fails, if that is why g ends between two points that nearly touch.
+
+        Otherwise the edge is a wall, and the density is truly zero beyond it.
+        """
+        return None
+
+    def name_of(self, coordinate: int) -> str:
+        """The user's name for a coordinate of a position: ``sd``, and not ``sd_log__``."""
+        return re.sub(r"_[^_]+__(?=\[|$)", "", self.model.unconstrained_names[coordinate])
 
     def value(self, position: np.ndarray) -> float:
         return float(self.values(position[None])[0])

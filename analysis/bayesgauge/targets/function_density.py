@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesgauge.extras import require_extra
-from bayesgauge.numerics.differences import Differences
+from bayesgauge.numerics.differences import Differences, units_at
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
 from bayesgauge.targets.density import Density
 from bayesgauge_models.affine import Affine
@@ -30,19 +30,17 @@ class FunctionDensity(Density):
         self.to_textbook, self.is_faster_in_batches = model.conditioning(), model.vectorized
         self.has_gradient = model.gradient is not None
         self._highest = -np.inf
-        self._strictly(self.start[None])
+        self.values(self.start[None])
 
     @property
     def data_size(self) -> int:
         return 0  # none that can be seen
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        try:
-            return self._strictly(positions)
-        except FunctionError as error:
-            if len(positions) == 1:
-                return np.array([self._excused(positions[0], error)])
-        return np.concatenate([self.values(half) for half in np.array_split(positions, 2)])
+        values = self._values_or_nan(positions)
+        if (failed := np.isnan(values)).any():
+            self._require_vanished(positions[failed])
+        return np.where(failed, -np.inf, values)
 
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         return self._differences.value_and_gradient(position)
@@ -72,6 +70,12 @@ class FunctionDensity(Density):
         with np.errstate(all="ignore"):
             return value, model.bounds.free_gradient(position, gradient)
 
+    def fault_between(self, inside: np.ndarray, outside: np.ndarray) -> str | None:
+        near, far = self.model.constrain(np.array([inside, outside]))
+        if not self.model.bounds.contain(far) or self.model.fault_at(near):
+            return None
+        return self.model.fault_at(far)
+
     def machine_code(self, to_position: Affine) -> PythonCode:
         return PythonCode(self, to_position)
 
@@ -86,31 +90,30 @@ class FunctionDensity(Density):
 
         return log_density
 
-    def _strictly(self, positions: np.ndarray) -> np.ndarray:
+    def _values_or_nan(self, positions: np.ndarray) -> np.ndarray:
         bounds, values = self.model.bounds, np.full(len(positions), -np.inf)
         theta = bounds.constrain(positions)
         if (inside := bounds.contain(theta)).any():
             log_jacobian = bounds.log_slopes(positions[inside]).sum(axis=1)
-            values[inside] = self.model.values(theta[inside]) + log_jacobian
-            self._highest = max(self._highest, values.max())
+            values[inside] = self.model.values_or_nan(theta[inside]) + log_jacobian
+            self._highest = np.fmax.reduce(values, initial=self._highest)
         return values
 
-    def _excused(self, position: np.ndarray, error: FunctionError) -> float:
-        """Return minus infinity if the function only fails where the density has long vanished.
+    def _require_vanished(self, failed: np.ndarray) -> None:
+        """Excuse the function if it only fails where the density has long vanished.
 
-        Searches go out so far that most functions overflow. So go back towards the start, halving
-        the distance, to where it first works, and see whether any mass is left there.
+        Searches go out so far that most functions overflow. So close in, from the start, on
+        where it begins to fail, until a point is found that has no mass.
         """
-        while not np.array_equal(nearer := (position + self.start) / 2, position):
-            try:
-                [value], position = self._strictly(nearer[None]), nearer
-            except FunctionError as nearer_error:
-                error, position = nearer_error, nearer
-                continue
-            if value < self._highest - _NEGLIGIBLE:
-                return -np.inf
-            break
-        raise error
+        working = np.broadcast_to(self.start, failed.shape)
+        while len(failed):
+            middle = (working + failed) / 2
+            if (is_edge := ((middle == working) | (middle == failed)).all(axis=1)).any():
+                self.model.values(self.model.constrain(failed[is_edge][:1]))  # it raises
+                return
+            values = self._values_or_nan(middle)
+            fails, is_open = np.isnan(values)[:, None], ~(values < self._highest - _NEGLIGIBLE)
+            working, failed = np.where(fails, [working, middle], [middle, failed])[:, is_open]
 
     @cached_property
     def _axes(self) -> np.ndarray:
@@ -119,10 +122,11 @@ class FunctionDensity(Density):
         def values(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
             return self.values(points.reshape(-1, self.size)).reshape(points.shape[:-1])
 
-        start = Gaussians.about(self.start[None, None], sd=0.01)
+        units = units_at(self.values, self.start)
+        start = Gaussians.about(self.start[None, None], sd=0.1 * units)
         with np.errstate(all="ignore"):
             peak = fit_peaks(by_differences(values), start, tolerance=0.3, max_steps=100)
-        return peak.gaussians.root[0, 0] if peak.is_found.all() else np.eye(self.size)
+        return peak.gaussians.root[0, 0] if peak.is_found.all() else np.diag(units)
 
     @cached_property
     def _differences(self) -> Differences:
