@@ -99,7 +99,7 @@ def test_draws_are_fresh_and_pass():
 
 
 def test_sonar_under_a_wide_prior_is_refused():
-    with pytest.raises(bg.UnreliableReferenceError, match="effective size of.*Narrower priors"):
+    with pytest.raises(bg.UnreliableReferenceError, match="effective size of.*from_draws"):
         bg.reference(model_of("sonar", prior_var=1e4))
 
 

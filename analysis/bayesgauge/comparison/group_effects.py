@@ -13,7 +13,6 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from bayesgauge.numerics.gaussians import Gaussians
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.structure import find_structure
 from bayesgauge.references.multilevel.work import Work
@@ -49,11 +48,10 @@ def integrated_log_likelihood(model: Snapshot, theta: np.ndarray) -> np.ndarray 
 
 def _given_shared(blocks: Blocks, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     structure, count = blocks.structure, blocks.terms.count
-    found = blocks.integrate(positions, Gaussians.about(positions[:, structure.blocks], sd=0.1))
-    nodes = np.repeat(positions[:, None], len(blocks.rule[0]), axis=1)
-    nodes[..., structure.blocks] = found.effects
-    each = blocks.terms.sums(nodes.reshape(-1, structure.size), np.arange(count), count)[0]
-    of_row = each.reshape(*nodes.shape[:2], count)[..., rows]
+    found = blocks.integrate(positions, blocks.guessed(positions))
+    nodes = structure.with_effects(positions, found.effects)
+    each = blocks.terms.sums(nodes, np.arange(count), count)[0]
+    of_row = each.reshape(len(positions), -1, count)[..., rows]
     of_group = (found.log_terms + blocks.rule[1][:, None])[..., structure.owner_of_term[rows]]
     # Far out, a row's term swamps the others, and subtracting it would leave only rounding.
     without = np.where(of_row > -1e10, of_group - of_row, -np.inf)

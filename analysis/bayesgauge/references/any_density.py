@@ -6,42 +6,48 @@ integral could be wrong: other peaks, tails that do not fall, and mass the propo
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
-from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
-from bayesgauge.progress import count_evaluations
-from bayesgauge.references.exploration import find_peaks, tail_indices, wider_components
+from bayesgauge.numerics.integrand import Estimate, Integrand
+from bayesgauge.numerics.quadrature import (
+    MAX_HERMITE_SIZE,
+    Lines,
+    hermite_orders,
+    hermite_rules,
+    refine,
+)
+from bayesgauge.references.advice import require_size
+from bayesgauge.references.audit import audited
+from bayesgauge.references.fitting import adapted, grown, mixture, sound_values, weighted_points
 from bayesgauge.references.integrated import (
     WORST_USEFUL_ERROR,
     Effort,
     Integrated,
-    advice,
     best_estimate,
     require_accuracy,
     require_seen_to_vary,
 )
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.peaks import Neck, find_peaks
+from bayesgauge.references.rays import tail_indices, wider_components
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.affine import Affine
 from bayesgauge_models.batches import batches
-from bayesgauge_models.limits import MAX_PYMC_PARAMETERS, require_at_most
+from bayesgauge_models.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.snapshot import Snapshot
 
-_ADAPTATION_ROUNDS = 8
-_ADAPTATION_POINTS = 2**12, 2**14  # the least and the most in a round
-_TIME_FOR_A_ROUND = 1e8  # nanoseconds
 _TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
 _HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy
-_AUDIT_WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
-_AUDIT_SAFETY = 3.0  # what the audit finds is itself a rough estimate
+# Errors in sds: of a pilot run, past which more Gaussians are cheaper than more points, and of a
+# quadrature that leaves sampling only to confirm it.
+_WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
 # A tail index is measured, so one that is exactly on a boundary, as that of a Student-t with 4
 # degrees is, may come out a little above it.
 _TAIL_INDEX_MARGIN = 0.05
@@ -51,13 +57,15 @@ _LEAST_POINTS_AT_ONCE = 2048
 
 
 def integrate_any_density(model: Snapshot, request: Request) -> Parts:
+    require_size(model, MAX_PYMC_PARAMETERS)
     density = density_for_references(model, request.derived)
-    require_at_most("parameters", density.size, MAX_PYMC_PARAMETERS, advice(model))
     model.require_integrable()
     with np.errstate(all="ignore"):
-        peaks = [peak.gaussian for peak in find_peaks(density)]
+        found = find_peaks(density)
+        peaks = [peak.gaussian for peak in found if not isinstance(peak, Neck)]
+        necks = [peak.gaussian for peak in found if isinstance(peak, Neck)]
         tail_index = np.min([tail_indices(density, p) for p in peaks], 0) - _TAIL_INDEX_MARGIN
-        fits = _adapt(density, [*peaks, *wider_components(density, peaks)])
+        fits = adapted(density, [*peaks, *wider_components(density, peaks), *necks])
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
         try:
@@ -92,17 +100,38 @@ def _integrate(
     effort = Effort.plan(integrand, request.accuracy)
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
-    candidates = [_mixture(fits, weight) for weight in weights]
+
+    def pilot(fits: list[Affine]) -> ImportanceRun:
+        return _best_run(integrand, [mixture(fits, weight) for weight in weights], effort)
+
+    def finished(run: ImportanceRun) -> Integrated:
+        estimate = audited(best_estimate(run, exact, effort, density.model), run, density, fits[0])
+        require_accuracy(estimate.method, estimate.error, request, density.model)
+        return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
+
+    run = pilot(fits)
+    if _error_of(run) < _WORTH_GROWING or (exact and exact.error < _GOOD_QUADRATURE):
+        with suppress(UnreliableReferenceError):
+            return finished(run)
+        return finished(pilot(grown(density, fits)))
+    return finished(min(run, pilot(grown(density, fits)), key=_error_of))
+
+
+def _best_run(integrand: Integrand, candidates: list[Proposal], effort: Effort) -> ImportanceRun:
+    """The first stretch of a run, with the best of ``candidates``, whose tails grow heavier."""
     run = ImportanceRun(integrand, most_accurate(integrand, candidates), effort.kept_points, seed=0)
-    if min(run.estimate().error, exact.error if exact else np.inf) > WORST_USEFUL_ERROR:
-        # A short pilot meets few of the rare large weights, so it flatters a light tail.
-        no_lighter = candidates[candidates.index(run.proposal) :]
-        proposal = most_accurate(integrand, no_lighter, effort.kept_points)
-        if proposal is not run.proposal:
-            run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
-    estimate = _audit(best_estimate(run, exact, effort, density.model), run, density.model)
-    require_accuracy(estimate.method, estimate.error, request, density.model)
-    return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
+    if run.estimate().error <= WORST_USEFUL_ERROR:
+        return run
+    # A short pilot meets few of the rare large weights, so it flatters a light tail.
+    no_lighter = candidates[candidates.index(run.proposal) :]
+    proposal = most_accurate(integrand, no_lighter, effort.kept_points)
+    if proposal is run.proposal:
+        return run
+    return ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
+
+
+def _error_of(run: ImportanceRun) -> float:
+    return run.estimate().error if run.is_efficient else np.inf
 
 
 def _parameters_at(density: Density, fit: Affine, x: np.ndarray) -> np.ndarray:
@@ -122,48 +151,6 @@ def log_density_of_parameters(
     return values
 
 
-def _mixture(fits: list[Affine], tail_weight: float) -> Proposal:
-    """The fits as a proposal, in the coordinates in which the first is standard normal."""
-    first = fits[0]
-    centers = first.inverse(np.array([fit.offset for fit in fits]))
-    roots = [linalg.solve_triangular(first.matrix, fit.matrix) for fit in fits]
-    return Proposal(centers, np.array(roots), tail_weight)
-
-
-def _weighted_points(
-    density: Density, fits: list[Affine], rng: np.random.Generator
-) -> tuple[Proposal, np.ndarray, np.ndarray]:
-    proposal = _mixture(fits, tail_weight=0.4)
-    count = int(np.clip(_TIME_FOR_A_ROUND / density.cost, *_ADAPTATION_POINTS))
-    x, log_proposal = proposal.draw(count, rng)
-    count_evaluations(count)
-    return proposal, x, density.values(fits[0](x)) - log_proposal
-
-
-def _adapt(density: Density, fits: list[Affine]) -> list[Affine]:
-    """Move each Gaussian from its peak to the mean and covariance of its share of the mass."""
-    rng = np.random.default_rng(0)
-    for _ in range(_ADAPTATION_ROUNDS):
-        proposal, x, log_weights = _weighted_points(density, fits, rng)
-        components = proposal.log_components(x)
-        shares = components - np.logaddexp.reduce(components)
-        fits = [_matched(fits[0], x, log_weights + share) for share in shares]
-    return fits
-
-
-def _matched(to_position: Affine, x: np.ndarray, log_weights: np.ndarray) -> Affine:
-    # Capping the few largest weights keeps the fit from collapsing onto them.
-    cap = np.sort(log_weights)[-2 * x.shape[1] - 10]
-    weights = normalise(np.minimum(log_weights, cap))[1]
-    if not weights.any():
-        raise UnreliableReferenceError(
-            "The density is zero almost everywhere around its peak. Declare hard constraints "
-            "through bounded distributions or transforms."
-        )
-    mean = weights @ x
-    return to_position.after(Affine.triangular(mean, (x - mean).T * np.sqrt(weights)))
-
-
 def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integrand:
     """The moments are of the parameters or, for a ``heavy`` one, of its arcsinh.
 
@@ -171,7 +158,7 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     the parameter's quantiles can be trusted.
     """
     fit = fits[0]
-    _, x, log_weights = _weighted_points(density, fits, np.random.default_rng(1))
+    _, x, log_weights = weighted_points(density, fits, np.random.default_rng(1))
     likely = log_weights > np.quantile(log_weights[np.isfinite(log_weights)], 0.5)
     likely &= np.isfinite(density.to_parameters(fit(x))).all(axis=1)
     theta = density.to_parameters(fit(x[likely]))
@@ -195,10 +182,9 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     lengths, axes = lengths[free] / lengths[0], axes[free]
 
     def evaluate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        positions = fit(x)
         with np.errstate(all="ignore"):
-            scaled = standardised(density.to_parameters(positions)) @ (axes.T / lengths)
-        log_g = density.values(positions) + fit.log_determinant
+            scaled = standardised(density.to_parameters(fit(x))) @ (axes.T / lengths)
+        log_g = sound_values(density, fit, x) + fit.log_determinant
         return np.where(np.abs(scaled).max(axis=1) < 1e100, log_g, -np.inf), scaled
 
     to_parameters = Affine(center, spread[:, None] * axes.T * lengths)
@@ -208,34 +194,9 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
 def _quadrature(integrand: Integrand, effort: Effort) -> Estimate | None:
     if integrand.size > MAX_HERMITE_SIZE:
         return None
-    rules = hermite_rules(integrand, tail_weight=0.3 if integrand.size <= 3 else 0.0)
+    tail_weight = 0.3 if integrand.size <= 3 else 0.0
+    lines = Lines(lambda x: integrand.evaluate(x)[0], integrand.size)
+    floors = (lines.error(order, tail_weight) for order in hermite_orders(integrand))
+    rules, method = hermite_rules(integrand, tail_weight), "Gauss-Hermite quadrature"
     accuracy, budget = effort.quadrature_accuracy, effort.quadrature_budget
-    return refine(integrand, rules, "Gauss-Hermite quadrature", accuracy, budget)
-
-
-def _audit(estimate: Estimate, run: ImportanceRun, model: Snapshot) -> Estimate:
-    """Integrate again from much wider proposals, and add what the first could not have seen."""
-    proposal, points, to_parameters = run.proposal, run.points, run.integrand.to_parameters
-    wide = Proposal(
-        np.concatenate([proposal.centers] * len(_AUDIT_WIDTHS)),
-        np.concatenate([width * proposal.roots for width in _AUDIT_WIDTHS]),
-        tail_weight=max(proposal.tail_weight, 0.3),
-    )
-    audit = ImportanceRun(run.integrand, wide, len(points.x), seed=2)
-    if not estimate.agrees_with(audit.estimate(), to_parameters):
-        raise UnreliableReferenceError(
-            "Integrating from a wider proposal gave a different answer, so the posterior has "
-            f"mass far from its peaks. {advice(model)}"
-        )
-    # The lowest proposal density at which the whole run is likely to have had a point.
-    lowest = np.sort(proposal.log_density(points.x))[2] - np.log(run.count / len(points.x))
-    unseen = (proposal.log_density(audit.points.x) < lowest) & (audit.points.weights > 0)
-    weights, moments, matrix = audit.points.weights[unseen], estimate.moments, to_parameters.matrix
-    squares = np.square((audit.points.scaled[unseen] - moments.mean) @ matrix.T)
-    variances = ((matrix @ moments.cov) * matrix).sum(axis=1)
-    missed = weights @ (1 + squares / np.where(variances > 0, variances, np.inf))
-    return replace(
-        estimate,
-        errors=estimate.errors + _AUDIT_SAFETY * missed,
-        log_evidence_error=estimate.log_evidence_error + _AUDIT_SAFETY * float(weights.sum()),
-    )
+    return refine(integrand, rules, method, accuracy, budget, floors)

@@ -13,6 +13,7 @@ from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, I
 from bayesgauge.numerics.integrand import Estimate, Integrand
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
+from bayesgauge.references.advice import advice
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.predictions import SampledCurve
 from bayesgauge.targets.density import Density
@@ -28,6 +29,8 @@ WORST_USEFUL_ERROR = 0.02
 _SECOND = 1e9  # budgets are in nominal nanoseconds
 _MANY_PARAMETERS = 30
 _SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
+_POINTS_AT_ANY_COST = 2**22
+_ROOM_FOR_THE_AUDIT = 0.8  # it adds to the error
 _POINTS_FOR_CURVES, _POINTS_FOR_OUTCOMES = 2**17, 2**13
 _MAX_METROPOLIS_STEPS = 40
 _NO_WEIGHT = 1e-100
@@ -42,6 +45,7 @@ class Effort:
     sampling_accuracy: float
     sampling_budget: float
     kept_points: float
+    needed: float = WORST_USEFUL_ERROR
 
     @classmethod
     def plan(cls, integrand: Integrand, accuracy: float | None) -> Effort:
@@ -49,30 +53,12 @@ class Effort:
         # The points that are kept may take 0.4 s to weigh, and 80 MB to hold.
         kept = float(np.clip(0.4 * _SECOND / integrand.cost, 2**13, min(2**18, 1e7 / size)))
         if accuracy is not None:
-            return cls(accuracy, 30 * _SECOND, accuracy, 200 * _SECOND, kept)
+            return cls(accuracy, 30 * _SECOND, accuracy, 200 * _SECOND, kept, accuracy)
         if size <= MAX_HERMITE_SIZE:
             return cls(1e-9 if size <= 2 else 1e-6, 6 * _SECOND, 1e-4, 8 * _SECOND, kept)
         if size <= _MANY_PARAMETERS:
             return cls(0.0, 0.0, 1e-3, 20 * _SECOND, kept)
         return cls(0.0, 0.0, 5e-3, 50 * _SECOND, kept)
-
-
-def advice(model: Snapshot) -> str:
-    """What to try after a refusal. It names only remedies that apply to this model."""
-    remedies = []
-    if not model.has_proper_prior:
-        remedies.append("The posterior may be improper, as the prior is: try a proper prior.")
-    if (names := model.centred_variables) and not model.is_multilevel:
-        remedies.append(
-            f"The prior of {listed(names)} depends on other parameters: try a non-centred form."
-        )
-    return " ".join(
-        [
-            *remedies,
-            "Narrower priors or fewer parameters may help. Otherwise supply a reference with "
-            "Reference.from_draws, or use bg.sbc, which needs none.",
-        ]
-    )
 
 
 def require_accuracy(method: str, error: float, request: Request, model: Snapshot) -> None:
@@ -112,13 +98,19 @@ def best_estimate(
         run.lengthen(
             WORST_USEFUL_ERROR, 10 * max(effort.sampling_budget, run.count * run.point_cost)
         )
+    # A slow density costs accuracy, but is no reason to refuse what more points would give.
+    shortfall = min(run.estimate().error, exact.error if exact else np.inf) / effort.needed
+    is_in_reach = run.count * shortfall ** (1 / _SOBOL_RATE) < _POINTS_AT_ANY_COST
+    if run.is_efficient and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
+        aim = effort.needed * _ROOM_FOR_THE_AUDIT if shortfall > 1 else np.inf
+        run.lengthen(aim, _POINTS_AT_ANY_COST * run.point_cost)
     sampled = run.estimate()
     if not run.is_trustworthy:
         raise UnreliableReferenceError(
             f"Importance sampling reached an effective size of {run.effective_size:,.0f} from "
             f"{run.count:,} points ({run.efficiency:.2%}); an error bound needs "
-            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. The posterior is too far from "
-            f"Gaussian for its size. {advice(model)}"
+            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. No proposal that was tried "
+            f"follows the posterior's shape. {advice(model)}"
         )
     if exact is not None and exact.error < sampled.error:
         return exact if exact.agrees_with(sampled, to_parameters) else sampled

@@ -17,6 +17,7 @@ from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import Graph, starting_point
 from bayesgauge.targets.native import MachineCode
+from bayesgauge.targets.pymc_structure import with_jumps
 from bayesgauge.targets.terms import Terms
 from bayesgauge.targets.timing import nanoseconds_a_point
 from bayesgauge_models.affine import Affine
@@ -68,6 +69,12 @@ class CompiledDensity(Density):
     def is_slow_to_climb(self) -> bool:
         """A scan is quick only for many points at once."""
         return self.graph.has_loop or super().is_slow_to_climb
+
+    @property
+    def may_have_corners(self) -> bool:
+        model = self.graph.model
+        arguments = [each for rv in model.basic_RVs for each in rv.owner.inputs]
+        return bool(with_jumps(model, [*model.potentials, *arguments]))
 
     def machine_code(self, to_position: Affine) -> MachineCode:
         """Return x -> log g(to_position(x)), for loops that call it once a step."""

@@ -131,7 +131,7 @@ class PyMCSnapshot(Snapshot):
 
     @cached_property
     def derived_with_jumps(self) -> list[str]:
-        return structure.with_jumps(self._model)
+        return [v.name for v in structure.with_jumps(self._model, self._model.deterministics)]
 
     def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
         if not names:

@@ -109,8 +109,8 @@ def possible_scales(model: pm.Model, sizes: Mapping[Variable, int]) -> set[Varia
     }
 
 
-def with_jumps(model: pm.Model) -> list[str]:
-    """Name the Deterministics that may have a jump or a corner, as an indicator has."""
+def with_jumps(model: pm.Model, variables: Sequence[Variable]) -> list[Variable]:
+    """Return those of ``variables`` that may have a jump or a corner, as an indicator has."""
 
     def is_rough(variable: Variable) -> bool:
         name = operation_of(variable)
@@ -123,7 +123,7 @@ def with_jumps(model: pm.Model) -> list[str]:
         found = ancestors([variable], blockers=model.basic_RVs)
         return (each for each in found if each.owner and each not in model.basic_RVs)
 
-    return [each.name for each in model.deterministics if any(map(is_rough, steps(each)))]
+    return [each for each in variables if any(map(is_rough, steps(each)))]
 
 
 def _depends_on_values(variable: Variable, model: pm.Model) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -99,9 +99,12 @@ class Terms:
             + _COST_OF_A_DATUM * (code.constants_size + key)
         )
         if key not in code.measured_costs:
-            sums = partial(self.sums, owners=np.zeros(self.count, dtype=int), parts=1)
-            code.measured_costs[key] = nanoseconds_a_point(sums, self._start)
+            code.measured_costs[key] = nanoseconds_a_point(self.values, self._start)
         return planned_cost(nominal, code.measured_costs[key])
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        """Return log g itself."""
+        return self.sums(positions, np.zeros(self.count, dtype=int), 1)[0][:, 0]
 
     def sums(
         self, positions: np.ndarray, owners: np.ndarray, parts: int

@@ -10,6 +10,6 @@ Each integral is taken about a Gaussian that is fitted afresh given the outer va
 does not matter whether the model is centred. A fit only places nodes: it never enters the answer.
 
 ``structure`` finds the three sets. ``blocks``, ``locations`` and ``scales`` fit one stage each.
-``grid`` and ``sampling`` (from a ``proposal``) are two ways to take the outer integrals, and
-``strategy`` runs it all.
+``grid`` and ``sampling`` (from a ``proposal``) are two ways to take the outer integrals,
+``audit`` tests what they assume, and ``strategy`` runs it all.
 """

@@ -6,6 +6,7 @@ The blocks are then independent, so one evaluation of the terms serves one node 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,6 +31,7 @@ _SINH_RULES = {
     3: ((0.7, 10), (0.55, 16)),
 }
 _ORDERS_TO_BEGIN_WITH = {1: 10, 2: 4, 3: 3}
+FIRST_WIDTH = 0.1  # of a parameter's unit
 _CLOSE_ENOUGH = 0.4  # sds from a block's peak, before the last Newton step
 _COST_OF_A_COORDINATE, _COST_OF_A_GRADIENT = 30, 2.5  # nanoseconds in NumPy; evaluations
 _NANOSECONDS_A_CELL = 100  # time counts as memory at this rate, so that a batch ends soon
@@ -67,6 +69,7 @@ class Blocks:
     structure: Structure
     work: Work
     rule: Rule
+    power_of_priors: float = 1.0  # of the locations; a search weakens them
 
     @classmethod
     def roughly(cls, terms: Terms, structure: Structure, work: Work, start: np.ndarray) -> Blocks:
@@ -76,9 +79,15 @@ class Blocks:
             cls(terms, structure, work, gaussian_rule(size, order))
             for order in (2 if structure.count else 1, _ORDERS_TO_BEGIN_WITH[size])
         )
-        guess = Gaussians.about(start[None, structure.blocks] * (structure.blocks >= 0), sd=0.1)
+        guess = least.guessed(start[None])
         first, second = (each.integrate(start[None], guess).log_mass for each in (least, usual))
         return least if np.allclose(first, second, rtol=1e-12, atol=1e-6) else usual
+
+    def guessed(self, positions: np.ndarray) -> Gaussians:
+        """Fits from which to start, narrow enough for differences to be safe."""
+        index, is_real = self.structure.blocks, self.structure.blocks >= 0
+        units = np.where(is_real, self.structure.units[index], 1.0)
+        return Gaussians.about(positions[:, index] * is_real, FIRST_WIDTH * units)
 
     @property
     def evaluation_cost(self) -> float:
@@ -115,11 +124,12 @@ class Blocks:
 
         By Fisher's identity, it is the posterior mean of the gradient of log g.
         """
-        positions, weights = self._positions(shared, found.effects), found.weights
+        positions, weights = self.structure.with_effects(shared, found.effects), found.weights
         self.work.spend(len(positions), _COST_OF_A_GRADIENT * self.terms.cost)
-        owners, locations = self.structure.owner_of_term, self.structure.locations
-        each = self.terms.gradients(positions, owners, weights.reshape(len(positions), -1))
-        each = each[:, locations].reshape(*weights.shape[:2], -1)
+        flat = weights.reshape(len(positions), -1)
+        flat = np.hstack([flat, self.power_of_priors * flat[:, -1:]])
+        each = self.terms.gradients(positions, self._part_of_term, flat)
+        each = each[:, self.structure.locations].reshape(*weights.shape[:2], -1)
         # A far node can overflow, and has no weight if it does.
         return np.where(np.isfinite(each) | (weights.shape[1] == 1), each, 0.0).sum(axis=1)
 
@@ -154,18 +164,17 @@ class Blocks:
 
     def evaluate(self, shared: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each block's log terms, and the quantities, at (points, nodes) positions."""
-        structure, positions = self.structure, self._positions(shared, effects)
+        structure, positions = self.structure, self.structure.with_effects(shared, effects)
         self.work.spend(len(positions), self.evaluation_cost)
-        sums, quantities = self.terms.sums(positions, structure.owner_of_term, structure.count + 1)
-        sums = sums.reshape(*effects.shape[:2], -1)
+        sums, quantities = self.terms.sums(positions, self._part_of_term, structure.count + 2)
+        sums[:, -2] += self.power_of_priors * sums[:, -1]
+        sums = sums[:, :-1].reshape(*effects.shape[:2], -1)
         if (is_padding := structure.blocks < 0).any():  # a standard normal, which integrates to 1
             sums[..., :-1] -= (is_padding * (np.square(effects) + LOG_2PI)).sum(axis=-1) / 2
         sums[~(sums < np.inf)] = -np.inf
         return sums, quantities.reshape(*effects.shape[:2], -1)
 
-    def _positions(self, shared: np.ndarray, effects: np.ndarray) -> np.ndarray:
-        points, nodes = effects.shape[:2]
-        positions, index = np.repeat(shared, nodes, axis=0), self.structure.blocks.ravel()
-        flat = effects.reshape(points * nodes, len(index))
-        positions[:, index[index >= 0]] = flat if (index >= 0).all() else flat[:, index >= 0]
-        return positions
+    @cached_property
+    def _part_of_term(self) -> np.ndarray:
+        """The locations' priors are summed apart, after all that the owners have."""
+        return self.structure.owner_of_term + self.structure.is_prior_of_location

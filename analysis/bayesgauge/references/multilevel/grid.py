@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from bayesgauge.numerics.quadrature import Rule, gaussian_rule, remaining_error
+from bayesgauge.numerics.quadrature import Lines, Rule, gaussian_rule, remaining_error
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Integral, Points, Summand, Totals, difference
-from bayesgauge.references.multilevel.scales import Summit, typical_squares
+from bayesgauge.references.multilevel.scales import Modes, typical_squares
 from bayesgauge_models.prior import LOG_2PI
 
 MAX_SCALES, MAX_HERMITE_LOCATIONS = 4, 6
@@ -21,9 +20,12 @@ _MAX_LEVELS = 10
 _REFINEMENT, _SLOW_REFINEMENT, _MANY_LOCATIONS = 0.8, 0.9, 4
 _NEGLIGIBLE = 3e-4  # a node's share of any variance, as a share of the accuracy wanted
 _DECADES = 5  # of weight, over which the order falls from the highest to none
+_SLOWEST_FALL = 0.8  # from node to node, as assumed beyond the grid
 _MAX_NODES = 60_000
 _FARTHEST = 200.0  # on the unconstrained scale
 _POINTS_AT_ONCE = 2**16
+_ON_LINES = {"step": 0.3, "reach": 14}  # a short rule, since each node integrates every block
+_WIDTHS_TRIED = 1.5, 3.0, 6.0  # so that a term which acts only in a tail is met
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,38 @@ class _Grid:
     left_out: float  # the same for all that lies beyond the grid
 
 
+class _Spacing:
+    """Coordinates u in which nodes are evenly spaced: on each axis, Σ arcsinh(a (x - c) / w) / a.
+
+    x is whitened by the heaviest mode, and the sum is over the modes, of centre c and width w. So
+    nodes crowd at every mode, and thin out in the tails.
+    """
+
+    def __init__(self, modes: Modes) -> None:
+        self._heaviest = first = modes.heaviest
+        self._centers = first.whiten(modes.fits.scales)
+        whitenings = [np.linalg.solve(mode.root, first.root) for mode in modes.each]
+        self._widths = 1 / np.linalg.norm(whitenings, axis=1)
+
+    def to_even(self, x: np.ndarray) -> np.ndarray:
+        return np.arcsinh(self._stretched(x)).sum(axis=1) / _STRETCH
+
+    def to_scales(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scales, and the log Jacobian of the map to them."""
+        arcsinh = np.zeros_like(u)
+        for step in 2.0 ** np.arange(5, -50, -1):  # bisection
+            arcsinh += np.where(self.to_even(np.sinh(arcsinh)) < u, step, -step)
+        x, first = np.sinh(arcsinh), self._heaviest
+        slopes = (1 / (self._widths * np.hypot(1, self._stretched(x)))).sum(axis=1)
+        log_jacobian = np.linalg.slogdet(first.root)[1] - np.log(slopes).sum(axis=1)
+        return first.center + x @ first.root.T, log_jacobian
+
+    def _stretched(self, x: np.ndarray) -> np.ndarray:
+        return _STRETCH * (x[:, None] - self._centers) / self._widths
+
+
 def integrate_on_grids(
-    summand: Summand, summit: Summit, is_gaussian: bool, accuracy: float, seconds: float
+    summand: Summand, modes: Modes, is_gaussian: bool, accuracy: float, seconds: float
 ) -> Integral | None:
     """Refine both rules together until they settle. Return None if that cannot be afforded.
 
@@ -49,14 +81,19 @@ def integrate_on_grids(
     changes: list[float] = []
     is_slow = locations >= _MANY_LOCATIONS and not is_gaussian
     refinement = _SLOW_REFINEMENT if is_slow else _REFINEMENT
+
+    def at_the_peak(z: np.ndarray) -> np.ndarray:
+        return summand(Points.at(modes.fits, np.zeros(len(z), dtype=int), z)).log_mass
+
+    lines = None if is_gaussian or not locations else Lines(at_the_peak, locations, **_ON_LINES)
     for level in range(_MAX_LEVELS):
         started = work.seconds
         step = _FIRST_STEPS[scales] * refinement ** (level + 2 * is_slow)
-        grid = _lay_grid(summand, summit, step, level, _NEGLIGIBLE * accuracy)
+        grid = _lay_grid(summand, modes, step, level, _NEGLIGIBLE * accuracy)
         if grid is None:
             break
         fitted = work.seconds
-        totals = Totals(summand, summit.log_evidence)
+        totals = Totals(summand, modes.log_evidence)
         # A node of less weight can do with a lower order.
         decades = np.log10(grid.shares.max() / np.maximum(grid.shares, 1e-30))
         orders = np.maximum(np.round((level + 2) * (1 - decades / _DECADES)), 2).astype(int)
@@ -66,7 +103,8 @@ def integrate_on_grids(
         if previous is not None:
             changes.append(difference(previous.summary, totals.summary).max() + 1e-9)
         if len(changes) >= 3 and previous is not None:
-            error = _remaining_error(*changes[-3:]) + grid.left_out
+            on_lines = lines.error(level + 2) if lines else 0.0
+            error = max(_remaining_error(*changes[-3:]), on_lines) + grid.left_out
             in_any_direction = error * max(1, _largest_change(previous, totals) / changes[-1])
             method = f"quadrature at {len(grid.fits):,} values of the scales"
             best = Integral(totals, np.full(len(totals.summary), error), in_any_direction, method)
@@ -93,33 +131,32 @@ def _remaining_error(third_last: float, second_last: float, last: float) -> floa
 
 
 def _lay_grid(
-    summand: Summand, summit: Summit, step: float, level: int, negligible: float
+    summand: Summand, modes: Modes, step: float, level: int, negligible: float
 ) -> _Grid | None:
     """Spread out from the peaks, node by node, for as long as the nodes matter."""
-    size = len(summit.center)
+    size, spacing = len(modes.heaviest.center), _Spacing(modes)
     # Each level is shifted differently, so that two are unlikely to share an error.
     shift = (level + 1) * np.sqrt([2, 3, 5, 7])[:size] % 1 - 0.5
-    log_cell = np.linalg.slogdet(step * summit.root)[1]
     moves = np.vstack([np.eye(size, dtype=int), -np.eye(size, dtype=int)])
 
-    peaks = np.arcsinh(_STRETCH * summit.whiten(summit.fits.scales)) / _STRETCH
+    peaks = spacing.to_even(modes.heaviest.whiten(modes.fits.scales))
     nodes, first = np.unique(np.round(peaks / step - shift).astype(int), True, axis=0)
-    parents, seen = summit.fits[first], set(map(tuple, nodes))
+    parents, seen = modes.fits[first], set(map(tuple, nodes))
     parent_shares, expected = np.ones((2, len(nodes)))
     waves, left_out = [], 0.0
     while len(nodes):
-        u = _STRETCH * step * (nodes + shift)
-        scales = summit.center + np.sinh(u) / _STRETCH @ summit.root.T
+        scales, log_jacobian = spacing.to_scales(step * (nodes + shift))
         if len(seen) > _MAX_NODES:
             return None
         fits = fit_locations(summand.blocks, scales, parents, STRICT)
-        log_weights = log_cell + np.log(np.cosh(u)).sum(axis=1)
-        log_shares = log_weights + fits.log_mass - summit.log_evidence
+        log_weights = log_jacobian + size * np.log(step)
+        log_shares = log_weights + fits.log_mass - modes.log_evidence
         shares = np.nan_to_num(np.exp(log_shares + np.log1p(typical_squares(summand, fits).max(1))))
         # Where a fit fails, as it does once rounding takes over, the trend stands in for it.
-        is_good = fits.is_found & (np.abs(scales - summit.center) < _FARTHEST).all(axis=1)
+        is_good = fits.is_found & (np.abs(scales - modes.heaviest.center) < _FARTHEST).all(axis=1)
         matters = is_good & (shares > negligible)
-        trend = np.minimum(shares / parent_shares, 1) * shares
+        ratio = np.minimum(shares / parent_shares, _SLOWEST_FALL)
+        trend = shares * ratio / (1 - ratio)  # the rest of a geometric series
         left_out += expected[~is_good].sum() + trend[is_good & ~matters].sum()
         waves.append((fits[is_good], log_weights[is_good], shares[is_good]))
 
@@ -162,12 +199,20 @@ def _largest_change(coarse: Totals, fine: Totals) -> float:
 def is_gaussian(summand: Summand, fits: Fits) -> bool:
     """Whether, at all ``fits``, the locations are Gaussian and the quantities linear in them."""
     rows, size = np.arange(len(fits)), fits.locations.center.shape[-1]
-    z = 1.5 * special.ndtri(np.random.default_rng(0).random((len(rows), size)))
-    middle, ahead, behind = (summand(Points.at(fits, rows, each)) for each in (0 * z, z, -z))
-    fall = np.square(z).sum(axis=1) / 2
-    departures = (
-        ahead.log_mass - middle.log_mass + fall,
-        behind.log_mass - middle.log_mass + fall,
-        (ahead.mean + behind.mean - 2 * middle.mean)[:, ~summand.is_heavy],
+    middle, rng = (
+        summand(Points.at(fits, rows, np.zeros((len(rows), size)))),
+        np.random.default_rng(0),
     )
-    return all(np.all(np.abs(each) < 1e-5) for each in departures)
+    for width in _WIDTHS_TRIED:
+        z = width * rng.standard_normal((len(rows), size))
+        ahead, behind = (summand(Points.at(fits, rows, each)) for each in (z, -z))
+        fall = np.square(z).sum(axis=1) / 2
+        departures = (
+            ahead.log_mass - middle.log_mass + fall,
+            behind.log_mass - middle.log_mass + fall,
+            (ahead.mean + behind.mean - 2 * middle.mean)[:, ~summand.is_heavy],
+        )
+        # The fit's own error grows with the square of the distance.
+        if not all(np.all(np.abs(each) < 1e-5 * (width / 1.5) ** 2) for each in departures):
+            return False
+    return True

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesgauge.numerics.gaussians import Gaussians, fit_peaks
 from bayesgauge.numerics.quadrature import gaussian_rule
-from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.blocks import FIRST_WIDTH, Blocks
+from bayesgauge.references.multilevel.structure import Structure
 from bayesgauge.references.multilevel.work import on_threads
 from bayesgauge.threads import available_cores
 
@@ -32,10 +33,11 @@ class Fits:
     @classmethod
     def guessed(cls, blocks: Blocks, positions: np.ndarray) -> Fits:
         structure, rows = blocks.structure, len(positions)
+        widths = FIRST_WIDTH * structure.units[structure.locations]
         return cls(
             structure.factor_rows.to_smooth(positions)[:, structure.scales],
-            Gaussians.about(positions[:, None, structure.locations], sd=0.01),
-            Gaussians.about(positions[:, structure.blocks] * (structure.blocks >= 0), sd=0.1),
+            Gaussians.about(positions[:, None, structure.locations], widths),
+            blocks.guessed(positions),
             np.full(rows, -np.inf),
             np.zeros(rows, dtype=bool),
         )
@@ -55,6 +57,16 @@ class Fits:
 
     def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Fits:
         return Fits(*(each[rows] for each in vars(self).values()))
+
+    def positions(self, structure: Structure) -> np.ndarray:
+        """Return the centre of each fit as a whole position."""
+        shared = structure.shared_position(self.scales, self.locations.center[:, 0])
+        return structure.with_effects(shared, self.blocks.center[:, None])
+
+    def distances_from(self, other: Fits) -> np.ndarray:
+        """How far each row's locations are from those of one other, along its furthest axis."""
+        offsets = self.locations.center[:, 0] - other.locations.center[0, 0]
+        return np.abs(np.linalg.solve(other.locations.root[0, 0], offsets.T)).max(0, initial=0)
 
     def place(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the locations at ``z`` (points, locations), each by the fit of its own row."""

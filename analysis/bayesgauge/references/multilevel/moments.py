@@ -192,3 +192,7 @@ class Integral:
     bounds: np.ndarray  # on the ``difference`` of its summary from the truth
     error_in_any_direction: float
     method: str
+
+    def widened(self, factor: float) -> Integral:
+        in_any_direction = factor * self.error_in_any_direction
+        return Integral(self.totals, factor * self.bounds, in_any_direction, self.method)

@@ -1,4 +1,4 @@
-"""What a few typical points settle: the units of the sums, the blocks' rule, and the structure."""
+"""What a few typical points settle: the units of the sums, and the blocks' rule."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from bayesgauge.numerics.quadrature import Rule
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.locations import Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand, difference
-from bayesgauge.references.multilevel.scales import Summit
+from bayesgauge.references.multilevel.scales import Modes
 
 _POINTS = 48
 _WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too
@@ -23,27 +23,29 @@ _SAFETY = 2.0  # what so few points find is a rough estimate
 class Pilot:
     """Points spread over the posterior, with rough weights."""
 
-    def __init__(self, blocks: Blocks, summit: Summit) -> None:
-        rng, size = np.random.default_rng(0), len(summit.center)
+    def __init__(self, blocks: Blocks, modes: Modes) -> None:
+        rng, size = np.random.default_rng(0), len(modes.heaviest.center)
         count = _POINTS // 2 if len(blocks.structure.locations) > _POINTS else _POINTS
         levels = np.tile((np.arange(count) + 0.5) / count, (size, 1))
         x = special.ndtri(rng.permuted(levels, axis=1).T)
         x = x[np.argsort(np.square(x).sum(axis=1))]
-        peak = summit.fits[np.zeros(count, dtype=int)]
-        fits = fit_locations(blocks, summit.center + _WIDTH * x @ summit.root.T, peak)
+        scales = np.vstack([mode.center + _WIDTH * x @ mode.root.T for mode in modes.each])
+        fits = fit_locations(blocks, scales, modes.fits[np.arange(len(scales)) // count])
         self.fits: Fits = fits[fits.is_found]
-        if len(self.fits) < count / 2:
+        if len(self.fits) < len(fits) / 2:
             raise UnreliableReferenceError(
                 "For most values of its scales, the other parameters have no smooth peak."
             )
         z = rng.standard_normal((len(self.fits), len(blocks.structure.locations)))
-        self._points = Points.at(self.fits, np.arange(len(z)), z)
-        log_weights = (fits.log_mass + np.square(x).sum(axis=1) / 2)[fits.is_found]
+        self.points = Points.at(self.fits, np.arange(len(z)), z)
+        log_volumes = np.linalg.slogdet([mode.root for mode in modes.each])[1]
+        log_weights = np.add.outer(log_volumes, np.square(x).sum(axis=1) / 2).ravel()
+        log_weights = (log_weights + fits.log_mass)[fits.is_found]
         self._weights = normalise(log_weights)[1]
 
     def summand(self, blocks: Blocks) -> Summand:
         """Measure each quantity from its weighted median, in units of about its sd."""
-        shared, found = self._points.integrate(blocks)
+        shared, found = self.points.integrate(blocks)
         rows, rng = np.repeat(np.arange(len(shared)), 4), np.random.default_rng(0)
         theta, _ = blocks.draw(shared, found, rows, rng)
         kept = np.isfinite(theta).all(axis=1)
@@ -67,9 +69,9 @@ class Pilot:
             return replace(summand, blocks=replace(summand.blocks, rule=rule))
 
         *cheaper, fine, finest = map(with_rule, block_rules(summand.blocks.structure))
-        exact = finest(self._points)
+        exact = finest(self.points)
         for candidate in (*cheaper, fine):
-            found = candidate(self._points)
+            found = candidate(self.points)
             # log Z takes the points' errors without their signs, which could cancel by chance.
             change = np.nan_to_num(found.log_mass - exact.log_mass, nan=0.0)
             summaries = []
@@ -82,27 +84,3 @@ class Pilot:
             if bounds.max() <= accuracy:
                 break
         return candidate, bounds
-
-    def require_independent_blocks(self, blocks: Blocks) -> None:
-        """Check the structure where the posterior is, since it was found near the starting point.
-
-        A block's terms must not change when the other blocks move to other nodes.
-        """
-        points = self._points[np.argsort(-self._weights)[:8]]
-        shared, found = points.integrate(blocks)
-        rows, nodes, count, _ = found.effects.shape
-        shuffled = np.random.default_rng(0).permuted(np.indices((rows, nodes, count))[1], axis=1)
-        effects = np.take_along_axis(found.effects, shuffled[..., None], axis=1)
-        again, _ = blocks.evaluate(shared, effects)
-        expected = np.take_along_axis(found.log_terms[..., :-1], shuffled, axis=1)
-        is_same = np.isclose(again[..., :-1], expected, rtol=1e-9, atol=1e-9).all(axis=-1)
-        is_same &= np.isclose(again[..., -1], found.log_terms[..., -1], rtol=1e-9, atol=1e-9)
-        # PyMC rules out all of a variable's terms if the parameters of any one are invalid.
-        is_cut_off = np.isinf(found.log_terms[..., :-1]).all(axis=-1) & (count > 0)
-        is_near = np.square(blocks.rule[0]).sum(axis=1) < 36
-        is_finite = np.isfinite(again).all(axis=-1) & np.isfinite(expected).all(axis=-1)
-        if (is_cut_off & is_near).any() or (~is_same & is_finite).any():
-            raise UnreliableReferenceError(
-                "The group effects are not independent given the shared parameters: a hard "
-                "constraint or a switch ties them together. Use a link function or a transform."
-            )

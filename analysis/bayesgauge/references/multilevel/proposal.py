@@ -14,7 +14,7 @@ from bayesgauge.references.multilevel.anchors import Anchors
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.moments import Points, Summand
-from bayesgauge.references.multilevel.scales import Summit, symmetric_root
+from bayesgauge.references.multilevel.scales import Mode, Modes, symmetric_root
 
 _TAIL_OF_SCALES, _TAIL_OF_LOCATIONS = 0.4, 0.3  # as in ``Proposal``; less for many locations
 _PILOT_BATCHES, _PILOT_POINTS = 4, 2**10
@@ -40,16 +40,29 @@ class ScalesProposal:
     root: np.ndarray
 
     @classmethod
-    def at(cls, summit: Summit) -> ScalesProposal:
-        return cls(summit.center[None], summit.root[None], summit.root)
+    def at(cls, modes: Modes) -> ScalesProposal:
+        return cls(
+            modes.fits.scales, np.array([mode.root for mode in modes.each]), modes.heaviest.root
+        )
 
     @classmethod
-    def matched(cls, scales: np.ndarray, log_weights: np.ndarray, summit: Summit) -> ScalesProposal:
-        """Fit weighted points by expectation-maximisation, with shrinkage while they are few."""
+    def matched(cls, scales: np.ndarray, log_weights: np.ndarray, modes: Modes) -> ScalesProposal:
+        """Fit to each mode the weighted points that are nearest to it."""
+        nearest = np.argmin([np.square(m.whiten(scales)).sum(axis=1) for m in modes.each], axis=0)
+        each = [
+            cls._matched(scales, np.where(nearest == number, log_weights, -np.inf), mode)
+            for number, mode in enumerate(modes.each)
+        ]
+        centers, roots = np.vstack([p.centers for p in each]), np.vstack([p.roots for p in each])
+        return cls(centers, roots, each[0].root)
+
+    @classmethod
+    def _matched(cls, scales: np.ndarray, log_weights: np.ndarray, mode: Mode) -> ScalesProposal:
+        """By expectation-maximisation, with shrinkage while the points are few."""
         weights = normalise(log_weights)[1]
         if not (weights.any() and scales.size):
-            return cls.at(summit)
-        center, root = _shrunk_moments(scales, weights, summit.center, summit.root)
+            return cls(mode.center[None], mode.root[None], mode.root)
+        center, root = _shrunk_moments(scales, weights, mode.center, mode.root)
         white = np.linalg.solve(root, (scales - center).T)
         order = np.argsort(white[np.argmax(np.abs(white**3 @ weights))])
         below = (weights[order].cumsum() - weights[order] / 2)[np.argsort(order)]
@@ -97,17 +110,21 @@ class Sampler:
     anchors: Anchors
 
     @classmethod
-    def adapted(cls, blocks: Blocks, summit: Summit, seconds: float) -> Sampler:
+    def adapted(cls, blocks: Blocks, modes: Modes, seconds: float) -> Sampler:
         """Lay anchors in waves of doubling size, until those laid foretell the next wave well."""
-        size = len(summit.center)
-        sampler = cls(ScalesProposal.at(summit), Anchors(summit.fits[:1], summit.root))
+        size = len(modes.heaviest.center)
+        sampler = cls(ScalesProposal.at(modes), Anchors(modes.fits, modes.heaviest.root))
         if not size:
             return sampler
         [stream] = sobol_streams(size, 1, seed=1)
         deadline = blocks.work.seconds + _SHARE_FOR_WAVES * seconds
-        cells = summit.fits.locations.root[0].size + 2 * summit.fits.blocks.root[0].size
+        cells = modes.fits.locations.root[0].size + 2 * modes.fits.blocks.root[0].size
         most = min(_MAX_ANCHORS, _MAX_ANCHOR_CELLS / cells)
-        count, drawn, log_weights = 2 ** int(np.ceil(np.log2(8 * (size + 1)))), [], []
+        count, drawn, log_weights = (
+            2 ** int(np.ceil(np.log2(8 * (size + 1) * len(modes.each)))),
+            [],
+            [],
+        )
         while True:
             started, old = blocks.work.seconds, sampler.anchors
             scales, log_proposal = sampler.scales.place(stream(count), _ANCHORS_ARE_WIDER)
@@ -116,7 +133,7 @@ class Sampler:
             log_weights.append(np.where(new.is_found, new.log_mass - log_proposal, -np.inf))
             weights, new = normalise(log_weights[-1])[1][new.is_found], new[new.is_found]
             mismatch = weights @ np.fmin(old.mismatch(new), _HOPELESS_MISMATCH)
-            matched = ScalesProposal.matched(np.vstack(drawn), np.hstack(log_weights), summit)
+            matched = ScalesProposal.matched(np.vstack(drawn), np.hstack(log_weights), modes)
             sampler = cls(matched, Anchors(Fits.joined([old.fits, new]), matched.root))
             growth, count = sum(map(len, drawn)) / count, sum(map(len, drawn))
             is_enough = mismatch < _SMALL_MISMATCH and count >= _FEWEST_ANCHORS * size
@@ -139,7 +156,7 @@ class Sampler:
             anchors = Anchors(Fits.joined([anchors.fits, new[new.is_found]]), anchors.root)
         return Sampler(self.scales, anchors)
 
-    def rematched(self, summand: Summand, summit: Summit, seconds: float) -> Sampler:
+    def rematched(self, summand: Summand, modes: Modes, seconds: float) -> Sampler:
         """Match the scales again, to true weights. Anchors are fewer, and weighed by Laplace."""
         [stream], work = sobol_streams(max(self.size, 1), 1, seed=2), summand.blocks.work
         scales: list[np.ndarray] = []
@@ -148,7 +165,7 @@ class Sampler:
             points, log_proposal = self.place(stream(_PILOT_POINTS)[:, : self.size])
             scales.append(points.scales)
             log_weights.append(summand(points).log_mass - log_proposal)
-        matched = ScalesProposal.matched(np.vstack(scales), np.hstack(log_weights), summit)
+        matched = ScalesProposal.matched(np.vstack(scales), np.hstack(log_weights), modes)
         return Sampler(matched, self.anchors)
 
     @property

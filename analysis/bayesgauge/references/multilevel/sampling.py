@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
-from bayesgauge.numerics.importance import MISS_RATE
+from bayesgauge.numerics.importance import errors_in_a_bound
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.references.multilevel.moments import Integral, Summand, Totals, difference
 from bayesgauge.references.multilevel.proposal import Sampler
 from bayesgauge_models.prior import LOG_2PI
 
-_MANY_DIMENSIONS = 20  # long replicates then gain little, and more of them steady the bound
+# With more dimensions or quantities than this, more replicates tighten the bound more than longer.
+_MANY = 20
 _CELLS_AT_ONCE = 2**20
 _COST_OF_PLACING = (8000, 400, 8)  # nanoseconds for a point, a location and a pair of them
 _FAR_SHORT = 5.0  # nats by which a point's weight falls short of what its anchor promised
@@ -24,7 +24,7 @@ class SamplingRun:
 
     def __init__(self, summand: Summand, sampler: Sampler, log_unit: float, points: int) -> None:
         self._sampler, self._log_unit, self._work = sampler, log_unit, summand.blocks.work
-        self._replicates = REPLICATES * (2 if sampler.size > _MANY_DIMENSIONS else 1)
+        self._replicates = REPLICATES * (2 if max(sampler.size, len(summand.center)) > _MANY else 1)
         self._streams = sobol_streams(max(sampler.size, 1), self._replicates, seed=0)
         self.totals, self.count = Totals(summand, log_unit, self._replicates), 0
         # For each anchor: its points, those far short of its promise, and the mass promised.
@@ -52,7 +52,7 @@ class SamplingRun:
         standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (self._replicates - 1))
         # So few replicates can by chance agree too well on one quantity among hundreds.
         standard_errors = np.maximum(standard_errors, np.median(standard_errors))
-        multiple = -special.stdtrit(self._replicates - 1, MISS_RATE / (2 * min(len(summary), 20)))
+        multiple = errors_in_a_bound(self._replicates, len(summary))
         bounds = multiple * standard_errors + self._unserved + 1e-9
         unstratified = multiple / np.sqrt(max(self.totals.effective_size, 1))
         method = f"importance sampling at {self.count:,} Sobol points"

@@ -1,4 +1,9 @@
-"""The outermost stage: the peaks of the scales' marginal posterior."""
+"""The outermost stage: the modes of the scales' marginal posterior.
+
+There may be several. Data far from the prior of a mean are explained either by that mean or by a
+large sd, and the valley between the two can be hundreds of nats deep. So each scale is followed
+far to either side of every mode, however low the density gets on the way.
+"""
 
 from __future__ import annotations
 
@@ -8,63 +13,197 @@ import numpy as np
 from scipy import special
 
 from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.differences import rounding_noise
 from bayesgauge.numerics.gaussians import Gaussians, Peaks, by_differences, fit_peaks
-from bayesgauge.references.exploration import prior_positions
-from bayesgauge.references.multilevel.blocks import Blocks, block_rules
+from bayesgauge.references.advice import doubt_of_prior
+from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.targets.density import Density
-from bayesgauge_models.arguments import listed
 
-_STARTS = 5
-_CHEAP_CLIMB, _SECONDS_FOR_OTHER_PEAKS = 0.15, 2.0  # nominal seconds
+_RANDOM_STARTS, _CHEAP_CLIMB = 4, 0.15  # they are tried if a climb takes under so many seconds
 _LONGEST_STEP = 1.5  # in a log sd, so that each fit starts near the last
-_NEGLIGIBLE = 16.0  # nats below the best peak
+_NEGLIGIBLE = 18.0  # nats by which a mode's share of any variance is under the whole
+_SAME_MODE = 3.0  # sds
+_MAX_MODES = 6
+# A profile reaches a factor of 1e13 in an sd. Its steps grow with the distance, as basins do.
+_REACH, _SHORTEST_STEP_OUT, _STEP_FOR_DISTANCE, _LONGEST_STEP_OUT = 30.0, 0.25, 0.35, 3.0
+_NOISY = 1e-3  # nats of rounding, past which a fit by differences says nothing
+_LEAST_RISE = 0.05  # nats; a profile's own error is smaller
+_WEAK_PRIOR = 1e-6  # the power of the locations' priors, which makes them 1,000 times wider
+_MOST_WEIGHTS = 30  # more locations than this are group effects, which need their priors
 
 
 @dataclass(frozen=True, eq=False)
-class Summit:
-    """The peaks of the scales' marginal that matter, highest first, and a Gaussian at the first."""
+class Mode:
+    """A peak of the scales' marginal, and the Gaussian that fits there."""
 
-    fits: Fits
+    fit: Fits
     root: np.ndarray  # (scales, scales)
-    log_evidence: float  # by Laplace's method
+    log_mass: float  # by Laplace's method
 
     @property
     def center(self) -> np.ndarray:
-        return self.fits.scales[0]
+        return self.fit.scales[0]
 
     def whiten(self, scales: np.ndarray) -> np.ndarray:
         return (scales - self.center) @ np.linalg.inv(self.root).T
 
 
-def find_summit(blocks: Blocks, density: Density) -> Summit:
-    rng, structure = np.random.default_rng(0), blocks.structure
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """The modes that matter, heaviest first, and what else the search saw."""
+
+    each: list[Mode]
+    # For each mode, each scale and each of down and up: the fits along the way, from the mode on.
+    profiles: list[Fits]
+    tops: Fits  # where every climb ended
+
+    @property
+    def heaviest(self) -> Mode:
+        return self.each[0]
+
+    @property
+    def fits(self) -> Fits:
+        return Fits.joined([mode.fit for mode in self.each])
+
+    @property
+    def log_evidence(self) -> float:
+        return float(special.logsumexp([mode.log_mass for mode in self.each]))
+
+
+def find_modes(blocks: Blocks, density: Density) -> Modes:
     first = Fits.guessed(blocks, density.start[None])
     first = fit_locations(blocks, first.scales, first, STRICT, max_steps=100)
-    axes, started = np.eye(len(structure.scales)), blocks.work.seconds
-    peaks, fits = climb(blocks, first.scales, first, axes)
-    # Much data makes climbs from far off costly, and also makes a second peak unlikely.
-    if len(axes) and blocks.work.seconds - started < _CHEAP_CLIMB:
-        shifts = rng.uniform(-3, 3, (_STARTS, len(axes)))
-        shifts[0] = 0.0
-        peaks, fits = climb(blocks, fits.scales + shifts, fits[np.zeros(_STARTS, int)], axes)
+    size, started = len(blocks.structure.scales), blocks.work.seconds
 
-    log_mass = np.where(peaks.is_found, peaks.height + peaks.gaussians.log_volume, -np.inf)[:, 0]
-    best = int(np.argmax(log_mass))
-    if (
-        not fits.is_found[best]
-        or fits.log_mass.max() > fits.log_mass[best] + 1
-        or np.isinf(log_mass[best])
-    ):
-        names = [density.model.unconstrained_names[index] for index in structure.scales]
+    # 1. Climb from the start; from about where that ends; and from where the data alone point.
+    found, tops = _climb_to_modes(blocks, first.scales, first)
+    climbs = []
+    if size and (not found or blocks.work.seconds - started < _CHEAP_CLIMB):
+        shifts = np.random.default_rng(0).uniform(-3, 3, (_RANDOM_STARTS, size))
+        shifts[0] *= bool(found)
+        climbs.append(_climb_to_modes(blocks, tops.scales + shifts, tops[[0] * len(shifts)]))
+    if found and (start := _where_data_point(blocks, found[0].fit)):
+        climbs.append(_climb_to_modes(blocks, start.scales, start))
+
+    # 2. Follow the profiles of each mode that matters, and climb from wherever they rise again.
+    profiles: dict[Mode, list[Fits]] = {}
+    while True:
+        found += [mode for modes, _ in climbs for mode in modes]
+        tops = Fits.joined([tops, *(ends for _, ends in climbs)])
+        modes = _mattering(found, seen=list(profiles))
+        _require_peak(modes, tops, blocks, density)
+        if not (mode := next((mode for mode in modes if mode not in profiles), None)):
+            return Modes(modes, [each for mode in modes for each in profiles[mode]], tops)
+        profiles[mode] = _profiles(blocks, mode)
+        rises = [start for each in profiles[mode] if len(start := _other_tops(each))]
+        climbs = [_climb_to_modes(blocks, at.scales, at, is_sure=True) for at in rises]
+
+
+def _climb_to_modes(
+    blocks: Blocks, scales: np.ndarray, start: Fits, is_sure: bool = False
+) -> tuple[list[Mode], Fits]:
+    """Return the modes, and where the climbs ended.
+
+    If a climb ``is_sure`` to be on a hill, its end counts even if it did not settle.
+    """
+    peaks, ends = climb(blocks, scales, start, np.eye(scales.shape[1]))
+    is_sound = _is_sound(blocks, ends)
+    log_mass = (peaks.height + peaks.gaussians.log_volume)[:, 0]
+    is_mode = (peaks.is_found[:, 0] | is_sure) & ends.is_found & is_sound & np.isfinite(log_mass)
+    modes = [
+        Mode(ends[[row]], symmetric_root(root @ root.T), log_mass[row])
+        for row, root in enumerate(peaks.gaussians.root[:, 0])
+        if is_mode[row]
+    ]
+    return modes, replace(ends, log_mass=np.where(is_sound, ends.log_mass, -np.inf))
+
+
+def _where_data_point(blocks: Blocks, mode: Fits) -> Fits | None:
+    """Return the peak under far wider priors for the locations, if that is somewhere else.
+
+    Under a heavy-tailed likelihood, a mode near the prior takes all the data for outliers, and
+    no change of the scales alone leads away from it.
+    """
+    if not 0 < len(blocks.structure.locations) <= _MOST_WEIGHTS:
+        return None
+    weak = replace(blocks, power_of_priors=_WEAK_PRIOR)
+    moved = fit_locations(weak, mode.scales, mode)
+    if not moved.is_found[0] or moved.distances_from(mode)[0] < _SAME_MODE:
+        return None
+    return climb(weak, moved.scales, moved, np.eye(mode.scales.shape[1]), max_steps=20)[1]
+
+
+def _mattering(found: list[Mode], seen: list[Mode]) -> list[Mode]:
+    """Return the distinct modes that could move a variance. Of equals, one ``seen`` is kept."""
+    distinct: list[Mode] = []
+    for mode in sorted(found, key=lambda mode: -mode.log_mass - (mode in seen)):
+        if all(np.linalg.norm(other.whiten(mode.center)) > _SAME_MODE for other in distinct):
+            distinct.append(mode)
+    distinct.sort(key=lambda mode: -mode.log_mass)
+
+    def matters(mode: Mode) -> bool:
+        best = distinct[0]
+        in_scales = np.expm1(np.abs(mode.center - best.center)) / np.linalg.norm(best.root, axis=1)
+        distance = min(max(1, *in_scales, *mode.fit.distances_from(best.fit)), 1e100)
+        return bool(mode.log_mass + 2 * np.log(distance) > best.log_mass - _NEGLIGIBLE)
+
+    return list(filter(matters, distinct))
+
+
+def _require_peak(modes: list[Mode], tops: Fits, blocks: Blocks, density: Density) -> None:
+    names = "".join(f"{density.name_of(index)}, " for index in blocks.structure.scales)
+    if not modes or tops.log_mass.max() > max(mode.fit.log_mass[0] for mode in modes) + 1:
         raise UnreliableReferenceError(
-            f"With the group effects integrated out, no peak was found for {', '.join(names)} "
-            "and the shared parameters: their density levels off, keeps rising or is too rough."
+            f"No peak was found for {names}with the other parameters integrated out: the density "
+            f"levels off, keeps rising or is too rough. {doubt_of_prior(density.model)}".strip()
         )
-    root = symmetric_root(peaks.gaussians.root[best, 0] @ peaks.gaussians.root[best, 0].T)
-    order = np.argsort(-log_mass)
-    return Summit(fits[order[log_mass[order] > log_mass[best] - _NEGLIGIBLE]], root, log_mass[best])
+    if len(modes) > _MAX_MODES:
+        raise UnreliableReferenceError(
+            f"The posterior of {names}with the other parameters integrated out, has "
+            f"{len(modes)} peaks or more: too many to be sure of finding all."
+        )
+
+
+def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
+    """Move each scale down and up, with the others kept on the ridge."""
+    size, cov = len(mode.center), mode.root @ mode.root.T
+    axis, sign = np.repeat(np.arange(size), 2), np.tile([-1, 1], size)
+    others = np.array([np.delete(np.eye(size), each, axis=1) for each in axis])
+    first_steps = np.clip(2 * np.sqrt(np.diag(cov))[axis], _SHORTEST_STEP_OUT, 1)
+    rays, fits, found = np.arange(2 * size), mode.fit[[0] * 2 * size], [[mode.fit] for _ in axis]
+    heading, distance = sign[:, None] * cov[axis], np.zeros(2 * size)
+    while len(rays):
+        length = np.clip(_STEP_FOR_DISTANCE * distance[rays], first_steps[rays], _LONGEST_STEP_OUT)
+        steps = heading * (length / np.abs(heading[np.arange(len(rays)), axis[rays]]))[:, None]
+        steps = np.clip(steps, -_LONGEST_STEP_OUT, _LONGEST_STEP_OUT)
+        _, ahead = climb(blocks, fits.scales + steps, fits, others[rays], max_steps=2)
+        distance[rays] += length
+        # Far out, rounding spoils a fit, and the profile ends at the last good one.
+        is_good = ahead.is_found & (ahead.scales != fits.scales).any(axis=1)
+        is_good &= _is_sound(blocks, ahead)
+        for row in np.flatnonzero(is_good):
+            found[rays[row]].append(ahead[row : row + 1])
+        # A term regains at most about a nat for each unit of a log sd.
+        could_regain = blocks.terms.count * (_REACH - distance[rays])
+        goes_on = is_good & (mode.fit.log_mass - ahead.log_mass < could_regain + 2 * _NEGLIGIBLE)
+        goes_on &= distance[rays] < _REACH
+        rays, fits, heading = rays[goes_on], ahead[goes_on], (ahead.scales - fits.scales)[goes_on]
+    return [Fits.joined(each) for each in found]
+
+
+def _other_tops(profile: Fits) -> Fits:
+    """The points that are higher than their neighbours, and than some point before them."""
+    height = profile.log_mass
+    is_top = (height >= np.append(height[1:], -np.inf)) & (height > np.append(np.inf, height[:-1]))
+    return profile[is_top & (height > np.minimum.accumulate(height) + _LEAST_RISE)]
+
+
+def _is_sound(blocks: Blocks, fits: Fits) -> np.ndarray:
+    """Whether rounding leaves the density alone. Far under the peak, more of it can be borne."""
+    noise = rounding_noise(blocks.terms.values, fits.positions(blocks.structure))
+    return noise < np.maximum(_NOISY, 1e-9 * np.abs(fits.log_mass))
 
 
 def symmetric_root(cov: np.ndarray) -> np.ndarray:
@@ -98,56 +237,6 @@ def climb(
     origin = Gaussians.about(np.zeros((len(scales), 1, axes.shape[-1])), sd=0.3)
     peaks = fit_peaks(by_differences(values), origin, 0.3, max_steps, _LONGEST_STEP)
     return peaks, Fits.joined(latest)
-
-
-def require_one_peak(blocks: Blocks, summit: Summit, density: Density) -> None:
-    """Given the scales, climb from far apart, and refuse if other peaks hold any mass."""
-    rng, peak, structure = np.random.default_rng(0), summit.fits[:1], blocks.structure
-    [at] = structure.shared_position(peak.scales, peak.locations.center[:, 0])
-    at[structure.blocks[structure.blocks >= 0]] = peak.blocks.center[0, structure.blocks >= 0]
-    peak = fit_locations(blocks, peak.scales, peak, STRICT)  # again, with the final rule
-    scattered = at + np.geomspace(0.3, 5, 8)[:, None] * rng.standard_normal((8, density.size))
-    others = rng.permutation(np.vstack([scattered, prior_positions(density, 8)]))
-    deadline = blocks.work.seconds + _SECONDS_FOR_OTHER_PEAKS
-    for positions in np.array_split(np.vstack([-at, others]), 8):
-        scales = np.repeat(peak.scales, len(positions), axis=0)
-        found = fit_locations(blocks, scales, Fits.guessed(blocks, positions), max_steps=20)
-        found = found[found.is_found & (found.log_mass > peak.log_mass - _NEGLIGIBLE)]
-        offsets = found.locations.center[:, 0] - peak.locations.center[0, 0]
-        distance = np.abs(np.linalg.solve(peak.locations.root[0, 0], offsets.T))
-        if (distance > 1).any():
-            raise UnreliableReferenceError(
-                "Given its scales, this multilevel posterior has several separate peaks, and the "
-                "method needs one. If it has symmetries, such as of sign or order, remove them."
-            )
-        if members := _with_other_mass(blocks, at, peak.blocks, found.blocks):
-            names = listed(density.model.unconstrained_names[index] for index in members)
-            raise UnreliableReferenceError(
-                f"Given the shared parameters, {names} has separate peaks, and the method needs "
-                "one. An outlying group under a heavy-tailed prior can have two."
-            )
-        if blocks.work.seconds > deadline:
-            return
-
-
-def _with_other_mass(
-    blocks: Blocks, at: np.ndarray, usual: Gaussians, others: Gaussians
-) -> list[int]:
-    """Return the effects that end up far from their ``usual`` place, with another integral there.
-
-    The finest rule is used, since a fit that merely stopped in a long tail is no second peak.
-    """
-    shift = np.linalg.solve(usual.root, (others.center - usual.center)[..., None])
-    is_far = (np.abs(shift) > 3).any(axis=(2, 3))
-    if not (rows := is_far.any(axis=1)).any():
-        return []
-    starts = Gaussians.joined([usual, others[rows]])
-    finest = replace(blocks, rule=block_rules(blocks.structure)[-1])
-    log_mass = finest.integrate(np.tile(at, (len(starts), 1)), starts).log_mass
-    members = blocks.structure.blocks[
-        is_far[rows][~(abs(log_mass[1:] - log_mass[0]) <= 0.01)].any(0)
-    ]
-    return members[members >= 0].tolist()
 
 
 def typical_squares(summand: Summand, fits: Fits) -> np.ndarray:

@@ -11,13 +11,14 @@ import numpy as np
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
 from bayesgauge.progress import current_bar
+from bayesgauge.references.advice import advice, require_size
 from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
 from bayesgauge.references.integrated import (
     WORST_USEFUL_ERROR,
-    advice,
     require_accuracy,
     require_seen_to_vary,
 )
+from bayesgauge.references.multilevel.audit import TIED, hidden_links, require_one_peak
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.draws import Pool
 from bayesgauge.references.multilevel.grid import (
@@ -29,8 +30,8 @@ from bayesgauge.references.multilevel.moments import Integral, Summand, differen
 from bayesgauge.references.multilevel.pilot import Pilot
 from bayesgauge.references.multilevel.proposal import Sampler
 from bayesgauge.references.multilevel.sampling import SamplingRun
-from bayesgauge.references.multilevel.scales import Summit, find_summit, require_one_peak
-from bayesgauge.references.multilevel.structure import Structure, find_structure
+from bayesgauge.references.multilevel.scales import Modes, find_modes
+from bayesgauge.references.multilevel.structure import Probe, Structure, find_structure
 from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
@@ -39,15 +40,17 @@ from bayesgauge.targets.density import Density
 from bayesgauge_models.limits import (
     MAX_MULTILEVEL_PARAMETERS,
     MAX_PYMC_PARAMETERS,
-    require_at_most,
 )
 from bayesgauge_models.snapshot import Snapshot
 
 MAX_SCALES, MAX_LOCATIONS = 10, 300
 _ACCURACY, _ACCURACY_OF_SAMPLING = 1e-3, 8e-3
 # Nominal seconds of one core. An accuracy that was asked for is worth ten times as much.
-_TO_EXPLORE, _FOR_GRIDS, _FOR_ANCHORS, _TO_CONFIRM, _FOR_SAMPLING = 60, 60, 20, 2, 110
+_TO_EXPLORE, _FOR_GRIDS, _FOR_ANCHORS, _TO_CONFIRM, _FOR_SAMPLING = 120, 60, 20, 2, 110
 _STANDS_OUT = 5  # times the median error
+_STRUCTURES_TRIED = 3
+# Across a corner, rules converge by fits and starts, so their agreement proves less.
+_MARGIN_AT_CORNERS = 4.0
 _TINY = 9  # parameters
 _FIRST_POINTS = 2**10
 # A tail index is measured, and a variance whose tail is barely lighter converges too slowly.
@@ -59,7 +62,7 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
     is_small = size <= MAX_PYMC_PARAMETERS
     if is_small and not model.is_multilevel:
         return None
-    require_at_most("parameters", size, MAX_MULTILEVEL_PARAMETERS, advice(model))
+    require_size(model, MAX_MULTILEVEL_PARAMETERS)
     model.require_integrable()
     density = density_for_references(model, request.derived)
     if (terms := density.terms()) is None:
@@ -73,7 +76,7 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
         with np.errstate(all="ignore"):
             try:
                 blocks = Blocks.roughly(terms, structure, Work(current_bar()), density.start)
-                return _integrate(density, blocks, request)
+                return _integrate(density, *_explore(density, blocks, request), request)
             except UnreliableReferenceError as refusal:
                 if np.isfinite(refusal.error):  # it has its advice already
                     raise
@@ -97,32 +100,51 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
             raise refusal from None
 
 
-def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
-    structure, work, model = blocks.structure, blocks.work, density.model
-    patience = 1 if request.accuracy is None else 10
-    accuracy = request.accuracy or _ACCURACY
-    _require_affordable(structure)
-    work.limit = patience * _TO_EXPLORE
-    work.excuse = f"This model is too costly to integrate: it has {_described(structure)}."
+def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks, Modes, Pilot]:
+    """Find the modes, and find the structure again for as long as it does not hold about them."""
+    probes: list[Probe] = []
+    work, terms = blocks.work, blocks.terms
+    work.limit = _patience(request) * _TO_EXPLORE
+    work.begin("finding the peaks")
+    for _ in range(_STRUCTURES_TRIED):
+        _require_affordable(blocks.structure)
+        work.excuse = (
+            f"This model is too costly to integrate: it has {_described(blocks.structure)}."
+        )
+        modes = find_modes(blocks, density)
+        pilot = Pilot(blocks, modes)
+        if not (links := hidden_links(blocks, pilot.points)):
+            return blocks, modes, pilot
+        probes += links
+        blocks = Blocks.roughly(terms, find_structure(density, terms, probes), work, density.start)
+    raise UnreliableReferenceError(TIED)
 
-    work.begin("finding the peak")
-    summit = find_summit(blocks, density)
-    pilot = Pilot(blocks, summit)
+
+def _patience(request: Request) -> int:
+    return 1 if request.accuracy is None else 10
+
+
+def _integrate(
+    density: Density, blocks: Blocks, modes: Modes, pilot: Pilot, request: Request
+) -> Parts:
+    structure, work, model = blocks.structure, blocks.work, density.model
+    patience, accuracy = _patience(request), request.accuracy or _ACCURACY
     summand = pilot.summand(blocks)
     require_seen_to_vary(density, summand.spread)
     work.begin("measuring the tails")
-    names = [model.unconstrained_names[index] for index in structure.scales]
-    tail_index = tail_indices(summand, summit, names) - _TAIL_INDEX_MARGIN
+    tail_index = tail_indices(summand, modes, density) - _TAIL_INDEX_MARGIN
     heavy = tail_index <= _LEAST_TAIL_INDEX
     summand = replace(summand, is_heavy=heavy)
     is_sampled = len(structure.locations) > MAX_HERMITE_LOCATIONS
     is_sampled = is_sampled and not is_gaussian(summand, pilot.fits[:2])
     is_sampled |= (has_jumps := bool(density.may_jump.any()))
     wanted = request.accuracy or (_ACCURACY_OF_SAMPLING if is_sampled else _ACCURACY)
-    summand, bounds = pilot.choose_rule(summand, 0.4 * wanted)
-    pilot.require_independent_blocks(summand.blocks)
-    require_one_peak(summand.blocks, summit, density)
-    bounds += mass_far_out(summand, summit)
+    margin = _MARGIN_AT_CORNERS if density.may_have_corners else 1.0
+    summand, bounds = pilot.choose_rule(summand, 0.4 * wanted / margin)
+    bounds *= margin
+    for mode in modes.each:
+        require_one_peak(summand.blocks, mode, modes.tops, density)
+    bounds += mass_far_out(summand, modes)
     require_accuracy(
         _naming_worst("the rule for each group", bounds, density), bounds.max(), request, model
     )
@@ -131,10 +153,11 @@ def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
     work.begin("quadrature")
     on_grids = None
     if not has_jumps:
-        is_exact, seconds = is_gaussian(summand, pilot.fits[::4]), patience * _FOR_GRIDS
-        on_grids = integrate_on_grids(summand, summit, is_exact, 0.6 * accuracy, seconds)
+        is_exact, seconds = is_gaussian(summand, pilot.fits[::2]), patience * _FOR_GRIDS
+        on_grids = integrate_on_grids(summand, modes, is_exact, 0.6 * accuracy / margin, seconds)
+        on_grids = on_grids and on_grids.widened(margin)
     work.begin("importance sampling")
-    integral, pool = _sample(summand, summit, on_grids, request, patience)
+    integral, pool = _sample(summand, modes, on_grids, request, patience)
     bounds += integral.bounds
     method = f"{integral.method}, for {_described(structure)}"
     require_accuracy(_naming_worst(method, bounds, density), bounds[1:].max(), request, model)
@@ -153,6 +176,7 @@ def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
         log_evidence=integral.totals.summary[0],
         log_evidence_error=bounds[0],
         is_scale=structure.is_of_scales & (summand.spread > 0),
+        notes=(f"The posterior has {len(modes.each)} separate peaks.",) if modes.each[1:] else (),
         marginal=pool.marginal,
         sample=pool.sample,
         draw=pool.draw,
@@ -161,16 +185,16 @@ def _integrate(density: Density, blocks: Blocks, request: Request) -> Parts:
 
 
 def _sample(
-    summand: Summand, summit: Summit, on_grids: Integral | None, request: Request, patience: int
+    summand: Summand, modes: Modes, on_grids: Integral | None, request: Request, patience: int
 ) -> tuple[Integral, Pool]:
     """Confirm a quadrature by sampling or, if there is no good one, sample at length."""
     accuracy = request.accuracy or _ACCURACY_OF_SAMPLING
     is_confirming = on_grids is not None and on_grids.bounds.max() <= accuracy
     seconds = _FOR_ANCHORS / 5 if is_confirming else _FOR_ANCHORS
-    sampler = Sampler.adapted(summand.blocks, summit, seconds)
+    sampler = Sampler.adapted(summand.blocks, modes, seconds)
     if not is_confirming:
-        sampler = sampler.rematched(summand, summit, _TO_CONFIRM)
-    run = SamplingRun(summand, sampler, summit.log_evidence, _FIRST_POINTS)
+        sampler = sampler.rematched(summand, modes, _TO_CONFIRM)
+    run = SamplingRun(summand, sampler, modes.log_evidence, _FIRST_POINTS)
     run.lengthen(lambda found: found.bounds.max() < WORST_USEFUL_ERROR, _TO_CONFIRM)
     if run.efficiency >= MIN_EFFICIENCY:
         run.lengthen(lambda found: found.totals.effective_size >= MIN_EFFECTIVE_SIZE, _FOR_SAMPLING)
@@ -182,11 +206,11 @@ def _sample(
     # With Sobol points, the error falls at best as about this power of their number.
     budget = patience * _FOR_SAMPLING
     hope = run.integral().bounds.max() * (run.count * run.point_seconds / budget) ** 0.6
-    if hope < 1.5 * (request.accuracy or WORST_USEFUL_ERROR):
+    if hope < 2 * (request.accuracy or WORST_USEFUL_ERROR):
         run.lengthen(lambda found: found.bounds.max() <= accuracy / 8, budget / 10)
         run.lengthen(lambda found: found.bounds.max() <= accuracy, budget)
         needed = 0.8 * (request.accuracy or WORST_USEFUL_ERROR)  # nearly useful is worth the wait
-        run.lengthen(lambda found: not needed < found.bounds.max() < 1.7 * needed, 2 * budget)
+        run.lengthen(lambda found: not needed < found.bounds.max() < 2.2 * needed, 4 * budget)
         _require_efficient(run)
     sampled = run.integral()
     if on_grids is None:
@@ -210,8 +234,8 @@ def _require_efficient(run: SamplingRun) -> None:
         raise UnreliableReferenceError(
             f"Importance sampling reached an effective size of {run.totals.effective_size:,.0f} "
             f"from {run.count:,} points ({run.efficiency:.2%}); an error bound needs "
-            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. Given the scales, the parameters "
-            "that all groups share are too far from Gaussian for their number."
+            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. Even with its scales fixed, the "
+            "posterior is too far from Gaussian for that."
         )
 
 

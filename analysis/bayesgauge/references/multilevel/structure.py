@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.differences import units_at
 from bayesgauge.references.multilevel.factors import FactorRows
 from bayesgauge.targets.density import Density
 
@@ -19,22 +21,33 @@ if TYPE_CHECKING:
 
 LARGEST_BLOCK = 3
 _FEW_SCALES = 7
-_PROBES = 2  # points, since a product with zero or a flat stretch could hide a link at one
 _NODES_A_DIMENSION = 4  # about how much costlier each further dimension makes a rule
+
+
+class Probe(NamedTuple):
+    """A position, and how far to move each parameter from it in turn."""
+
+    position: np.ndarray
+    shifts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     """Indices into a position. A term or quantity that no block moves has the owner ``count``."""
 
-    size: int
+    units: np.ndarray  # of each parameter, at the start
     scales: np.ndarray
     locations: np.ndarray
     blocks: np.ndarray  # (count, dimensions); -1 pads a block that is smaller than others
     owner_of_term: np.ndarray
+    is_prior_of_location: np.ndarray  # for each term, whether one location alone moves it
     owner_of_quantity: np.ndarray
     is_of_scales: np.ndarray  # for each quantity, whether the scales alone decide it
     factor_rows: FactorRows  # which of the scales are integrated in other coordinates
+
+    @property
+    def size(self) -> int:
+        return len(self.units)
 
     @property
     def count(self) -> int:
@@ -52,9 +65,22 @@ class Structure:
         positions[:, self.scales], positions[:, self.locations] = scales, locations
         return self.factor_rows.to_positions(positions) if self.factor_rows.rows else positions
 
+    def with_effects(self, shared: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """Fill in effects (points, nodes, count, dimensions). Return (points x nodes, size)."""
+        points, nodes = effects.shape[:2]
+        positions, index = np.repeat(shared, nodes, axis=0), self.blocks.ravel()
+        flat = effects.reshape(points * nodes, len(index))
+        positions[:, index[index >= 0]] = flat if (index >= 0).all() else flat[:, index >= 0]
+        return positions
 
-def find_structure(density: Density, terms: Terms) -> Structure:
-    moves = _probe(terms, density.start)
+
+def find_structure(density: Density, terms: Terms, probes: Sequence[Probe] = ()) -> Structure:
+    """``probes`` add to those near the start, where a term may be flat."""
+    rng, start = np.random.default_rng(0), density.start
+    units = units_at(terms.values, start)
+    # At one point alone, a product with zero could hide a link; in one unit alone, rounding could.
+    near = [_probe_near(terms, start, each, rng) for each in (1, 1, units)]
+    moves = _moves(terms, [*near, *probes])
     links = (moves.T @ moves).toarray() > 0
     is_scale = density.model.may_be_scale
 
@@ -78,41 +104,41 @@ def find_structure(density: Density, terms: Terms) -> Structure:
     is_of_scales = moves @ (1.0 * ~(is_shared & is_scale)) == 0
     scales = np.flatnonzero(is_shared & is_scale)
     return Structure(
-        density.size,
+        units,
         scales,
         np.flatnonzero(is_shared & ~is_scale),
         blocks,
         owners[: terms.count],
+        ((moves.sum(axis=1) == 1) & (moves @ (1.0 * (is_shared & ~is_scale)) == 1))[: terms.count],
         owners[terms.count :],
         is_of_scales[terms.count :],
         FactorRows.among(scales, density.model.covariance_factors),
     )
 
 
-def _probe(terms: Terms, start: np.ndarray) -> sparse.csr_array:
+def _moves(terms: Terms, probes: list[Probe]) -> sparse.csr_array:
     """Return which terms and quantities (rows) change with each parameter (columns)."""
-    rng = np.random.default_rng(0)
-    moved: list[set[int]] = [set() for _ in start]
-    for _ in range(_PROBES):
-        base, width = _finite_point(terms, start, rng)
+    moved: list[set[int]] = [set() for _ in probes[0].position]
+    for base, shifts in probes:
         before = terms(base)
-        for index, shift in enumerate(width * rng.uniform(0.5, 1, len(start))):
+        for index in np.flatnonzero(shifts):
             position = base.copy()
-            position[index] += shift
-            moved[index].update(np.flatnonzero(terms(position) != before).tolist())
+            position[index] += shifts[index]
+            moved[index].update(np.flatnonzero((terms(position) != before) & ~np.isnan(before)))
     rows = np.concatenate([np.fromiter(each, dtype=int) for each in moved])
-    columns = np.repeat(np.arange(len(start)), list(map(len, moved)))
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(before), len(start)))
+    columns = np.repeat(np.arange(len(moved)), list(map(len, moved)))
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(before), len(moved)))
 
 
-def _finite_point(
-    terms: Terms, start: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """A point near the start, and a step from it, small enough that nothing saturates."""
-    for width in 0.1 ** np.arange(3, 9):
-        base = start + width * rng.uniform(0.5, 1, len(start)) * rng.choice([-1, 1], len(start))
-        if np.isfinite(terms(base)).all() and np.isfinite(terms(base + width)).all():
-            return base, width
+def _probe_near(
+    terms: Terms, start: np.ndarray, units: np.ndarray | float, rng: np.random.Generator
+) -> Probe:
+    """A point near the start, and steps from it, small enough that nothing saturates."""
+    for share in 0.1 ** np.arange(3, 15):
+        offsets, shifts = share * units * rng.uniform(0.5, 1, (2, len(start)))
+        base = start + offsets * rng.choice([-1, 1], len(start))
+        if np.isfinite(terms(base)).all() and np.isfinite(terms(base + shifts)).all():
+            return Probe(base, shifts)
     raise UnreliableReferenceError(
         "The log density, or a variable that was asked for, is not finite near the starting "
         "point. Give the model's variables an initval where it is."

@@ -1,0 +1,36 @@
+"""What to try after a refusal. It is only what works for this model, and never another model."""
+
+from bayesgauge_models.arguments import listed
+from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.snapshot import Snapshot
+
+
+def advice(model: Snapshot) -> str:
+    remedy = "Draws that you trust can stand in for a reference, through Reference.from_draws"
+    remedy += "; and bg.sbc tests a sampler with none." if _can_calibrate(model) else "."
+    if (names := model.centred_variables) and not model.is_multilevel:
+        return (
+            f"The prior of {listed(names)} depends on other parameters: a non-centred form of "
+            f"the same model may be easier. {remedy}"
+        )
+    return remedy
+
+
+def doubt_of_prior(model: Snapshot) -> str:
+    """To go before the advice, where a density has no peak or does not fall off."""
+    return "" if model.has_proper_prior else "The posterior may be improper, as the prior is. "
+
+
+def require_size(model: Snapshot, limit: int) -> None:
+    if (size := len(model.unconstrained_names)) > limit:
+        require_at_most("parameters", size, limit, advice(model))
+
+
+def _can_calibrate(model: Snapshot) -> bool:
+    if len(model.unconstrained_names) > MAX_MULTILEVEL_PARAMETERS:
+        return False
+    try:
+        model.require_simulable()
+    except ValueError:
+        return False
+    return True

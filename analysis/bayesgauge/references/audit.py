@@ -1,0 +1,53 @@
+"""Looking, once an integral is done, for mass that it could not have seen."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.importance import ImportanceRun, Proposal
+from bayesgauge.numerics.integrand import Estimate
+from bayesgauge.references.advice import advice
+from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
+from bayesgauge.targets.density import Density
+from bayesgauge_models.affine import Affine
+
+_WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
+_SAFETY = 3.0  # what the audit finds is itself a rough estimate
+
+
+def audited(estimate: Estimate, run: ImportanceRun, density: Density, fit: Affine) -> Estimate:
+    """Integrate again from much wider proposals, and add to the bounds what was missed.
+
+    ``fit`` maps the run's points to positions.
+    """
+    proposal, points, to_parameters = run.proposal, run.points, run.integrand.to_parameters
+    wide = Proposal(
+        np.concatenate([proposal.centers] * len(_WIDTHS)),
+        np.concatenate([width * proposal.roots for width in _WIDTHS]),
+        tail_weight=max(proposal.tail_weight, 0.3),
+    )
+    audit = ImportanceRun(run.integrand, wide, len(points.x), seed=2)
+    found, positions = audit.points, fit(audit.points.x)
+    highest = positions[np.argmax(found.log_g)]
+    require_no_fault_beside_mass(density, highest, positions[np.isinf(found.log_g)])
+    lost = lost_to_rounding(density, positions, found.weights)
+    if not estimate.agrees_with(audit.estimate(), to_parameters):
+        raise UnreliableReferenceError(
+            "Integrating from a wider proposal gave a different answer, so the posterior has "
+            f"mass far from its peaks. {advice(density.model)}"
+        )
+    # The lowest proposal density at which the whole run is likely to have had a point.
+    lowest = np.sort(proposal.log_density(points.x))[2] - np.log(run.count / len(points.x))
+    weights = lost + found.weights * (proposal.log_density(found.x) < lowest)
+    moments, matrix = estimate.moments, to_parameters.matrix
+    squares = np.square((found.scaled[weights > 0] - moments.mean) @ matrix.T)
+    variances = ((matrix @ moments.cov) * matrix).sum(axis=1)
+    missed = weights[weights > 0] @ (1 + squares / np.where(variances > 0, variances, np.inf))
+    return replace(
+        estimate,
+        errors=estimate.errors + _SAFETY * missed,
+        log_evidence_error=estimate.log_evidence_error + _SAFETY * float(weights.sum()),
+    )

@@ -1,0 +1,130 @@
+"""Testing, where the posterior is, what the three stages assume: one peak, and separate blocks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.numerics.gaussians import Gaussians
+from bayesgauge.references.multilevel.blocks import Blocks, block_rules
+from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
+from bayesgauge.references.multilevel.moments import Points
+from bayesgauge.references.multilevel.scales import Mode
+from bayesgauge.references.multilevel.structure import Probe
+from bayesgauge.references.peaks import prior_positions
+from bayesgauge.targets.density import Density
+from bayesgauge_models.arguments import listed
+
+_NEGLIGIBLE = 16.0  # nats below the peak
+_SECONDS_FOR_OTHER_PEAKS = 2.0  # nominal
+_STARTS = 8  # scattered, and again from the prior
+# Draws of the blocks at each point, from as wide as the posterior to so wide that a term which
+# acts 5 sds out is met by one draw in ten. None goes further than would overflow a likelihood.
+_WIDTHS, _FURTHEST = np.geomspace(1, 4, 16), 6.0
+_MOST_PROBES = 8
+
+TIED = (
+    "The group effects are not independent given the shared parameters: a hard constraint or a "
+    "switch ties them together."
+)
+
+
+def hidden_links(blocks: Blocks, points: Points) -> list[Probe]:
+    """Return places at which the density does not factor as the structure says.
+
+    That was found near the starting point, where a term may be flat. If it holds, then at a draw
+    of all the blocks, each one's terms and quantities are what they are with any set of the
+    others put back at their peaks. What no block owns does not change at all.
+    """
+    structure, rng = blocks.structure, np.random.default_rng(0)
+    if not structure.count:
+        return []
+    probes: list[Probe] = []
+    for row in range(len(points)):
+        shared, found = points[row : row + 1].integrate(blocks)
+        _require_no_cut_off(blocks, found.log_terms[0])
+        z = _WIDTHS[:, None, None] * rng.standard_normal((len(_WIDTHS), *structure.blocks.shape))
+        center, z = found.fits.center[:, None], np.clip(z, -_FURTHEST, _FURTHEST)
+        offsets = np.einsum("jab,kjb->kja", found.fits.root[0], z)
+        is_kept = rng.random((len(z), structure.count + 1)) < 0.5
+        is_kept[:, -1] = True
+        pair = center + offsets, center + offsets * is_kept[:, :-1, None]
+        (terms, quantities), (fewer, theirs) = (blocks.evaluate(shared, each) for each in pair)
+        is_owned = is_kept[:, structure.owner_of_quantity]
+        differs = (is_kept & ~np.isclose(terms, fewer, 1e-9, 1e-9)[0]).any(axis=1)
+        differs |= (is_owned & ~np.isclose(quantities, theirs, 1e-9, 0, True)[0]).any(axis=1)
+        differs &= ~_is_cut_off(terms[0]) & ~_is_cut_off(fewer[0])
+        mirrored = structure.with_effects(shared, center - offsets)[differs]
+        for each in pair:
+            here = structure.with_effects(shared, each)[differs]
+            probes += map(Probe, here[:1], (mirrored - here)[:1])
+        if len(probes) >= _MOST_PROBES:
+            break
+    return probes
+
+
+def _is_cut_off(log_terms: np.ndarray) -> np.ndarray:
+    """PyMC rules out all of a variable's terms if the parameters of any one are invalid."""
+    return np.isinf(log_terms[:, :-1]).all(axis=1)
+
+
+def _require_no_cut_off(blocks: Blocks, log_terms: np.ndarray) -> None:
+    is_near = np.linalg.norm(blocks.rule[0], axis=1) < _FURTHEST
+    if (_is_cut_off(log_terms) & is_near).any():
+        raise UnreliableReferenceError(TIED)
+
+
+def require_one_peak(blocks: Blocks, mode: Mode, tops: Fits, density: Density) -> None:
+    """Given the scales, climb from far apart, and refuse if other peaks hold any mass.
+
+    ``tops`` are where climbs ended at other scales.
+    """
+    rng, structure = np.random.default_rng(0), blocks.structure
+    peak = fit_locations(blocks, mode.fit.scales, mode.fit, STRICT)  # again, with the final rule
+    [at], sds = peak.positions(structure), np.zeros(density.size)
+    sds[structure.locations] = np.linalg.norm(peak.locations.root[0, 0], axis=-1)
+    sds += structure.with_effects(0 * at[None], np.linalg.norm(peak.blocks.root, axis=-1)[None])[0]
+    spreads = np.geomspace(1.5, 30, _STARTS)[:, None] * sds
+    scattered = at + spreads * rng.standard_normal(spreads.shape)
+    others = rng.permutation(np.vstack([scattered, prior_positions(density, _STARTS)]))
+    elsewhere = tops[np.isfinite(tops.log_mass) & (tops.distances_from(peak) > 3)]
+    deadline = blocks.work.seconds + _SECONDS_FOR_OTHER_PEAKS
+    for positions in [np.vstack([-at, elsewhere.positions(structure)]), *np.array_split(others, 8)]:
+        scales = np.repeat(peak.scales, len(positions), axis=0)
+        found = fit_locations(blocks, scales, Fits.guessed(blocks, positions), max_steps=20)
+        found = found[found.is_found & (found.log_mass > peak.log_mass - _NEGLIGIBLE)]
+        if (found.distances_from(peak) > 1).any():
+            raise UnreliableReferenceError(
+                "Given its scales, this multilevel posterior has several separate peaks, and the "
+                "method needs one. If it has symmetries, such as of sign or order, remove them."
+            )
+        if members := _with_other_mass(blocks, at, peak.blocks, found.blocks):
+            names = listed(density.name_of(index) for index in members)
+            raise UnreliableReferenceError(
+                f"Given the shared parameters, {names} has separate peaks, and the method needs "
+                "one. An outlying group under a heavy-tailed prior can have two."
+            )
+        if blocks.work.seconds > deadline:
+            return
+
+
+def _with_other_mass(
+    blocks: Blocks, at: np.ndarray, usual: Gaussians, others: Gaussians
+) -> list[int]:
+    """Return the effects that end up far from their ``usual`` place, with another integral there.
+
+    The finest rule is used, since a fit that merely stopped in a long tail is no second peak.
+    """
+    shift = np.linalg.solve(usual.root, (others.center - usual.center)[..., None])
+    is_far = (np.abs(shift) > 3).any(axis=(2, 3))
+    if not (rows := is_far.any(axis=1)).any():
+        return []
+    starts = Gaussians.joined([usual, others[rows]])
+    finest = replace(blocks, rule=block_rules(blocks.structure)[-1])
+    log_mass = finest.integrate(np.tile(at, (len(starts), 1)), starts).log_mass
+    members = blocks.structure.blocks[
+        is_far[rows][~(abs(log_mass[1:] - log_mass[0]) <= 0.01)].any(0)
+    ]
+    return members[members >= 0].tolist()

@@ -1,0 +1,262 @@
+"""Searching an unknown density for its peaks, in the same way whatever its units."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import numpy as np
+from scipy import optimize, special
+
+from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
+from bayesgauge.numerics.differences import WIDEST, axis_widths, units_at
+from bayesgauge.numerics.peak import Peak, find_peak
+from bayesgauge.progress import count_evaluations
+from bayesgauge.references.advice import advice, doubt_of_prior
+from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
+from bayesgauge.targets.density import Density
+from bayesgauge.threads import MUTED
+from bayesgauge_models.affine import Affine
+
+MAX_PEAKS = 24
+# A peak counts if its mass times its squared distance could move a variance by this much.
+NEGLIGIBLE = 1e-10
+
+_STARTS = 64  # of each kind
+_FIRST_STARTS = 8  # from the prior; they only find the scale by which all others climb
+_BFGS = {"maxiter": 300, "gtol": 1e-10}  # far out in a heavy tail, the slope is tiny
+_SAME_PEAK = 0.3  # a distance, in the peak's sds
+# A corner is believed if this many climbs, out of this many, end at it.
+_CLIMBS_THAT_MUST_AGREE, _CLIMBS_TO_A_CORNER = 7, 12
+# Climbs that find no peak are passed over only this far below the best, in log density.
+_FAR_BELOW = 20.0
+_MAX_FAILURES, _MAX_NECKS = 3, 6
+_MASS_OF_A_NECK = 1e-4  # at most, as a share of the heaviest peak's
+_TRIALS_IN_A_HURRY = 30  # Hessians for a climb from so far below, if each is slow
+_RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 3e8  # the least and the most; nanoseconds
+_ALONG_A_RAY = 2.0 ** np.arange(1, 10.1, 1 / 3)  # sds
+_PEAKS_WITH_RAYS = 4
+_LEAST_DIP = 1e-3  # far above rounding, and far below what another peak makes
+
+
+class _Corner(Peak):
+    """A peak with no Hessian, as a Laplace prior makes."""
+
+
+class Neck(Peak):
+    """Where a funnel is high, but too narrow to hold mass. That lies towards its mouth."""
+
+
+def find_peaks(density: Density) -> list[Peak]:
+    """Return the peaks that matter, heaviest first, and then any necks."""
+    rng, search = np.random.default_rng(0), _Search(density)
+    widths = np.geomspace(0.3, 100, _STARTS)[:, None]
+
+    def scattered() -> np.ndarray:
+        return widths * rng.standard_normal((_STARTS, density.size))
+
+    # 1. From the start and the prior. Then about the start, in its own units and in those given.
+    prior = prior_positions(density, 2 * _STARTS)
+    search.climb_from(np.vstack([density.start, prior[:_FIRST_STARTS]]), is_first=True)
+    around = np.vstack([scattered(), search.units * scattered()[::2]])
+    search.climb_from(np.vstack([prior[_FIRST_STARTS:], density.start + around]))
+
+    # 2. At the scale of the best peak, and at its mirror images.
+    best = search.best.gaussian
+    mirrors = np.vstack([-np.ones(density.size), 1 - 2 * np.eye(density.size)])
+    search.climb_from(np.vstack([best(10 * scattered()), best.offset * mirrors]))
+
+    # 3. From wherever the density, seen from a peak, stops falling as it did.
+    for number in range(_PEAKS_WITH_RAYS):
+        if number < len(search.peaks) and _matters(density, search.peaks[number], search.best):
+            search.climb_from(_dips(density, search.peaks[number], rng))
+    return search.results()
+
+
+class _Search:
+    """The peaks found so far, and the high places at which climbs ended without one."""
+
+    def __init__(self, density: Density) -> None:
+        self.density, self.units = density, units_at(density.values, density.start)
+        self.peaks: list[Peak] = []
+        self._necks: list[Neck] = []
+        self._starts = self._dead_ends = np.empty((0, density.size))
+
+    @property
+    def best(self) -> Peak:
+        if not self.peaks:
+            self._refuse()
+        return max(self.peaks, key=lambda peak: peak.log_evidence)
+
+    def climb_from(self, starts: np.ndarray, is_first: bool = False) -> None:
+        density = self.density
+        starts = starts[np.isfinite(density.values(starts))][:: 1 + density.is_slow_to_climb]
+        if not len(starts):
+            return
+        self._starts = np.vstack([self._starts, starts])
+        tops = np.array([self._rough_climb(start) for start in starts])
+        tops = tops[~is_rounding(density, tops)]
+        heights, failures = density.values(tops) if len(tops) else tops[:, 0], 0
+        for index in np.argsort(-heights):
+            top, height = tops[index], heights[index]
+            if self._is_known(top) or self._is_in_a_neck(top, height):
+                continue
+            # BFGS stops short of a corner, and Newton's method would take long to fail there.
+            has_corner = any(isinstance(peak, _Corner) for peak in self.peaks)
+            if has_corner and self._is_known(self._climb_without_gradients(top)):
+                continue
+            is_high = all(height > peak.height - _FAR_BELOW for peak in self.peaks)
+            if (is_first or not is_high) and failures >= _MAX_FAILURES:
+                break
+            trials = _TRIALS_IN_A_HURRY if not is_high and density.is_slow_to_climb else np.inf
+            try:
+                self._add(find_peak(density.derivatives, density.value, top, trials))
+            except ConvergenceError:
+                failures += 1
+                self._dead_ends = np.vstack([self._dead_ends, top])
+                if is_high and not is_first:
+                    self._add_rough(top, height)
+
+    def results(self) -> list[Peak]:
+        best, density = self.best, self.density
+        self._look_past_dead_ends()
+        if any(n.log_evidence > best.log_evidence + np.log(_MASS_OF_A_NECK) for n in self._necks):
+            self._refuse()
+        peaks = [peak for peak in self.peaks if _matters(density, peak, best)]
+        if len(peaks) > MAX_PEAKS:
+            raise UnreliableReferenceError(
+                f"The posterior has {len(peaks)} peaks or more, too many to be sure of finding "
+                "all. If it has symmetries, remove them, for example by ordering a mixture's "
+                "components."
+            )
+        necks = [neck for neck in self._necks if neck.height > best.height - _FAR_BELOW]
+        return [*sorted(peaks, key=lambda peak: -peak.log_evidence), *necks]
+
+    def _add(self, peak: Peak) -> None:
+        if not self._is_known(peak.gaussian.offset):
+            self.peaks.append(peak)
+
+    def _add_rough(self, top: np.ndarray, height: float) -> None:
+        """Add a high place where Newton's method failed: a corner, or else perhaps a neck."""
+        if corner := self._corner(top):
+            return self._add(corner)
+        widths = axis_widths(self.density.values, top)
+        if len(self._necks) == _MAX_NECKS or widths.max() == WIDEST:
+            self._refuse()
+        self._necks.append(Neck(Affine(top, np.diag(widths)), height))
+
+    def _corner(self, top: np.ndarray) -> Peak | None:
+        """A corner is believed if most climbs end there."""
+        density, starts = self.density, (top, *self._starts[:_CLIMBS_TO_A_CORNER])
+        tops = np.array([self._climb_without_gradients(start) for start in starts])
+        heights = density.values(tops)
+        top, height = tops[np.argmax(heights)], heights.max()
+        distances, widths = np.geomspace(1e-12, 1e12, 161), []
+        for axis in np.diag(self.units):
+            sides = [density.values(top + sign * distances[:, None] * axis) for sign in (1, -1)]
+            if not all((side < height - 1).any() for side in sides) or np.max(sides) > height + 0.1:
+                return None
+            widths.append(max(distances[np.argmax(side < height - 1)] for side in sides))
+        corner = _Corner(Affine(top, np.diag(self.units * widths)), float(height))
+        agreeing = sum(_is_at(corner, other) for other in tops)
+        return corner if min(widths) > 1e-9 and agreeing >= _CLIMBS_THAT_MUST_AGREE else None
+
+    def _is_known(self, position: np.ndarray) -> bool:
+        return any(_is_at(peak, position) for peak in self.peaks)
+
+    def _is_in_a_neck(self, top: np.ndarray, height: float) -> bool:
+        """Whether no valley parts it from a known neck that is as high."""
+        return any(
+            self.density.value((top + neck.gaussian.offset) / 2) > height - 1
+            and abs(height - neck.height) < 0.1
+            for neck in self._necks
+        )
+
+    def _rough_climb(self, start: np.ndarray) -> np.ndarray:
+        """BFGS is far cheaper than Newton's method, far from a peak. It steps in the best's sds."""
+        root = self.best.gaussian.matrix if self.peaks else np.diag(self.units)
+
+        def descent(z: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self.density.value_and_gradient(start + root @ z)
+            count_evaluations(1)
+            if not np.isfinite(value + gradient.sum()):
+                return np.inf, np.zeros(len(z))
+            return -value, -gradient @ root
+
+        def stop_if_known(z: np.ndarray) -> None:
+            if self._is_known(start + root @ z):
+                raise StopIteration
+
+        with MUTED:
+            found = optimize.minimize(
+                descent, 0 * start, method="BFGS", jac=True, callback=stop_if_known, options=_BFGS
+            )
+        return start + root @ found.x
+
+    def _climb_without_gradients(self, start: np.ndarray) -> np.ndarray:
+        def descent(z: np.ndarray) -> float:
+            return -self.density.values((self.units * z)[None])[0]
+
+        with MUTED:
+            return self.units * optimize.minimize(descent, start / self.units, method="Powell").x
+
+    def _look_past_dead_ends(self) -> None:
+        """A climb may have ended where the formula fails."""
+        origin = self.best.gaussian.offset if self.peaks else self.density.start
+        require_no_fault_beside_mass(self.density, origin, 2 * self._dead_ends - origin)
+
+    def _refuse(self) -> NoReturn:
+        if not len(self._starts):
+            raise UnreliableReferenceError("The log density is not finite at any point tried.")
+        self._look_past_dead_ends()
+        model = self.density.model
+        raise UnreliableReferenceError(
+            "The climbs that went highest ended at no peak to integrate about: the density levels "
+            "off, rises into a funnel or a wall, or is too rough there. "
+            f"{doubt_of_prior(model)}{advice(model)}"
+        )
+
+
+def _dips(density: Density, peak: Peak, rng: np.random.Generator) -> np.ndarray:
+    """Return the points of many rays that most look as if another peak were near.
+
+    Under one peak, the log of the depth rises smoothly with the log of the distance. It dips
+    where a ray passes another. A ray costs far less than a climb, so thousands can be tried.
+    """
+    count = int(np.clip(_TIME_FOR_RAYS / (density.cost * len(_ALONG_A_RAY)), *_RAYS))
+    z = rng.standard_normal((count if density.size > 1 else 2, density.size))
+    z[1::2] = -z[:-1:2]
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    # Each ray has its own distances, so that together they leave no gaps.
+    distances = _ALONG_A_RAY * (_ALONG_A_RAY[1] / _ALONG_A_RAY[0]) ** rng.random((len(z), 1))
+    points = peak.gaussian(distances[..., None] * z[:, None])
+    count_evaluations(distances.size)
+    depth = peak.height - density.values(points.reshape(-1, density.size)).reshape(len(z), -1)
+    dips = np.nan_to_num(np.diff(np.log(np.maximum(depth, 1e-3)), 2), nan=0, posinf=0, neginf=0)
+    # A wall that steepens bends the same way, but does not flatten first.
+    dips[np.diff(depth)[:, :-1] > 0.6 * depth[:, :-2]] = 0
+    rays = np.argsort(-dips.max(axis=1))[: _STARTS // 2]
+    rays = rays[dips[rays].max(axis=1) > _LEAST_DIP]
+    return points[rays, 1 + dips[rays].argmax(axis=1)]
+
+
+def prior_positions(density: Density, count: int) -> np.ndarray:
+    """Return up to ``count`` positions drawn from the prior."""
+    try:
+        positions = density.to_positions(density.model.draw_prior(count, np.random.default_rng(0)))
+    except NotImplementedError:  # an improper prior, or a density with no generator
+        return np.empty((0, density.size))
+    return positions[np.isfinite(positions).all(axis=1)]
+
+
+def _is_at(peak: Peak, position: np.ndarray) -> bool:
+    return bool(np.linalg.norm(peak.gaussian.inverse(position)) < _SAME_PEAK)
+
+
+def _matters(density: Density, peak: Peak, best: Peak) -> bool:
+    """Distance is measured on the parameters' own scales too, where a far sd is far further."""
+    center, there = best.gaussian.offset, peak.gaussian.offset
+    theta = density.to_parameters(np.vstack([center, there, center + best.gaussian.matrix.T]))
+    apart, sds = np.abs(theta[1] - theta[0]), np.linalg.norm(theta[2:] - theta[0], axis=0)
+    distance = max(np.linalg.norm(best.gaussian.inverse(there)), *(apart / sds)[sds > 0])
+    share = special.expit(peak.log_evidence - best.log_evidence)
+    return bool(share * (1 + distance**2) > NEGLIGIBLE)

@@ -1,0 +1,104 @@
+"""Following rays out from a peak: tails that fall too slowly, and mass that is spread wide."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesgauge.errors import UnreliableReferenceError
+from bayesgauge.references.advice import advice, doubt_of_prior
+from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
+from bayesgauge.references.peaks import MAX_PEAKS, NEGLIGIBLE
+from bayesgauge.targets.density import Density
+from bayesgauge_models.affine import Affine
+
+_DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
+_COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
+_DEEP = 100.0  # nats under the peak, where only a steady trend says anything of the tail
+
+
+def tail_indices(density: Density, peak: Affine) -> np.ndarray:
+    """Follow rays out from a peak, and return the power at which each parameter's tail falls.
+
+    Raises if the mass along some ray does not fall at all.
+    """
+    center, sds = density.to_parameters(peak.offset), np.linalg.norm(peak.matrix, axis=1)
+    indices, height = np.full(len(center), np.inf), density.value(peak.offset)
+    ends = peak.offset + _DISTANCES[10::10, None, None] * _rays(peak)
+    require_no_fault_beside_mass(density, peak.offset, ends.reshape(-1, density.size))
+    for direction in _rays(peak):
+        positions, log_mass = _along(density, peak, direction, height)
+        log_size = np.log(np.abs(density.to_parameters(positions) - center))
+        # Far out, exp overflows or underflows, and what the density says there means nothing.
+        usable = np.isfinite(log_mass) & (np.nan_to_num(log_size, nan=np.inf) < 100).all(axis=1)
+        if not usable[:6].all():
+            continue
+        last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
+        if log_mass[last] < height - _DEEP and not _is_steady(log_mass[last - 3 : last + 1]):
+            continue
+        fall = log_mass[last - 2] - log_mass[last]
+        if fall < 0.01:
+            moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
+            raise UnreliableReferenceError(
+                f"The density does not fall off along {moving}, as far out as it can be computed. "
+                f"{doubt_of_prior(density.model)}{advice(density.model)}"
+            )
+        growth = log_size[last] - log_size[last - 2]
+        grows = (growth > 0.1) & np.isfinite(growth)
+        indices[grows] = np.minimum(indices[grows], fall / growth[grows])
+    return indices
+
+
+def _is_steady(log_mass: np.ndarray) -> bool:
+    """Whether it is level, or goes as the log of the distance or a power of it up to the square.
+
+    A ray that merely crosses hills on its way to a bound does not.
+    """
+    changes = np.diff(log_mass)
+    ratios = changes[1:] / changes[:-1]
+    return bool((np.abs(changes) < 0.01).all() or ((ratios > 0.9) & (ratios < 2.2)).all())
+
+
+def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
+    """Return Gaussians for mass that lies under a peak but is far wider, as a slab under a spike.
+
+    It has no peak of its own for a climb to find, but along a ray its mass rises again.
+    """
+    found = list(peaks)
+    for gaussian in found:  # each new component is searched in its turn
+        height = density.value(gaussian(np.ones(density.size) / np.sqrt(density.size)))
+        for direction in _rays(gaussian):
+            positions, log_mass = _along(density, gaussian, direction, height)
+            is_top = (log_mass[1:-1] > log_mass[:-2]) & (log_mass[1:-1] > log_mass[2:])
+            matters = log_mass + 2 * np.log(_DISTANCES) > height + np.log(NEGLIGIBLE)
+            for top in 1 + np.flatnonzero(is_top & matters[1:-1] & np.isfinite(log_mass[2:])):
+                if all(np.linalg.norm(each.inverse(positions[top])) > _COVERED for each in found):
+                    root = np.column_stack([gaussian.matrix, _DISTANCES[top] * direction])
+                    found.append(Affine.triangular(gaussian.offset, root))
+            if len(found) > MAX_PEAKS:
+                raise UnreliableReferenceError(
+                    "The posterior has mass on too many different scales to be sure of finding "
+                    f"all of it. {advice(density.model)}"
+                )
+    return found[len(peaks) :]
+
+
+def _along(
+    density: Density, gaussian: Affine, direction: np.ndarray, height: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points of a ray, and the log of the mass in each doubling of the distance.
+
+    The ray ends where rounding has taken over, which it has if it rivals the depth.
+    """
+    positions = gaussian.offset + _DISTANCES[:, None] * direction
+    values = density.values(positions)
+    is_noise = is_rounding(density, positions, excused=0.01 * (height - values))
+    values[np.logical_or.accumulate(is_noise)] = -np.inf
+    return positions, values + np.log(_DISTANCES)
+
+
+def _rays(gaussian: Affine) -> np.ndarray:
+    """Steps of one sd: in each coordinate alone, with the others following, and along each axis."""
+    covariance = gaussian.matrix @ gaussian.matrix.T
+    sds = np.sqrt(np.diag(covariance))
+    directions = np.vstack([np.diag(sds), (covariance / sds).T, gaussian.matrix.T])
+    return np.vstack([directions, -directions])
