@@ -86,15 +86,6 @@ class Variable:
             raise ValueError(f"The values of {self.name!r} must be real numbers: {error}") from None
         return values.reshape(*array.shape[:2], math.prod(self.shape))
 
-    def has_foreign_labels(self, array: xr.DataArray) -> bool:
-        """Whether some axis has words for labels, and none of them is ours."""
-        ours = {spelling(label) for labels in self.labels for label in labels}
-        axes = (_labels(array, dim) for dim in array.dims if dim not in (*SAMPLE_DIMS, "walker"))
-        return not all(map(_is_unnamed, self.dims)) and any(
-            given and isinstance(given[0], str) and ours.isdisjoint(map(spelling, given))
-            for given in axes
-        )
-
     def _axes_among(self, others: list[Hashable], array: xr.DataArray) -> list[Hashable]:
         """Return the array's axis for each of ours: by name, else by its labels, else in turn."""
         found: dict[str, Hashable] = {dim: dim for dim in self.dims if dim in array.dims}

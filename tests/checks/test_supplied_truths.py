@@ -74,15 +74,13 @@ def test_renamed_axes_are_known_by_their_labels():
     assert bg.check(draws, truth_of(mean, t=["p", "q"], k=["x", "y"])).verdict == "pass"
 
 
-def test_labels_that_cannot_be_matched_are_refused_or_noted():
+def test_labels_that_cannot_be_matched_are_refused():
     unlabelled = Reference.from_moments({"mu": [10, 0]}, sd={"mu": [1, 1]})
     with pytest.raises(ValueError, match="either order"):
         bg.check({"mu": labelled(normal(2), g=[1, 0])}, unlabelled)
     words = {"mu": labelled(normal(2), g=["x", "y"])}
     with pytest.raises(ValueError, match="expected 'a', 'b'"):
         bg.check(words, truth_of([0, 0], g=["a", "b"]))
-    result = bg.check(words, truth_of([0, 0], g=[0, 1]))
-    assert any("taken in order" in note for note in result.notes)
 
 
 def test_a_failure_names_what_was_not_read():

@@ -192,3 +192,7 @@ def test_variables_are_matched_by_their_labels(command):
     for names in ("alpha,beta", "all", "alpha,other[wt],other[yr]"):
         assert command(*line, names)["worst_error"] == expected
     assert "The labels of 'other' are 'yr', 'wt'" in command(*line, "alpha,other")
+
+
+def test_a_quantity_that_might_be_a_weight_is_noted():
+    assert any("'weight', 'log_ratio' may be" in note for note in bg.check(CHAINS, TRUTH).notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -30,7 +31,8 @@ from bayesgauge.draws.diagnostics import (
 )
 from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.draws.ordering import Key, unsorted
-from bayesgauge.draws.weights import with_log_weights
+from bayesgauge.draws.reading import as_tree
+from bayesgauge.draws.weights import lookalikes, with_log_weights
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames
@@ -56,10 +58,11 @@ def check(
     draws
         A DataTree, Dataset or DataArray with named axes, a DataFrame, a dict of arrays (chain,
         draw, ...), or one array (chain, draw, parameter), all on the variables' own scales. An
-        axis named ``walker`` declares an ensemble.
+        axis named ``walker`` declares an ensemble. Also the path of a netCDF or CSV file, a list
+        of CSV files, or a run of CmdStanPy, NumPyro, emcee or dynesty.
     log_weights : (chain, draw), or one for each row of a DataFrame
         Importance weights, unnormalised. Weights that the draws hold under a name such as
-        ``log_weight`` or ``weights`` are used without this.
+        ``log_weight`` or ``weights`` are used without this, unless they are the model's own.
     var_names : list of str
         Judge these variables, which may be Deterministics. By default, the free variables.
     tolerance : float
@@ -110,6 +113,8 @@ class Gauge:
         import xarray as xr
 
         model = self.truth.model
+        if isinstance(drawn, str | os.PathLike):
+            drawn = as_tree(drawn, self.truth.layout, self.truth.variables_of_model)
         if model and model.derived_names and isinstance(drawn, xr.DataTree):
             drawn = completion(model, self.reference)(drawn)
         draws = read_draws(drawn, self.truth.layout, self.truth.variables_of_model)
@@ -154,7 +159,7 @@ class Gauge:
                 diagnostics=diagnose(draws)[varies],
                 divergences=draws.divergences,
                 draw_count=draws.count,
-                notes=(*omissions(self.truth), *_notes_on(draws)),
+                notes=(*omissions(self.truth), *_notes_on(draws, self.truth.variables_of_model)),
                 draws=draws.tree,
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
@@ -277,17 +282,14 @@ class Gauge:
         return replace(result, log_evidence=float(estimates.mean()), evidence_verdict=found)
 
 
-def _notes_on(draws: Draws) -> Iterator[str]:
-    posterior = draws.tree.children.get("posterior", draws.tree)
-    names = [
-        variable.name
-        for variable in draws.layout.variables
-        if variable.name in posterior.data_vars
-        and variable.has_foreign_labels(posterior.data_vars[variable.name])
-    ]
-    if names:
-        yield f"The draws of {listed(names)} have other labels than ours, so were taken in order."
+def _notes_on(draws: Draws, own: list[str]) -> Iterator[str]:
+    posterior = draws.tree.children.get("posterior", draws.tree).to_dataset()
     if draws.name_of_weights:
         yield f"The draws are weighted by {draws.name_of_weights!r}."
+    elif names := lookalikes(posterior, [*draws.layout.columns, *own]):
+        yield (
+            f"The draws are not weighted: {listed(names)} may be the model's own. To weight them, "
+            "pass log_weights=."
+        )
     if draws.divergences:
         yield f"The sampler reported {draws.divergences:,} divergences."

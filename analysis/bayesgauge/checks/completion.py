@@ -11,7 +11,7 @@ from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import Reference
 from bayesgauge_models.arguments import listed
 from bayesgauge_models.batches import map_points
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.layout import SAMPLE_DIMS, Layout
 from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree],
         if "posterior" not in tree.children or all(name in tree["posterior"] for name in extra):
             return tree
         draws = read_draws(tree, model.layout, model.derived_names)
-        tree = tree.copy()
-        tree["posterior"] = tree["posterior"].to_dataset().assign(draws.by_walker(derive))
+        tree, added = draws.tree.copy(), draws.by_walker(derive).drop_vars(SAMPLE_DIMS)
+        tree["posterior"] = tree["posterior"].to_dataset().assign(added)
         return tree
 
     return complete

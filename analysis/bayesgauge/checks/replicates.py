@@ -34,7 +34,8 @@ def run_replicate(model: Snapshot, method: Method, length: int, seed: int) -> Re
     for multiple in _LENGTHS:
         run_seed = derive_seed(seed, multiple)
         run = Run.of(target.density, multiple * length, INDEPENDENT_CHAINS, run_seed, cores=1)
-        draws = read_draws(method(target, run), model.layout, model.derived_names)
+        own = [*model.layout.columns, *model.derived_names]
+        draws = read_draws(method(target, run), model.layout, own)
         draws.require_unweighted("sbc")
         theta = draws.flat
         if not np.isfinite(theta).all():

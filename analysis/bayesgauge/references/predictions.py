@@ -54,7 +54,8 @@ def predict(
     array([3.])
     """
     tails, model = interval_tails(prob), snapshot(model)
-    predictor, read = model.predictor(X_new), read_draws(draws, model.layout)
+    predictor = model.predictor(X_new)
+    read = read_draws(draws, model.layout, [*model.layout.columns, *model.derived_names])
     if not np.isfinite(read.flat).all() or not np.isfinite(read.mean(read.flat)).all():
         raise ValueError("The draws hold NaN or infinite values, so nothing can be predicted.")
     v, parts = predictor.coordinates(read.flat), []

@@ -15,7 +15,7 @@ from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.copies import clump_size
 from bayesgauge.draws.diagnostics import diagnose, find_fault
 from bayesgauge.draws.reading import as_dataset
-from bayesgauge.draws.weights import is_name_of_weights
+from bayesgauge.draws.weights import holds_weights, lookalikes
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts
@@ -231,11 +231,12 @@ def _layout_of(draws: DrawsLike, names: Sequence[str] | None) -> Layout:
             if names is None
             else _flat_layout(names, len(variable.element_names))
         )
-    if not isinstance(draws, Mapping | pd.DataFrame):
+    if not isinstance(draws, Mapping | pd.DataFrame) and np.asarray(draws).dtype.kind in "biuf":
         return _flat_layout(names, np.shape(np.asarray(draws))[-1])
     dataset = as_dataset(draws)
     present = list(map(str, dataset))
-    if names is None and (weights := list(filter(is_name_of_weights, present))):
+    weights = [n for n in lookalikes(dataset, ()) if holds_weights(n, dataset, False)]
+    if names is None and weights:
         raise ValueError(
             f"A reference cannot be made of weighted draws, and {listed(weights)} looks like a "
             "weight. Resample the draws or, if it is a variable, list the variables in names=."
