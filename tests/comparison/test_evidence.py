@@ -254,3 +254,13 @@ def test_a_halved_prior_with_named_axes():
     found = bg.reference(model)
     exact = log_integral(lambda mu: stats.halfnorm.pdf(mu) * likelihood(mu), 0, 9)
     assert abs(found.log_evidence - exact) <= found.log_evidence_error
+
+
+def test_the_constant_that_a_car_prior_leaves_out():
+    W = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    model = model_of(lambda: pm.CAR("x", np.zeros(3), W, alpha=0.5, tau=2))
+    exact = stats.multivariate_normal.logpdf(
+        np.zeros(3), cov=np.linalg.inv(2 * np.diag(W.sum(0)) - W)
+    )
+    declared = pm.logp(model["x"], np.zeros(3)).eval(mode="FAST_COMPILE").item()
+    assert snapshot(model).log_prior_mass == pytest.approx(declared - exact, abs=1e-6)

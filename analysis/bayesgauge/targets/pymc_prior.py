@@ -52,7 +52,8 @@ class DeclaredPrior:
         }
         with PYTENSOR_LOCK:
             names = [rv.name for rv in free if rv.name in suspects or self._has_own_transform(rv)]
-        return [*names, *self.potentials.of_prior]
+        lacking = structure.using(self.model, self.model.basic_RVs, structure.WITHOUT_ITS_CONSTANT)
+        return list(dict.fromkeys([*names, *lacking, *self.potentials.of_prior]))
 
     @cached_property
     def log_mass(self) -> float:
@@ -110,6 +111,8 @@ class DeclaredPrior:
             self.model, [rv], structure.HAND_WRITTEN
         ):
             return np.nan
+        if structure.using(self.model, [rv], structure.WITHOUT_ITS_CONSTANT):
+            return self._log_mass_of_a_car(rv)
         transform, shape = self.model.rvs_to_transforms[rv], self.shapes[rv.name]
         links = getattr(transform, "transform_list", [transform])
         if all(link.name in _ONTO_AN_INTERVAL for link in links):
@@ -121,6 +124,15 @@ class DeclaredPrior:
         if is_only_ordered and _is_exchangeable(rv):  # each of the K! orders is as likely
             return -math.prod(shape[:-1]) * math.lgamma(shape[-1] + 1)
         return np.nan
+
+    def _log_mass_of_a_car(self, rv: Variable) -> float:
+        """PyMC leaves out -½ Σ log(2π / neighbours) for each vector."""
+        op = rv.owner.op
+        if self.model.rvs_to_transforms[rv] or not isinstance(op, structure.WITHOUT_ITS_CONSTANT):
+            return np.nan
+        neighbours = _values(op.dist_params(rv.owner)[1].sum(axis=-1), self.data).ravel()
+        shape = self.shapes.get(rv.name) or _values(self.model.rvs_to_values[rv], self.data).shape
+        return float(math.prod(shape[:-1]) * np.log(2 * np.pi / neighbours).sum() / 2)
 
     def _log_share_between_bounds(self, rv: Variable, transform: Transform) -> float:
         """log(F(upper) - F(lower)), if that does not depend on other parameters."""

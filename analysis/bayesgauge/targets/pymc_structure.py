@@ -10,7 +10,7 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
-from pymc.distributions.multivariate import ICARRV
+from pymc.distributions.multivariate import CARRV, ICARRV
 from pytensor.graph import Op, Variable
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.scalar import Cast
@@ -23,6 +23,7 @@ from bayesgauge_models.arguments import listed
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)
 HAND_WRITTEN = (CustomDistRV,)
+WITHOUT_ITS_CONSTANT = (CARRV,)
 COMPOSITE = (SymbolicRandomVariable, CustomDistRV)  # any that could mix masses with a density
 _BOUNDING_FUNCTIONS = ("Exp", "Softplus", "Sigmoid", "Pow", "Sqr", "Abs", "Tanh")
 _NOT_SMOOTH = (
