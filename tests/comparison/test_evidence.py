@@ -264,3 +264,8 @@ def test_the_constant_that_a_car_prior_leaves_out():
     )
     declared = pm.logp(model["x"], np.zeros(3)).eval(mode="FAST_COMPILE").item()
     assert snapshot(model).log_prior_mass == pytest.approx(declared - exact, abs=1e-6)
+
+
+def test_a_constant_potential_holds_no_rows():
+    model = model_of(with_potential, "jacobian", lambda w: pt.constant(np.log(Y)))
+    assert snapshot(model).unlisted_rows is None

@@ -27,6 +27,7 @@ class Potentials(NamedTuple):
     of_prior: list[str]
     of_likelihood: dict[str, int]  # with the rows of data that each reads
     unknown: list[str]
+    constant: list[str]  # of those of the likelihood
 
 
 def sort_potentials(model: pm.Model, data: Data, sizes: Mapping[Variable, int]) -> Potentials:
@@ -38,7 +39,7 @@ def sort_potentials(model: pm.Model, data: Data, sizes: Mapping[Variable, int]) 
     4. One that reads more rows of its own data than it has parameters is of the likelihood.
     5. If nothing else could be the likelihood, the one that is left is.
     """
-    found = Potentials([], {}, [])
+    found = Potentials([], {}, [], [])
     arguments = [each for rv in model.basic_RVs for each in rv.owner.inputs]
     of_variables = _arrays(_values_read(arguments, model), data)
     for potential in model.potentials:
@@ -48,9 +49,11 @@ def sort_potentials(model: pm.Model, data: Data, sizes: Mapping[Variable, int]) 
         has_rows = rows > sum(sizes.get(each, 0) for each in read)
         is_wall = _values_read([potential], model, _COMPARISONS).isdisjoint(model.basic_RVs)
         said = set(re.findall("prior|likelihood|log_?lik", name.split("::")[-1].lower()))
+        if read.isdisjoint(model.basic_RVs):
+            found.constant.append(name)
         if said == {"prior"}:
             found.of_prior.append(name)
-        elif (said and "prior" not in said) or read.isdisjoint(model.basic_RVs):
+        elif (said and "prior" not in said) or name in found.constant:
             found.of_likelihood[name] = rows
         elif is_wall and not has_rows:
             found.of_prior.append(name)

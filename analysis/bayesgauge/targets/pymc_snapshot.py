@@ -210,8 +210,9 @@ class PyMCSnapshot(Snapshot):
 
     @property
     def unlisted_rows(self) -> int | None:
-        _, of_likelihood, unknown = self._prior.potentials
-        return sum(of_likelihood.values()) if of_likelihood or unknown else None
+        _, of_likelihood, unknown, constant = self._prior.potentials
+        rows = [count for name, count in of_likelihood.items() if name not in constant]
+        return sum(rows) if rows or unknown else None
 
     def point_masses(self, typical: Callable[[], np.ndarray]) -> list[np.ndarray | bool]:
         rvs = self._model.observed_RVs
