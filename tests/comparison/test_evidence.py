@@ -269,3 +269,14 @@ def test_the_constant_that_a_car_prior_leaves_out():
 def test_a_constant_potential_holds_no_rows():
     model = model_of(with_potential, "jacobian", lambda w: pt.constant(np.log(Y)))
     assert snapshot(model).unlisted_rows is None
+
+
+@pytest.mark.parametrize("unit", [1, 1e4])
+@pytest.mark.parametrize("is_event", [Y < CEILING, Y > 0])
+def test_censoring_by_an_indicator_in_a_hand_written_likelihood_is_seen(is_event, unit):
+    def logp(t, rate):
+        return is_event * pt.log(rate) - rate * t
+
+    model = model_of(lambda: pm.CustomDist("t", pm.HalfNormal("r"), logp=logp, observed=unit * Y))
+    [masses] = snapshot(model).point_masses(lambda: np.array([[0.7], [1.0]]) / unit)
+    np.testing.assert_array_equal(masses, ~is_event)

@@ -9,6 +9,7 @@ import numpy as np
 from bayesgauge_models.snapshot import Snapshot
 
 _PRIOR_DRAWS = 256
+_OFF_ONE = 0.02  # by which a row's integral must miss 1 to be no density; the rule errs far less
 _LEAST_JUMP = 1e-3  # in log likelihood, between neighbouring floats; rounding gives far less
 
 
@@ -59,3 +60,26 @@ def point_masses(
         y.dtype.kind != "f" or (below.shape == y.shape and below & above)
         for y, below, above in zip(observations, jumps(-np.inf), jumps(np.inf), strict=True)
     ]
+
+
+def rows_that_are_no_density(
+    log_likelihood: Callable[[np.ndarray], np.ndarray], y: np.ndarray
+) -> np.ndarray | bool:
+    """Find the rows of a hand-written likelihood that an indicator makes a probability.
+
+    Such a row does not integrate to 1 over its own value, though others do. If none does, the
+    support or the constants are unknown, and nothing can be said. ``log_likelihood`` maps values
+    like ``y`` to (points, *shape).
+    """
+    u, step = np.linspace(-14, 14, 281, retstep=True)
+    u, width = u.reshape(-1, *[1] * y.ndim), 1e-3 * (y.std() or 1.0)
+    on_a_line = y + width * np.sinh(u), width * np.cosh(u) * step
+    positive = np.abs(y) * np.exp(0.02 * np.sinh(u / 2))
+    found = np.ones(y.shape, dtype=bool)
+    for nodes, weights in on_a_line, (positive, positive * 0.01 * np.cosh(u / 2) * step):
+        if (logs := np.array([log_likelihood(node) for node in nodes])).shape[2:] != y.shape:
+            return False
+        with np.errstate(all="ignore"):
+            totals = np.nansum(np.exp(logs) * weights[:, None], axis=0)
+        found &= ~(np.abs(totals - 1) < _OFF_ONE).all(axis=0)
+    return found & (y != 0) & ~found.all()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import cloudpickle
@@ -227,7 +227,21 @@ class PyMCSnapshot(Snapshot):
             return graph.pointwise_log_likelihood(self._data, free)
 
         values = [y.values.astype(rv.dtype) for rv, y in zip(rvs, self.observed(), strict=True)]
-        return probes.point_masses(log_likelihood, values)
+        masses = probes.point_masses(log_likelihood, values)
+        by_hand = structure.using(self._model, rvs, structure.HAND_WRITTEN)
+        for number, (rv, y) in enumerate(zip(rvs, values, strict=True)):
+            if rv.name in by_hand and y.dtype.kind == "f" and not np.any(masses[number]):
+                own = partial(self._log_likelihood_at, number, free)
+                masses[number] = probes.rows_that_are_no_density(own, y)
+        return masses
+
+    def _log_likelihood_at(self, number: int, free: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The terms of one observed variable, had its values been ``y``."""
+        graph = self._any_data
+        holders = sources_of([graph.model.rvs_to_values[rv] for rv in self._model.observed_RVs])
+        [own] = sources_of([graph.model.rvs_to_values[self._model.observed_RVs[number]]])
+        data = self._data | {each: each.get_value() for each in holders} | {own: y}
+        return graph.pointwise_log_likelihood(data, free)[number]
 
     @property
     def evidence_notes(self) -> tuple[str, ...]:
