@@ -1,5 +1,6 @@
 """A stored run is reused for the same sampler and settings, and for no other."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge import netcdf
+from bayesgauge.benchmarks import identity
 from bayesgauge.benchmarks.identity import identify, is_same
 from bayesgauge.methods.registry import resolve_methods
 from cases import QUIET
@@ -114,3 +116,19 @@ def test_a_run_that_names_only_its_method_is_judged_afresh_and_then_tied_to_it(r
     groups = netcdf.from_tree("draws", tree["draws"])
     netcdf.write(tmp_path / f"{path.name.partition('.')[0]}.nc", kind, facts, groups)
     assert [run(5), run()] == [("fail", False), ("pass", True)]
+
+
+def test_the_settings_of_a_wrapper_and_a_new_setting_beside_a_counter_are_seen():
+    class Wrapper:
+        def __init__(self, **settings):
+            functools.update_wrapper(self, np.mean)
+            self.settings = settings
+
+    def of(sampler):
+        return dict(identity._Walk().parts("", sampler, 0))
+
+    stored = identity.unchanged(of(Wrapper(a=1)), of(Wrapper(a=1, calls=1)))
+    assert identity.is_same(stored, of(Wrapper(a=1)))
+    assert identity.is_same(stored, of(Wrapper(a=1, calls=2)))
+    assert not identity.is_same(stored, of(Wrapper(a=2)))
+    assert not identity.is_same(stored, of(Wrapper(a=1, b=1)))

@@ -33,6 +33,7 @@ type Identity = dict[str, str]
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, np.generic, np.dtype)
 _DEEPEST_PATH, _MOST_MEMBERS = 8, 256  # what is deeper or larger is digested as one part
 _OF_EVERY_CLASS = ("__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl")
+_ANY = ""  # in place of a digest
 _OF_PICKLING = ("__slotnames__",)  # copyreg leaves it on a class
 
 
@@ -46,12 +47,15 @@ def identify(method: Method) -> Identity:
 
 
 def unchanged(before: Identity, after: Identity) -> Identity:
-    """Drop what a sampler changes by running, such as a count of its calls: that is no setting."""
-    return {path: digest for path, digest in before.items() if after.get(path) == digest}
+    """Blank what a sampler changes by running, such as a count of its calls: that is no setting."""
+    return {
+        path: digest if before.get(path) == after.get(path) else _ANY
+        for path, digest in (after | before).items()
+    }
 
 
 def is_same(stored: Identity, now: Identity) -> bool:
-    return stored.items() <= now.items()
+    return all(stored.get(path) in (now.get(path), _ANY) for path in stored | now)
 
 
 class _Walk:
@@ -112,7 +116,8 @@ def _contents(value: object) -> tuple[object, Mapping[str, object]]:
             skipped = (*_OF_EVERY_CLASS, *_OF_PICKLING)
             own = {name: each for name, each in vars(value).items() if name not in skipped}
             return "class", own | {"bases": value.__bases__}
-    if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):  # by numba, JAX or a cache
+    wrapped = getattr(value, "__dict__", {}).get("__wrapped__")
+    if wrapped and _is_installed(type(value).__module__):  # by numba, JAX or a cache
         return type(value).__name__, {"wrapped": wrapped}
     with suppress(Exception):  # a lock or an open file has no state to compare
         if isinstance(reduced := value.__reduce_ex__(4), str):

@@ -80,7 +80,8 @@ class Journal:
                 continue
             if "sampler" in earlier:
                 has_identified_runs = True
-                if earlier["timeout"] == now.timeout and is_same(earlier["sampler"], now.sampler):
+                is_alike = earlier["timeout"] == now.timeout and not _has_moved(earlier, now)
+                if is_alike and is_same(earlier["sampler"], now.sampler):
                     return stored if _is_judged_alike(earlier, now) else _rejudged(stored, judge)
             elif not has_identified_runs and _fits_the_limit(row, now.timeout):
                 return self._adopt(job, now, earlier, stored, _rejudged(stored, judge))
@@ -145,6 +146,13 @@ def _is_same_model(earlier: Facts, now: Settings) -> bool:
     low, high = np.split(np.array(now.reference), 2)
     sd, size = (high - low) / 2, np.abs(high + low) / 2  # which is all that format 1 has
     return _are_close(earlier["posterior"], [*sd, *(size + sd)], _DRIFT * np.tile(sd, 2))
+
+
+def _has_moved(earlier: Facts, now: Settings) -> bool:
+    """Whether the truth is another. So may the model be, where its fingerprint does not reach."""
+    low, high = np.split(np.array(now.reference), 2)
+    is_close = _are_close(earlier["reference"], now.reference, _DRIFT * np.tile(high - low, 2) / 2)
+    return earlier["parameters"] == now.parameters and not is_close
 
 
 def _is_judged_alike(earlier: Facts, now: Settings) -> bool:
