@@ -91,3 +91,12 @@ def test_a_weighted_chain_keeps_its_autocorrelation(weights, truth):
     chain = normal_chains(0.95, (1, 8000, 3), np.random.default_rng(0))
     logs = 0.1 * chain[..., 0] if weights == "of the position" else -np.linspace(0, 1, 8000)
     assert bg.check(chain, truth, log_weights=logs).ess < 2 * 8000 * 0.05 / 1.95
+
+
+def test_copies_count_once_though_one_parameter_is_fresh():
+    rng, truth = np.random.default_rng(0), bg.Reference.from_moments(np.zeros(3), sd=np.ones(3))
+    draws = rng.standard_normal((100, 3))[rng.integers(100, size=8000)]
+    draws[:, 2] = rng.standard_normal(8000)
+    result = bg.check(draws.reshape(4, -1, 3), truth)
+    assert result.verdict == "inconclusive"
+    assert result.diagnostics["ess_bulk"].max() < 110

@@ -22,7 +22,7 @@ from bayesgauge.checks.prediction_functions import PredictionTests
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.ruling import Cause, Ruling, rule_on_errors
 from bayesgauge.draws import Draws, DrawsLike, read_draws
-from bayesgauge.draws.copies import clump_size
+from bayesgauge.draws.copies import clump_size, ties_in_one_parameter
 from bayesgauge.draws.diagnostics import (
     clump_size_between_chains,
     diagnose,
@@ -126,7 +126,8 @@ class Gauge:
         """Remove an order that only looks like dependence, and find dependence that has none."""
         draws, true_cdf = unsorted(draws, self._sort_keys()), self.truth.sample and self._true_cdf
         within = clump_size(draws.thinned(), draws.chains == draws.walkers == 1, true_cdf)
-        return replace(draws, clump_size=max(within, clump_size_between_chains(draws)))
+        ties = ties_in_one_parameter(draws.paths, draws.copies)
+        return replace(draws, clump_size=max(within, ties, clump_size_between_chains(draws)))
 
     def _true_cdf(self, index: int, values: np.ndarray) -> np.ndarray:
         """From the reference's points, since a smooth marginal blurs the gaps between modes."""

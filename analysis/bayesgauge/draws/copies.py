@@ -28,6 +28,7 @@ _OFFSETS = 4  # of the grid of quantiles, over which the noise is averaged
 _LEAST_IN_A_STEP = 3  # values
 _LEAST_DIFFERENCES = 12
 _MOST_COLUMNS = 32
+_FEWEST_ANCESTORS = 20
 # Independent draws of one parameter are this many times too rough in about 1% and 0.01% of runs.
 _CLUMPED, _PLAINLY_CLUMPED = 3.0, 8.0
 _LOST_TO_JITTER = 2.0  # the factor by which copies that have moved apart are undercounted
@@ -62,12 +63,33 @@ class Copies:
         """A chain may stay at a point, but never comes back to one, so for a chain it is 1."""
         return float(self.points.shape[0] / self.stays.shape[0])
 
+    @property
+    def stays_at_each(self) -> np.ndarray:
+        return np.diff((self.points @ self.stays.T).indptr)
+
     def scattered_covariance(self, terms: np.ndarray) -> np.ndarray:
         """What copies in different stays add to the variance of a sum of (draws, ...) ``terms``.
 
         Those in one stay are left to the autocorrelation, so that none counts twice.
         """
         return np.square(self.points @ terms).sum(0) - np.square(self.stays @ terms).sum(0)
+
+
+def ties_in_one_parameter(paths: np.ndarray, whole: Copies) -> float:
+    """How many distinct draws share each value of a parameter, in the worst one.
+
+    A move after resampling may renew some parameters and leave the rest as exact copies. Ties at
+    a bound, or of a quantity with few values, are not that.
+    """
+
+    def shared(copies: Copies) -> float:
+        if not copies.are_scattered or len(counts := copies.stays_at_each) < _FEWEST_ANCESTORS:
+            return 1.0
+        return float(counts @ counts / counts.sum()) if np.median(counts) > 1 else 1.0
+
+    size = paths.shape[-1]
+    chosen = range(0, size, math.ceil(size / _MOST_COLUMNS))
+    return max(shared(Copies.find(paths[..., [index]])) for index in chosen) / shared(whole)
 
 
 def row_codes(flat: np.ndarray) -> np.ndarray:

@@ -50,6 +50,11 @@ class Draws:
         """The parameters as (count, parameters), one chain after another."""
         return self.theta.reshape(self.count, -1)
 
+    @property
+    def paths(self) -> np.ndarray:
+        """The parameters as (chain, step, walker, parameter)."""
+        return self.theta.reshape(self.chains, -1, self.walkers, self.layout.size)
+
     @cached_property
     def weights(self) -> np.ndarray | None:
         """(count,), summing to one."""
@@ -170,7 +175,7 @@ class Draws:
 
     @cached_property
     def copies(self) -> Copies:
-        return Copies.find(self.theta.reshape(self.chains, -1, self.walkers, self.layout.size))
+        return Copies.find(self.paths)
 
     @cached_property
     def _chance_of_scattered_copies(self) -> float:
