@@ -115,3 +115,15 @@ def test_a_list_of_fits_is_refused():
     for item in (fit, fit["posterior"].to_dataset(), {"p": np.ones((1, 9))}, labelled):
         with pytest.raises(ValueError, match="list of 2 fits"):
             bg.check([item, item], coin)
+
+
+def test_emcees_own_names_are_matched():
+    import emcee
+
+    sampler = emcee.EnsembleSampler(8, 3, lambda p: 0.0, parameter_names={"b": [0, 2], "a": 1})
+    truth = bg.Reference.from_moments({"a": 0.0, "b": [0, 0]}, sd={"a": 1, "b": [1, 1]})
+    with pytest.raises(ValueError, match="no steps"):
+        bg.check(sampler, truth)
+    sampler.run_mcmc(np.random.default_rng(0).normal(size=(8, 3)), 5)
+    read = read_draws(sampler, truth.parts.layout)
+    np.testing.assert_array_equal(read.flat, sampler.get_chain(flat=True)[:, [1, 0, 2]])

@@ -52,9 +52,8 @@ def from_files(
     if not trees:
         tables = [_read_csv(path) for path in paths]
         # Nobody adds a column to Stan's own file, so one named log_weights is the model's.
-        return from_tables(
-            tables, layout, [*derived, "log_weights"] if "lp__" in tables[0] else derived
-        )
+        own = [*derived, "log_weights"] if tables[0].attrs["is_stans"] else derived
+        return from_tables(tables, layout, own)
     if len(paths) > 1:
         raise ValueError(f"{trees[0]} holds a whole fit, and one fit is judged at a time.")
     return _read_tree(trees[0])
@@ -112,7 +111,8 @@ def _read_csv(path: Path) -> pd.DataFrame:
             f"{path} is the output of CmdStan's {method} method, whose rows are not draws. "
             "Run its sample, variational, pathfinder or laplace method."
         )
-    table = _parse(path, rows, is_stans="stan_version_major" in settings)
+    table = _parse(path, rows, is_stans := "stan_version_major" in settings)
+    table.attrs["is_stans"] = is_stans
 
     ends = [n for n, line in enumerate(lines, 1) if line.startswith(_END_OF_WARM_UP)]
     warm_up = sum(table.index < ends[0]) if ends else _saved_warm_up(settings)

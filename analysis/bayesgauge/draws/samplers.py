@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,9 @@ def from_sampler[T](fit: T) -> T | xr.DataTree | list[str]:
     if library == "cmdstanpy" and hasattr(fit, "csv_file"):
         return [fit.csv_file]
     if library == "emcee" and hasattr(fit, "get_chain"):
-        return from_ensemble(fit.get_chain())
+        if not fit.iteration:
+            raise ValueError("The emcee sampler has taken no steps. Call its run_mcmc first.")
+        return from_ensemble(fit.get_chain(), getattr(fit, "parameter_names", None))
     if library == "numpyro" and hasattr(fit, "get_extra_fields"):
         from arviz_base import from_numpyro
 
@@ -31,11 +34,17 @@ def from_sampler[T](fit: T) -> T | xr.DataTree | list[str]:
     return fit
 
 
-def from_ensemble(steps: np.ndarray) -> xr.DataTree:
-    """``steps`` is (draw, walker, parameter), as emcee has it."""
+def from_ensemble(
+    steps: np.ndarray, names: Mapping[str, int | list[int]] | None = None
+) -> xr.DataTree:
+    """``steps`` is (draw, walker, parameter), and ``names`` indexes its last axis, as in emcee."""
     import xarray as xr
 
-    arrays = {name: (("draw", "walker"), values) for name, values in _numbered(steps).items()}
+    named = {name: steps[..., at] for name, at in names.items()} if names else _numbered(steps)
+    arrays = {
+        name: (("draw", "walker", f"{name}_dim_0")[: values.ndim], values)
+        for name, values in named.items()
+    }
     return xr.DataTree.from_dict({"posterior": xr.Dataset(arrays).expand_dims("chain")})
 
 

@@ -84,6 +84,8 @@ def from_tables(
 
 
 def _with_axes_as_columns(table: pd.DataFrame) -> pd.DataFrame:
+    if table.columns.nlevels > 1:
+        raise ValueError("The draws' columns have several levels. Give each one name, as b[0].")
     known = {name for names in _AXES.values() for name in names}
     levels = [n for n in table.index.names if str(n).lower() in known and n not in table]
     table = table.reset_index(levels).rename(columns=str)

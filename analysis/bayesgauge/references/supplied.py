@@ -116,8 +116,13 @@ def from_transform(
 
 
 def _require_trustworthy(draws: Draws) -> None:
-    if draws.count < _MIN_DRAWS or not np.isfinite(draws.theta).all():
-        raise ValueError(f"A reference needs {_MIN_DRAWS} draws or more, all of them finite.")
+    if draws.count < _MIN_DRAWS:
+        raise ValueError(f"A reference needs {_MIN_DRAWS} draws or more; got {draws.count}.")
+    if names := np.array(draws.layout.names)[~np.isfinite(draws.flat).all(axis=0)].tolist():
+        raise ValueError(
+            f"A reference needs finite draws, and those of {listed(names)} are not. Choose the "
+            "variables with names=."
+        )
     draws.require_unweighted("a reference")
     varies = draws.standardised(draws.flat).any(axis=0)
     fault = find_fault(draws, varies | ~varies.any())
