@@ -59,6 +59,8 @@ def axis_widths(values: Values, position: np.ndarray) -> np.ndarray:
     the units of a density before any peak is known.
     """
     size, [height] = len(position), values(position[None])
+    if not np.isfinite(height):
+        return np.ones(size)
     wanted = max(1.0, _RESOLVED * abs(height))
     widths, low, high = np.ones(size), np.full(size, 1 / WIDEST), np.full(size, WIDEST)
     axes = np.arange(size)
