@@ -11,8 +11,7 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge import netcdf
-from bayesgauge.benchmarks import identity
-from bayesgauge.benchmarks.identity import identify, is_same
+from bayesgauge.benchmarks.identity import _Walk, identify, is_same, unchanged
 from bayesgauge.methods.registry import resolve_methods
 from cases import QUIET
 
@@ -125,10 +124,10 @@ def test_the_settings_of_a_wrapper_and_a_new_setting_beside_a_counter_are_seen()
             self.settings = settings
 
     def of(sampler):
-        return dict(identity._Walk().parts("", sampler, 0))
+        return dict(_Walk().parts("", sampler, 0))
 
-    stored = identity.unchanged(of(Wrapper(a=1)), of(Wrapper(a=1, calls=1)))
-    assert identity.is_same(stored, of(Wrapper(a=1)))
-    assert identity.is_same(stored, of(Wrapper(a=1, calls=2)))
-    assert not identity.is_same(stored, of(Wrapper(a=2)))
-    assert not identity.is_same(stored, of(Wrapper(a=1, b=1)))
+    stored = unchanged(of(Wrapper(a=1)), of(Wrapper(a=1, calls=1)))
+    assert is_same(stored, of(Wrapper(a=1)))
+    assert is_same(stored, of(Wrapper(a=1, calls=2)))
+    assert not is_same(stored, of(Wrapper(a=2)))
+    assert not is_same(stored, of(Wrapper(a=1, b=1)))
