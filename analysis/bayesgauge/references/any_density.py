@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.numerics.integrand import Estimate, Integrand
+from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
 from bayesgauge.numerics.quadrature import (
     MAX_HERMITE_SIZE,
     Lines,
@@ -24,7 +24,14 @@ from bayesgauge.numerics.quadrature import (
 )
 from bayesgauge.references.advice import require_size
 from bayesgauge.references.audit import audited
-from bayesgauge.references.fitting import adapted, grown, mixture, sound_values, weighted_points
+from bayesgauge.references.fitting import (
+    adapted,
+    covers,
+    grown,
+    mixture,
+    sound_values,
+    weighted_points,
+)
 from bayesgauge.references.integrated import (
     WORST_USEFUL_ERROR,
     Effort,
@@ -53,6 +60,7 @@ _WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
 _TAIL_INDEX_MARGIN = 0.05
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
 _CONSTRAINT_SLACK = 0.05
+_LEAST_SPREAD = 0.1  # of what the weightiest point alone adds to an sd
 _LEAST_POINTS_AT_ONCE = 2048
 
 
@@ -65,7 +73,12 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts:
         peaks = [peak.gaussian for peak in found if not isinstance(peak, Neck)]
         necks = [peak.gaussian for peak in found if isinstance(peak, Neck)]
         tail_index = np.min([tail_indices(density, p) for p in peaks], 0) - _TAIL_INDEX_MARGIN
-        fits = adapted(density, [*peaks, *wider_components(density, peaks), *necks])
+        seeds = [*peaks, *wider_components(density, peaks)]
+        fits = adapted(density, [*seeds, *necks])
+        # A light component is drawn into a heavy one beside it, and must then stay as well.
+        fits += [
+            seed for seed, fit in zip(seeds[1:], fits[1:], strict=False) if not covers(fit, seed)
+        ]
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
         try:
@@ -164,6 +177,9 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     theta = density.to_parameters(fit(x[likely]))
     center = theta[np.argmin(np.square(x[likely]).sum(axis=1))]
     spread = np.quantile(np.abs(theta - center), 0.7, axis=0)
+    # Under a vague prior, most points may be near 1e-300 and a few near 1 hold all the variance.
+    with_weight = np.sqrt(normalise(log_weights[likely])[1])[:, None] * (theta - center)
+    spread = np.maximum(spread, np.where(heavy, 0, _LEAST_SPREAD * np.abs(with_weight).max(axis=0)))
     spread = np.where(density.may_jump & (spread == 0), np.ptp(theta, axis=0), spread)
     spread[spread < 1e-14 * np.abs(center)] = 0.0
     require_seen_to_vary(density, spread)

@@ -20,7 +20,7 @@ _ADAPTATION_ROUNDS = 8
 _ADAPTATION_POINTS = 2**12, 2**14  # the least and the most in a round
 _TIME_FOR_A_ROUND = 1e8  # nanoseconds
 _USUAL_TAIL = 0.4
-_FAR_OUT = 10.0  # sds in some coordinate
+_EASY_REACH, _FAR_OUT = 3.0, 10.0  # sds in some coordinate
 _ROUNDS_OF_GROWTH, _ADDED_IN_A_ROUND = 6, 4
 _WIDER = 2.0  # the factor by which a round of growth looks past the fits that it has
 _LEAST_CURVATURE = 1.0  # so that an added Gaussian is no wider than the whole posterior
@@ -75,6 +75,11 @@ def _matched(to_position: Affine, x: np.ndarray, log_weights: np.ndarray) -> Aff
         )
     mean = weights @ x
     return to_position.after(Affine.triangular(mean, (x - mean).T * np.sqrt(weights)))
+
+
+def covers(fit: Affine, other: Affine) -> bool:
+    """Whether the points one sd from the centre of ``other`` are within easy reach."""
+    return bool(np.abs(fit.inverse(other.offset + other.matrix.T)).max() < _EASY_REACH)
 
 
 def grown(density: Density, fits: list[Affine]) -> list[Affine]:

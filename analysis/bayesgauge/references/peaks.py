@@ -32,8 +32,8 @@ _FAR_BELOW = 20.0
 _MAX_FAILURES, _MAX_NECKS = 3, 6
 _MASS_OF_A_NECK = 1e-4  # at most, as a share of the heaviest peak's
 _TRIALS_IN_A_HURRY = 30  # Hessians for a climb from so far below, if each is slow
-_RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 3e8  # the least and the most; nanoseconds
-_ALONG_A_RAY = 2.0 ** np.arange(1, 10.1, 1 / 3)  # sds
+_RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 4e8  # the least and the most; nanoseconds
+_ALONG_A_RAY = 2.0 ** np.arange(1, 20.1, 1 / 3)  # sds
 _PEAKS_WITH_RAYS = 4
 _LEAST_DIP = 1e-3  # far above rounding, and far below what another peak makes
 
