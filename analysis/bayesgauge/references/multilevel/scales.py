@@ -181,7 +181,10 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
         _, ahead = climb(blocks, fits.scales + steps, fits, others[rays], max_steps=2)
         distance[rays] += length
         # Far out, rounding spoils a fit, and the profile ends at the last good one.
-        is_good = ahead.is_found & (ahead.scales != fits.scales).any(axis=1)
+        # Nearer in, one that a corner keeps from settling is still better than none.
+        is_near = fits.log_mass > mode.fit.log_mass - _NEGLIGIBLE
+        is_good = ahead.is_found | (is_near & (ahead.log_mass < fits.log_mass))
+        is_good &= (ahead.scales != fits.scales).any(axis=1)
         is_good &= _is_sound(blocks, ahead)
         for row in np.flatnonzero(is_good):
             found[rays[row]].append(ahead[row : row + 1])
