@@ -103,7 +103,7 @@ class CustomModel(Snapshot):
             return np.concatenate([self.values_or_nan(half) for half in np.array_split(theta, 2)])
         return np.where(values < np.inf, values, np.nan)
 
-    def fault_at(self, theta: np.ndarray) -> str | None:
+    def fault_at(self, theta: np.ndarray, counts_underflow: bool) -> str | None:
         """Say how the function fails at one point, or leaves the range of float64 on the way."""
         flags: set[str] = set()
 
@@ -118,7 +118,7 @@ class CustomModel(Snapshot):
             return str(error)
         if "overflow" in flags:
             return f"log_density overflows at {self._at(theta)}."
-        if {"underflow", "divide by zero"} <= flags:
+        if counts_underflow and {"underflow", "divide by zero"} <= flags:
             return f"log_density takes the log of a number that underflows at {self._at(theta)}."
         return None
 

@@ -221,3 +221,47 @@ def test_lines_show_a_wall_that_no_node_reaches():
     # At most twice what losing the last node of order 8 does: its weight is 1.1e-4, at 4.14.
     assert 1 - stats.truncnorm(-np.inf, 4).std() < Lines(log_g, 3).error(order=6) < 2e-3
     assert Lines(lambda x: -np.square(x).sum(axis=1) / 2, 3).error(order=6) < 1e-12
+
+
+@long
+def test_a_vague_prior_whose_variance_lies_in_a_thousandth_of_the_mass():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 0.001, 0.001), observed=[0, 0, 0])
+    law = stats.gamma(0.001, scale=1 / 3.001)
+    assert_right(model, None, Truth(0.001 * np.log(0.001 / 3.001), law.mean(), law.std()))
+
+
+@pytest.mark.parametrize(("share", "mean", "sd"), [(1e-9, 0, 1e4), (1e-6, 5e4, 1)])
+def test_a_light_component_that_holds_much_of_the_variance(share, mean, sd):
+    logs, means, sds = np.log([1 - share, share]), np.array([0, mean]), np.array([1, sd])
+
+    def log_density(x):
+        each = logs + stats.t.logpdf(x, 30, means, sds)
+        return np.logaddexp.reduce(each, axis=1)
+
+    truth = truths.mixed(logs, means[:, None], sds[:, None] ** 2 * 30 / 28)
+    assert_right(bg.CustomModel(log_density, 0, vectorized=True), None, truth)
+
+
+@long
+@pytest.mark.parametrize("groups", [0, 12])
+def test_a_pymc_formula_that_overflows_beside_mass_is_refused(groups):
+    dose = np.array([100.0, 400, 600, 1000])
+    with pm.Model() as model:
+        h = pm.HalfNormal("h", 50)
+        pm.Binomial("y", 10, dose**h / (500**h + dose**h), observed=[0, 0, 10, 10])
+        if groups:
+            level = pm.Normal("level", 0, pm.HalfNormal("tau"), shape=groups)
+            pm.Normal("z", level, observed=np.linspace(-3, 3, groups))
+    with pytest.raises(bg.UnreliableReferenceError, match="overflows at h = 102"):
+        bg.reference(model)
+
+
+def test_an_underflow_elsewhere_does_not_make_a_wall_a_fault():
+    def log_density(x):
+        return np.log(stats.norm.pdf(x[:, 0]) + stats.norm.pdf(x[:, 0], 60)) + np.log(
+            abs(x[:, 0]) < 2
+        )
+
+    law, model = stats.truncnorm(-2, 2), bg.CustomModel(log_density, 0, vectorized=True)
+    assert_right(model, None, Truth(np.log(1 - 2 * stats.norm.sf(2)), 0, law.std()))

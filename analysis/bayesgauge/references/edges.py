@@ -15,7 +15,8 @@ from bayesgauge.targets.density import Density
 
 _NOISY = 0.1  # nats of rounding, past which a value says nothing
 _HUGE = 1e10  # a parameter beside which counts begin to lose their digits
-_LINES, _BISECTIONS = 256, 48
+_LINES, _BISECTIONS, _EDGES_EXAMINED = 256, 48, 32
+_STAIRS = np.geomspace(1e-6, 1, 700)[:, None]  # shares of the way back from an edge
 _NO_MASS = 40.0  # nats under the peak
 _BACK_FROM_AN_EDGE = np.array([0.0, 0.01, 0.02, 0.04])  # shares of the distance to it
 _BAND = 0.8  # each band starts at this share of the distance at which the one beyond it starts
@@ -52,12 +53,25 @@ def require_no_fault_beside_mass(density: Density, origin: np.ndarray, ends: np.
         inside, outside = np.where(is_inside, [middle, outside], [inside, middle])
     near = [density.values(origin + (1 - back) * inside * lines) for back in _BACK_FROM_AN_EDGE]
     highest = _highest_beyond(*near)
-    for line in np.flatnonzero(highest > density.value(origin) - _NO_MASS):
-        if fault := density.fault_between(*(origin + [inside[line], outside[line]] * lines[line])):
+    has_mass = np.flatnonzero(highest > density.value(origin) - _NO_MASS)
+    for line in has_mass[np.argsort(-highest[has_mass])][:_EDGES_EXAMINED]:
+        last = origin + inside[line] * lines[line]
+        has_stairs = _has_stairs(density.values(last + _STAIRS * (origin - last)))
+        # Machine code and NumPy need not fail at the very same float.
+        before, after = last + _STAIRS[0] * [[1], [-1]] * (origin - last)
+        if (fault := density.fault_at(after, has_stairs)) and not density.fault_at(
+            before, has_stairs
+        ):
             raise UnreliableReferenceError(
                 f"{fault} The posterior has mass there, which would be left out. Work in logs, "
-                "as np.logaddexp does, or return -np.inf where the density is truly zero."
+                "as logaddexp does, and write a true zero as a log density of -inf."
             )
+
+
+def _has_stairs(values: np.ndarray) -> bool:
+    """Just before it underflows, a number halves in one step. A wall has no such warning."""
+    steps = np.abs(np.diff(values))
+    return bool((steps[1:-1] > 0.1 + 5 * (steps[:-2] + steps[2:])).any())
 
 
 def _highest_beyond(edge: np.ndarray, *back: np.ndarray) -> np.ndarray:

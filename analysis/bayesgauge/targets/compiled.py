@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 import pymc as pm
@@ -28,6 +29,7 @@ from bayesgauge_models.snapshot import Declaration, Snapshot
 _LEAST_POINTS_IN_A_BATCH = 64
 _DATA_A_CELL = 2000  # a batch holds no rows, but must end soon enough to notice an interrupt
 _LEAST_POINTS_FOR_A_SCAN, _POINTS_IN_A_SCAN = 24, 2048
+_NAMED = 12  # parameters of a point, in a message
 _graphs_of_families: dict[Hashable, Graph] = {}
 
 
@@ -95,6 +97,16 @@ class CompiledDensity(Density):
                 [graph.position], [clone_replace(graph.log_density, data)]
             )
         return lambda position: function(position)[0]
+
+    def fault_at(self, position: np.ndarray, counts_underflow: bool) -> str | None:
+        if not np.isfinite(self.to_positions(theta := self.to_parameters(position))).all():
+            return None  # it has rounded onto a bound
+        overflows, underflows = self.graph.leaves_range(self.data, position)
+        if not (overflows or (underflows and counts_underflow)):
+            return None
+        point = (f"{name} = {x:.6g}" for name, x in zip(self.layout.names, theta, strict=True))
+        fault = "overflows" if overflows else "underflows"
+        return f"The model's density {fault} at {', '.join(islice(point, _NAMED))}."
 
     def terms(self) -> Terms:
         return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)

@@ -103,11 +103,8 @@ class Density(ABC):
         """Return the density term by term, if it can be had so."""
         return None
 
-    def fault_between(self, inside: np.ndarray, outside: np.ndarray) -> str | None:
-        """Say how the formula fails, if that is why g ends between two points that nearly touch.
-
-        Otherwise the edge is a wall, and the density is truly zero beyond it.
-        """
+    def fault_at(self, position: np.ndarray, counts_underflow: bool) -> str | None:
+        """Say how the formula fails at a point, or leaves the range of float64, if it does."""
         return None
 
     def name_of(self, coordinate: int) -> str:

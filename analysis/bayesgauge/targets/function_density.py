@@ -70,11 +70,10 @@ class FunctionDensity(Density):
         with np.errstate(all="ignore"):
             return value, model.bounds.free_gradient(position, gradient)
 
-    def fault_between(self, inside: np.ndarray, outside: np.ndarray) -> str | None:
-        near, far = self.model.constrain(np.array([inside, outside]))
-        if not self.model.bounds.contain(far) or self.model.fault_at(near):
+    def fault_at(self, position: np.ndarray, counts_underflow: bool) -> str | None:
+        if not self.model.bounds.contain(theta := self.model.constrain(position)):
             return None
-        return self.model.fault_at(far)
+        return self.model.fault_at(theta, counts_underflow)
 
     def machine_code(self, to_position: Affine) -> PythonCode:
         return PythonCode(self, to_position)

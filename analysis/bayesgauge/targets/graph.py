@@ -27,6 +27,7 @@ from bayesgauge.targets.compiling import (
     sources_of,
 )
 from bayesgauge.targets.native import Native
+from bayesgauge.targets.overflow import overflow_and_underflow
 from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.targets.terms import TermCode
 from bayesgauge.threads import MUTED
@@ -103,6 +104,11 @@ class Graph(Compilable):
     @compiled_once
     def value(self) -> NumPyFunction:
         return NumPyFunction([self.position], [self.log_density])
+
+    @compiled_once
+    def leaves_range(self) -> NumPyFunction:
+        """Whether some step of log g overflows, and whether one underflows."""
+        return NumPyFunction([self.position], overflow_and_underflow(self.log_density))
 
     @compiled_once
     def plain_batch(self) -> NumPyFunction:

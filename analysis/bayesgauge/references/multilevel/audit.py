@@ -8,10 +8,11 @@ import numpy as np
 
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.gaussians import Gaussians
+from bayesgauge.references.edges import require_no_fault_beside_mass
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points
-from bayesgauge.references.multilevel.scales import Mode
+from bayesgauge.references.multilevel.scales import Mode, Modes
 from bayesgauge.references.multilevel.structure import Probe
 from bayesgauge.references.peaks import prior_positions
 from bayesgauge.targets.density import Density
@@ -24,6 +25,7 @@ _STARTS = 8  # scattered, and again from the prior
 # acts 5 sds out is met by one draw in ten. None goes further than would overflow a likelihood.
 _WIDTHS, _FURTHEST = np.geomspace(1, 4, 16), 6.0
 _MOST_PROBES = 8
+_STEP_OF_A_SCALE = 3.0  # as long as any step of a profile
 
 TIED = (
     "The group effects are not independent given the shared parameters: a hard constraint or a "
@@ -74,6 +76,23 @@ def _require_no_cut_off(blocks: Blocks, log_terms: np.ndarray) -> None:
     is_near = np.linalg.norm(blocks.rule[0], axis=1) < _FURTHEST
     if (_is_cut_off(log_terms) & is_near).any():
         raise UnreliableReferenceError(TIED)
+
+
+def require_no_fault_nearby(blocks: Blocks, modes: Modes, density: Density) -> None:
+    """Step each shared parameter away from each mode and each profile's end, and see if g fails."""
+    structure, ends = blocks.structure, [profile[-1:] for profile in modes.profiles]
+    fits = Fits.joined([modes.fits, *ends])
+    fits = fits[fits.log_mass > modes.fits.log_mass[0] - _NEGLIGIBLE]
+    for origin, [root] in zip(fits.positions(structure), fits.locations.root, strict=True):
+        steps = np.zeros((len(structure.scales) + len(root), density.size))
+        steps[: len(structure.scales), structure.scales] = _STEP_OF_A_SCALE * np.eye(
+            len(structure.scales)
+        )
+        along = root / np.linalg.norm(root, axis=1, keepdims=True)
+        steps[len(structure.scales) :, structure.locations] = _FURTHEST * along @ root.T
+        beside = np.vstack([origin + steps, origin - steps])
+        if len(lost := beside[~np.isfinite(blocks.terms.values(beside))]):
+            require_no_fault_beside_mass(density, origin, lost)
 
 
 def require_one_peak(blocks: Blocks, mode: Mode, tops: Fits, density: Density) -> None:

@@ -18,7 +18,12 @@ from bayesgauge.references.integrated import (
     require_accuracy,
     require_seen_to_vary,
 )
-from bayesgauge.references.multilevel.audit import TIED, hidden_links, require_one_peak
+from bayesgauge.references.multilevel.audit import (
+    TIED,
+    hidden_links,
+    require_no_fault_nearby,
+    require_one_peak,
+)
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.draws import Pool
 from bayesgauge.references.multilevel.grid import (
@@ -112,6 +117,7 @@ def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks
             f"This model is too costly to integrate: it has {_described(blocks.structure)}."
         )
         modes = find_modes(blocks, density)
+        require_no_fault_nearby(blocks, modes, density)
         pilot = Pilot(blocks, modes)
         if not (links := hidden_links(blocks, pilot.points)):
             return blocks, modes, pilot
