@@ -19,7 +19,7 @@ def from_sampler[T](fit: T) -> T | xr.DataTree | list[str]:
     if library == "cmdstanpy" and hasattr(fit, "csv_file"):
         return [fit.csv_file]
     if library == "emcee" and hasattr(fit, "get_chain"):
-        if not fit.iteration:
+        if not getattr(fit, "iteration", 0):
             raise ValueError("The emcee sampler has taken no steps. Call its run_mcmc first.")
         return from_ensemble(fit.get_chain(), getattr(fit, "parameter_names", None))
     if library == "numpyro" and hasattr(fit, "get_extra_fields"):
