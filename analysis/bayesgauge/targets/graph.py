@@ -234,7 +234,7 @@ def starting_point(model: pm.Model) -> dict[Variable, np.ndarray]:
         point = model.initial_point(random_seed=0)
     # PyMC starts from the middle of the prior, which a transform of the user's may not reach.
     return {
-        value: np.nan_to_num(np.asarray(point[value.name]), posinf=0, neginf=0)
+        value: np.asarray(np.nan_to_num(point[value.name], posinf=0, neginf=0))
         for value in model.value_vars
     }
 
