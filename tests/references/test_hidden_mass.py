@@ -5,13 +5,20 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, signal, stats
 from studies.multilevel.truths import Truth
 from studies.stress import problems, truths
 
 import bayesgauge as bg
 from bayesgauge.numerics.differences import WIDEST, axis_widths, rounding_noise
 from bayesgauge.numerics.quadrature import Lines
+from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.locations import Fits
+from bayesgauge.references.multilevel.proposal import Sampler
+from bayesgauge.references.multilevel.scales import find_modes
+from bayesgauge.references.multilevel.structure import find_structure
+from bayesgauge.references.multilevel.work import Work
+from bayesgauge.targets.adapters import density_for_references, snapshot
 from cases import error_in_sds
 
 long = pytest.mark.long
@@ -265,3 +272,27 @@ def test_an_underflow_elsewhere_does_not_make_a_wall_a_fault():
 
     law, model = stats.truncnorm(-2, 2), bg.CustomModel(log_density, 0, vectorized=True)
     assert_right(model, None, Truth(np.log(1 - 2 * stats.norm.sf(2)), 0, law.std()))
+
+
+@long
+def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes():
+    rng = np.random.default_rng(0)
+    y = signal.lfilter([0.5], [1, -0.6], rng.standard_normal(60)) + 0.3 * rng.standard_normal(60)
+    with pm.Model() as model:
+        rho, step = pm.Uniform("rho", -1, 1), pm.HalfNormal("step")
+        x = pm.AR("x", rho=[rho], sigma=step, init_dist=pm.Normal.dist(), shape=len(y))
+        pm.Normal("y", pm.Normal("level", 0, 5) + x, pm.HalfNormal("noise"), observed=y)
+    blocks = Blocks.roughly(
+        terms := (density := density_for_references(snapshot(model))).terms(),
+        find_structure(density, terms),
+        Work(),
+        density.start,
+    )
+    with np.errstate(all="ignore"):
+        modes = find_modes(blocks, density)
+        proposal = Sampler.adapted(blocks, modes, seconds=4).scales.mixture()
+    # Given the scales all is Gaussian, so these masses are exact.
+    along = Fits.joined(modes.profiles)
+    along = along[along.log_mass > modes.fits.log_mass[0] - 8]
+    assert along.scales[:, -1].min() < modes.heaviest.center[-1] - 4
+    assert np.max(along.log_mass - modes.log_evidence - proposal.log_density(along.scales)) < 5

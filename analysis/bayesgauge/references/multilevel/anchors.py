@@ -28,6 +28,9 @@ class Anchors:
     fits: Fits
     root: np.ndarray  # of the scales' covariance, by which distance is measured
 
+    def plus(self, new: Fits) -> Anchors:
+        return Anchors(Fits.joined([self.fits, new[new.is_found]]), self.root)
+
     def nearest(self, scales: np.ndarray) -> np.ndarray:
         if not scales.shape[1]:
             return np.zeros(len(scales), dtype=int)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ from bayesgauge.references.multilevel.anchors import Anchors
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.moments import Points, Summand
-from bayesgauge.references.multilevel.scales import Mode, Modes, symmetric_root
+from bayesgauge.references.multilevel.scales import Mode, Modes, climb, symmetric_root
 
 _TAIL_OF_SCALES, _TAIL_OF_LOCATIONS = 0.4, 0.3  # as in ``Proposal``; less for many locations
 _PILOT_BATCHES, _PILOT_POINTS = 4, 2**10
@@ -23,6 +23,11 @@ _ANCHORS_ARE_WIDER = 1.5
 _FEWEST_ANCHORS = 128  # for each scale
 _MAX_ANCHORS, _MAX_ANCHOR_CELLS = 2**13, 2e7
 _SMALL_MISMATCH, _HOPELESS_MISMATCH = 0.02, 100.0
+# A point of a profile gets a Gaussian of its own if it is within so many nats of the peak, and its
+# importance weight is over so many times the mean.
+_DEPTH_OF_AN_ARM, _WEIGHT_OF_AN_ARM = 9.0, 20.0
+_ANCHORS_ON_ARMS = 2**7  # and as many again to test those by
+_BEYOND_SAMPLING = 10.0  # a variance of log weights: their mean is then in draws too rare to meet
 _SHARE_FOR_WAVES = 0.6  # of the time; the rest is for gaps
 _MOST_IN_GAPS, _ROUNDS_IN_GAPS, _CANDIDATES = 48, 8, 2**11  # the first for each scale
 
@@ -84,9 +89,18 @@ class ScalesProposal:
         component, first = np.divmod(len(self.centers) * cube[:, 0], 1)
         inside = np.column_stack([np.maximum(first, 1e-16), cube[:, 1:]])
         x, own = _stretched(inside, _TAIL_OF_SCALES)[0], component.astype(int)
-        mixture = Proposal(self.centers, 0.9 * width * self.roots, _TAIL_OF_SCALES)
+        mixture = self.mixture(width)
         scales = self.centers[own] + np.einsum("pab,pb->pa", mixture.roots[own], x)
         return scales, mixture.log_density(scales)
+
+    def mixture(self, width: float = 1.0) -> Proposal:
+        return Proposal(self.centers, 0.9 * width * self.roots, _TAIL_OF_SCALES)
+
+    def plus(self, other: ScalesProposal | None) -> ScalesProposal:
+        if other is None:
+            return self
+        centers, roots = (self.centers, other.centers), (self.roots, other.roots)
+        return ScalesProposal(np.vstack(centers), np.vstack(roots), self.root)
 
 
 def _shrunk_moments(
@@ -108,6 +122,8 @@ class Sampler:
 
     scales: ScalesProposal
     anchors: Anchors
+    arms: ScalesProposal | None = None  # the part of ``scales`` that is never matched again
+    lost_on_arms: float = 0.0  # about the share of the mass there that the anchors cannot serve
 
     @classmethod
     def adapted(cls, blocks: Blocks, modes: Modes, seconds: float) -> Sampler:
@@ -139,7 +155,33 @@ class Sampler:
             is_enough = mismatch < _SMALL_MISMATCH and count >= _FEWEST_ANCHORS * size
             cost = growth * (blocks.work.seconds - started)
             if is_enough or 2 * count > most or blocks.work.seconds + cost > deadline:
+                sampler = sampler._with_arms(blocks, modes)
                 return sampler._with_gaps_filled(blocks, min(count, _MOST_IN_GAPS * size))
+
+    def _with_arms(self, blocks: Blocks, modes: Modes) -> Sampler:
+        """Cover the parts of the profiles that hold mass, and that no wave has found.
+
+        Where two sds can explain the same variance, a thin arm runs off as either goes to zero.
+        """
+        along = Fits.joined(modes.profiles)
+        log_weights = along.log_mass - modes.log_evidence
+        log_weights -= self.scales.mixture().log_density(along.scales)
+        is_high = along.is_found & (along.log_mass > modes.fits.log_mass[0] - _DEPTH_OF_AN_ARM)
+        if not len(along := along[is_high & (log_weights > np.log(_WEIGHT_OF_AN_ARM))]):
+            return self
+        size, root = len(self.scales.root), self.scales.root
+        local = climb(blocks, along.scales, along, np.eye(size), max_steps=1)[0].gaussians.root
+        arms = ScalesProposal(
+            along.scales, np.array([symmetric_root(r @ r.T) for [r] in local]), root
+        )
+        [stream], anchors = sobol_streams(size, 1, seed=4), self.anchors.plus(along)
+        anchors = anchors.plus(anchors.fit_at(blocks, arms.place(stream(_ANCHORS_ON_ARMS))[0]))
+        scales, log_proposal = arms.place(stream(_ANCHORS_ON_ARMS))
+        tried = anchors.fit_at(blocks, scales)
+        shares = np.exp(tried.log_mass - modes.log_evidence - log_proposal) / len(scales)
+        is_lost = anchors.mismatch(tried[tried.is_found]) > _BEYOND_SAMPLING
+        lost = float(shares[tried.is_found] @ is_lost)
+        return Sampler(self.scales.plus(arms), anchors.plus(tried), arms, lost)
 
     def _with_gaps_filled(self, blocks: Blocks, count: int) -> Sampler:
         """Lay about ``count`` more anchors, where those that were drawn leave the widest gaps.
@@ -153,8 +195,8 @@ class Sampler:
         for _ in range(_ROUNDS_IN_GAPS):
             gaps = Anchors(tried, anchors.root).widest_gaps(candidates, count // _ROUNDS_IN_GAPS)
             tried = Fits.joined([tried, new := anchors.fit_at(blocks, gaps)])
-            anchors = Anchors(Fits.joined([anchors.fits, new[new.is_found]]), anchors.root)
-        return Sampler(self.scales, anchors)
+            anchors = anchors.plus(new)
+        return replace(self, anchors=anchors)
 
     def rematched(self, summand: Summand, modes: Modes, seconds: float) -> Sampler:
         """Match the scales again, to true weights. Anchors are fewer, and weighed by Laplace."""
@@ -166,7 +208,7 @@ class Sampler:
             scales.append(points.scales)
             log_weights.append(summand(points).log_mass - log_proposal)
         matched = ScalesProposal.matched(np.vstack(scales), np.hstack(log_weights), modes)
-        return Sampler(matched, self.anchors)
+        return replace(self, scales=matched.plus(self.arms))
 
     @property
     def size(self) -> int:

@@ -62,7 +62,8 @@ class SamplingRun:
     def _unserved(self) -> float:
         """The mass where the anchors' fits are of no use, which no replicate would see."""
         points, short, promised = self._served
-        return float(promised[(short > 0.8 * points) & (points >= 4)].sum() / promised.sum())
+        seen = promised[(short > 0.8 * points) & (points >= 4)].sum() / promised.sum()
+        return max(float(seen), self._sampler.lost_on_arms)
 
     def _extend(self, length: int) -> None:
         at_once = min(length, 2 ** int(np.log2(_CELLS_AT_ONCE / max(self._sampler.size, 16))))

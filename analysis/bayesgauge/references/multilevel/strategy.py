@@ -199,6 +199,7 @@ def _sample(
     seconds = _FOR_ANCHORS / 5 if is_confirming else _FOR_ANCHORS
     sampler = Sampler.adapted(summand.blocks, modes, seconds)
     if not is_confirming:
+        _require_served(sampler, on_grids, request)
         sampler = sampler.rematched(summand, modes, _TO_CONFIRM)
     run = SamplingRun(summand, sampler, modes.log_evidence, _FIRST_POINTS)
     run.lengthen(lambda found: found.bounds.max() < WORST_USEFUL_ERROR, _TO_CONFIRM)
@@ -233,6 +234,16 @@ def _agree(first: Integral, second: Integral, summand: Summand) -> bool:
     gap = difference(second.totals.summary, first.totals.summary)
     is_reported = np.append(True, np.tile(~summand.is_heavy, 2))
     return bool(np.all((gap <= first.bounds + 1.5 * second.bounds)[is_reported]))
+
+
+def _require_served(sampler: Sampler, on_grids: Integral | None, request: Request) -> None:
+    """No number of points would make up for this, so say so before drawing any."""
+    needed = request.accuracy or WORST_USEFUL_ERROR
+    if sampler.lost_on_arms > needed and not (on_grids and on_grids.bounds.max() <= needed):
+        raise UnreliableReferenceError(
+            f"Roughly {sampler.lost_on_arms:.0%} of the posterior lies along a thin arm, as where "
+            "one of two sds may be zero, and importance sampling cannot follow it there."
+        )
 
 
 def _require_efficient(run: SamplingRun) -> None:
