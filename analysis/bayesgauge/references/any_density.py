@@ -6,7 +6,6 @@ integral could be wrong: other peaks, tails that do not fall, and mass the propo
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -124,8 +123,12 @@ def _integrate(
 
     run = pilot(fits)
     if _error_of(run) < _WORTH_GROWING or (exact and exact.error < _GOOD_QUADRATURE):
-        with suppress(UnreliableReferenceError):
+        try:
             return finished(run)
+        except UnreliableReferenceError as refusal:
+            # What the audit has found stands: a second one might only fail to find it again.
+            if run.is_trustworthy and np.isinf(refusal.error):
+                raise
         return finished(pilot(grown(density, fits)))
     return finished(min(run, pilot(grown(density, fits)), key=_error_of))
 
