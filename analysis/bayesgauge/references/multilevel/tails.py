@@ -15,6 +15,7 @@ from bayesgauge.references.multilevel.scales import Modes, typical_squares
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough
+_WITHHELD = 2.2  # a tail index at which moments are neither computed nor called infinite
 _FAR_OUT = (30.0, 300.0)  # sds of the locations
 _DISTANCES = 2.0 ** np.arange(3, 13)  # sds of a block
 
@@ -86,13 +87,16 @@ def _along_scales(summand: Summand, modes: Modes, density: Density) -> np.ndarra
                 f"The density does not fall off along {name}, as far out as it can be computed. "
                 f"{doubt_of_prior(density.model)}".strip()
             )
-        last_steps.append(profile[[last - 1, last]])
+        last_steps.append(profile[[last - 1, last, min(last + 1, len(height) - 1)]])
     if not last_steps:
         return np.full(len(summand.center), np.inf)
     fits = Fits.joined(last_steps)
-    log_size = _log_size(summand, fits)
-    fall, growth = fits.log_mass[::2] - fits.log_mass[1::2], log_size[1::2] - log_size[::2]
-    return np.where(growth > 0.1, fall[:, None] / growth, np.inf).min(axis=0)
+    fall = -np.diff(fits.log_mass.reshape(-1, 3, 1), axis=1)
+    growth = np.diff(_log_size(summand, fits).reshape(len(fall), 3, -1), axis=1)
+    slopes = np.where(growth > 0.1, fall / growth, np.inf)
+    # A quantity may leap once, as a mixture's mean does when its component empties. A tail goes on.
+    goes_on = np.where(fall[:, 1] > 0, slopes[:, 1], 0.0)
+    return np.maximum(slopes[:, 0], np.minimum(goes_on, _WITHHELD)).min(axis=0)
 
 
 def _log_size(summand: Summand, fits: Fits) -> np.ndarray:
