@@ -2,11 +2,11 @@
 
 from bayesgauge_models.base import Model
 from bayesgauge_models.coin import BetaBinomial
+from bayesgauge_models.components.noise import InverseGamma
 from bayesgauge_models.custom import CustomModel
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.logistic import LogisticRegression
-from bayesgauge_models.noise import InverseGamma
 from bayesgauge_models.polynomial import PolynomialRegression
 from bayesgauge_models.regression import Regression
 

@@ -3,6 +3,6 @@
 Import them from ``bayesgauge``. The modules of this package are not public.
 """
 
-from bayesgauge_models.caches import give_pytensor_a_folder
+from bayesgauge_models.core.caches import give_pytensor_a_folder
 
 give_pytensor_a_folder()

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.arguments import Seed, listed, resolve_seed
-from bayesgauge_models.layout import Variable
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import Seed, listed, resolve_seed
+from bayesgauge_models.core.layout import Variable
+from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr

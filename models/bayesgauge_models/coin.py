@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Table, positive, whole_number
 from bayesgauge_models.base import Model, Transform
-from bayesgauge_models.distributions import Average, Marginal, Predictive
-from bayesgauge_models.frame import EPSILON
-from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.snapshot import Declaration, Observed, Record
+from bayesgauge_models.components.frame import EPSILON
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Table, positive, whole_number
+from bayesgauge_models.core.distributions import Average, Marginal, Predictive
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Declaration, Observed, Record
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.arguments import finite_array, listed
-from bayesgauge_models.bounds import Bounds
-from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.snapshot import Observed, Snapshot
+from bayesgauge_models.core.arguments import finite_array, listed
+from bayesgauge_models.core.bounds import Bounds
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.snapshot import Observed, Snapshot
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -4,7 +4,7 @@ from importlib import resources
 
 import pandas as pd
 
-from bayesgauge_models.arguments import one_of
+from bayesgauge_models.core.arguments import one_of
 
 EXAMPLES = ("penguins", "cars")
 

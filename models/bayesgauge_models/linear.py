@@ -10,26 +10,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Table, finite_array, non_negative, positive
 from bayesgauge_models.base import Transform
-from bayesgauge_models.batches import batches
-from bayesgauge_models.distributions import Frozen
-from bayesgauge_models.frame import EPSILON, Frame, build_frame
-from bayesgauge_models.gaussian.least_squares import solve_least_squares
-from bayesgauge_models.gaussian.posterior import GaussianPosterior
-from bayesgauge_models.gaussian.reduced import Reduced
-from bayesgauge_models.noise import (
+from bayesgauge_models.components.frame import EPSILON, Frame, build_frame
+from bayesgauge_models.components.noise import (
     ExponentialSd,
     InverseGamma,
     NoisePrior,
     declare_variance,
     shape_and_scale,
 )
-from bayesgauge_models.prior import LOG_2PI, Prior, resolve_prior, response_sd
+from bayesgauge_models.components.prior import LOG_2PI, Prior, resolve_prior, response_sd
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Table, finite_array, non_negative, positive
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.distributions import Frozen
+from bayesgauge_models.core.snapshot import Declaration, Record
+from bayesgauge_models.gaussian.least_squares import solve_least_squares
+from bayesgauge_models.gaussian.posterior import GaussianPosterior
+from bayesgauge_models.gaussian.reduced import Reduced
 from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
-from bayesgauge_models.snapshot import Declaration, Record
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Table, finite_array, one_of, read_only
 from bayesgauge_models.coin import log_binomial_coefficient
-from bayesgauge_models.distributions import Frozen
-from bayesgauge_models.links import LINKS, Link
-from bayesgauge_models.margins import MarginForm, MarginLikelihood, is_separable
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.prior import resolve_prior
+from bayesgauge_models.components.links import LINKS, Link
+from bayesgauge_models.components.margins import MarginForm, MarginLikelihood, is_separable
+from bayesgauge_models.components.prior import resolve_prior
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Table, finite_array, one_of, read_only
+from bayesgauge_models.core.distributions import Frozen
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Declaration, Observed, Record
 from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
-from bayesgauge_models.snapshot import Declaration, Observed, Record
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.labels import Classes
 

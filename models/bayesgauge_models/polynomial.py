@@ -8,13 +8,13 @@ from typing import NoReturn, Self
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.arguments import Table, whole_number
-from bayesgauge_models.basis import Basis, PowerBasis, center_and_scale
-from bayesgauge_models.limits import MAX_DEGREE, require_design_fits
+from bayesgauge_models.components.basis import Basis, PowerBasis, center_and_scale
+from bayesgauge_models.components.noise import InverseGamma
+from bayesgauge_models.core.arguments import Table, whole_number
+from bayesgauge_models.core.limits import MAX_DEGREE, require_design_fits
+from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.linear import LinearRegression
-from bayesgauge_models.noise import InverseGamma
 from bayesgauge_models.records import regression_record, restore_regression
-from bayesgauge_models.snapshot import Record
 from bayesgauge_models.tables import columns as cells
 
 

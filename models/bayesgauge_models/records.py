@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesgauge_models.noise import ExponentialSd, InverseGamma
+from bayesgauge_models.components.noise import ExponentialSd, InverseGamma
+from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.regression import CodedTable, Regression
-from bayesgauge_models.snapshot import Record
 from bayesgauge_models.tables.coding import Coding
 
 # These keys are part of the file format, whatever the classes come to be called.

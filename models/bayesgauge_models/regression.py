@@ -11,22 +11,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Table, listed, read_only
 from bayesgauge_models.base import Model
-from bayesgauge_models.basis import Basis, ColumnBasis, center_and_scale
-from bayesgauge_models.batches import batches
-from bayesgauge_models.distributions import Frozen
-from bayesgauge_models.frame import Frame, build_frame
-from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.limits import require_design_fits
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.prior import Prior, resolve_prior
-from bayesgauge_models.snapshot import Observed
+from bayesgauge_models.components.basis import Basis, ColumnBasis, center_and_scale
+from bayesgauge_models.components.frame import Frame, build_frame
+from bayesgauge_models.components.prior import Prior, resolve_prior
+from bayesgauge_models.components.working_response import working_response
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Table, listed, read_only
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.distributions import Frozen
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.limits import require_design_fits
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Observed
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.preparation import steps_of
-from bayesgauge_models.working_response import working_response
 
 _FEATURES_NAMED = 8
 _COLLINEAR = 1e-10  # a singular value of the design, once its columns have length 1

@@ -13,7 +13,7 @@ import xarray as xr
 import bayesgauge as bg
 from bayesgauge.cli import main
 from bayesgauge.draws import read_draws
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.layout import Layout, Variable
 
 OUTPUTS = Path(__file__).parent / "outputs"
 CHAINS = [OUTPUTS / "chain_1.csv", OUTPUTS / "chain_2.csv"]

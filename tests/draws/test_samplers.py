@@ -8,7 +8,7 @@ import xarray as xr
 
 import bayesgauge as bg
 from bayesgauge.draws import read_draws
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.layout import Layout, Variable
 
 LAYOUT = Layout((Variable("a"), Variable("b")))
 X = Layout((Variable("x"),))

@@ -7,7 +7,7 @@ import sys
 import numba
 import pytest
 
-from bayesgauge_models.caches import cached_if_possible
+from bayesgauge_models.core.caches import cached_if_possible
 
 
 def test_a_function_with_nowhere_to_be_cached_is_still_compiled():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import bayesgauge as bg
 from bayesgauge.draws import read_draws
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.layout import Layout, Variable
 from cases import QUIET
 
 X = np.linspace(-1, 2, 8)

@@ -24,7 +24,7 @@ from bayesgauge.benchmarks.timing import Job, Timed
 from bayesgauge.netcdf import Facts
 from bayesgauge.references.reference import Reference
 from bayesgauge.targets.adapters import density_for_references
-from bayesgauge_models.snapshot import Snapshot, stored_name
+from bayesgauge_models.core.snapshot import Snapshot, stored_name
 
 _POINTS_COMPARED = 3
 _DRIFT = 0.05  # in sds: how far two releases may differ on the same posterior, or the same draws

@@ -20,8 +20,8 @@ from bayesgauge._models import (
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.supplied import from_transform
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge_models.arguments import one_of
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import one_of
+from bayesgauge_models.core.snapshot import Snapshot
 
 type ProblemLike = str | AnyModel | tuple[AnyModel, Reference]
 type Problems = ProblemLike | Sequence[ProblemLike] | Mapping[str, ProblemLike] | None

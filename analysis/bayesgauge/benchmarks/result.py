@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgauge import outputs
 from bayesgauge.checks.result import WORST_FIRST
 from bayesgauge.display import Displayed, Section, number
-from bayesgauge_models.snapshot import Record
+from bayesgauge_models.core.snapshot import Record
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -24,9 +24,9 @@ from bayesgauge.methods.registry import Methods, resolve_methods
 from bayesgauge.progress import progress_bar
 from bayesgauge.provenance import versions
 from bayesgauge.remote import run_tasks
-from bayesgauge_models.arguments import Seed, positive, resolve_seed, whole_number
-from bayesgauge_models.layout import INDEPENDENT_CHAINS
-from bayesgauge_models.limits import require_at_most, require_draws_fit
+from bayesgauge_models.core.arguments import Seed, positive, resolve_seed, whole_number
+from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
+from bayesgauge_models.core.limits import require_at_most, require_draws_fit
 
 MAX_RUNS = 10_000
 DEFAULT_DRAWS = 5000

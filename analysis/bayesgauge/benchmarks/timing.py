@@ -13,8 +13,8 @@ from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.arguments import derive_seed
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import derive_seed
+from bayesgauge_models.core.snapshot import Snapshot
 
 _PRIMING_DRAWS = 50
 

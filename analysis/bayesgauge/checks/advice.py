@@ -10,7 +10,7 @@ from bayesgauge.checks import obstacles, sentences
 from bayesgauge.checks.ruling import Cause, Ruling
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.regression import Regression
 
 # An error this large, in true sds, is more often another model than a fault in a sampler.

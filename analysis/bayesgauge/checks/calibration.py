@@ -23,8 +23,8 @@ from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, MethodLike, 
 from bayesgauge.progress import progress_bar
 from bayesgauge.remote import run_tasks
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge_models.arguments import Seed, derive_seed, resolve_seed, whole_number
-from bayesgauge_models.limits import require_at_most
+from bayesgauge_models.core.arguments import Seed, derive_seed, resolve_seed, whole_number
+from bayesgauge_models.core.limits import require_at_most
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

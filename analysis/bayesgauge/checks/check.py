@@ -38,7 +38,7 @@ from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.arguments import Table, listed, positive
+from bayesgauge_models.core.arguments import Table, listed, positive
 
 
 def check(

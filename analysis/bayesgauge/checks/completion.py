@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import Reference
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.batches import map_points
-from bayesgauge_models.layout import SAMPLE_DIMS, Layout
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.layout import SAMPLE_DIMS, Layout
+from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr

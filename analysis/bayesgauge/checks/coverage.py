@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesgauge.checks.products import MAX_COORDINATES
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
 
 
 def limits(truth: Parts) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.batches import batches
+from bayesgauge_models.core.batches import batches
 
 _LEAST_FUNCTIONS_IN_A_BATCH, _LEAST_POINTS_IN_A_BATCH = 8, 2048
 

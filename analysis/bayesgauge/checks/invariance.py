@@ -23,8 +23,8 @@ from bayesgauge.references.reference import Reference
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.target import Target
-from bayesgauge_models.arguments import Seed, fraction, resolve_seed, whole_number
-from bayesgauge_models.limits import require_draws_fit
+from bayesgauge_models.core.arguments import Seed, fraction, resolve_seed, whole_number
+from bayesgauge_models.core.limits import require_draws_fit
 
 type Transition = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 

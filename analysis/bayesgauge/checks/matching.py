@@ -9,8 +9,8 @@ from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
-from bayesgauge_models.layout import Layout
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.snapshot import Snapshot
 
 _POINTS = 16
 # Log densities that differ by less than this, over a posterior, move it by under 0.001 sd.

@@ -10,7 +10,7 @@ from bayesgauge.checks.functions import Functions, Points
 from bayesgauge.checks.parameter_functions import positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400

@@ -13,8 +13,8 @@ from bayesgauge.checks.functions import Evaluate, Functions, Points
 from bayesgauge.checks.measurement import Measurement, measure, wilson_interval
 from bayesgauge.draws import Draws
 from bayesgauge.references.reference import Reference
-from bayesgauge_models.arguments import Table, fraction
-from bayesgauge_models.limits import require_at_most
+from bayesgauge_models.core.arguments import Table, fraction
+from bayesgauge_models.core.limits import require_at_most
 
 MAX_PREDICTION_ROWS = 2_000
 _TAIL = 0.025

@@ -10,10 +10,10 @@ from bayesgauge.draws import read_draws
 from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
-from bayesgauge_models.arguments import derive_seed
-from bayesgauge_models.frame import EPSILON
-from bayesgauge_models.layout import INDEPENDENT_CHAINS
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.components.frame import EPSILON
+from bayesgauge_models.core.arguments import derive_seed
+from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
+from bayesgauge_models.core.snapshot import Snapshot
 
 RANK_DRAWS = 127
 # Ranks among correlated draws pile up at the ends, just as those of a too narrow method do.

@@ -29,7 +29,7 @@ from bayesgauge.provenance import versions
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.references.selection import VarNames
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge_models.arguments import (
+from bayesgauge_models.core.arguments import (
     Seed,
     Table,
     derive_seed,
@@ -37,9 +37,9 @@ from bayesgauge_models.arguments import (
     resolve_seed,
     whole_number,
 )
-from bayesgauge_models.layout import INDEPENDENT_CHAINS
-from bayesgauge_models.limits import MAX_DRAWN_VALUES, require_draws_fit
-from bayesgauge_models.snapshot import Record
+from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
+from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_draws_fit
+from bayesgauge_models.core.snapshot import Record
 
 if TYPE_CHECKING:
     from bayesgauge.methods.registry import Methods

@@ -22,8 +22,8 @@ from bayesgauge.cli.through_bambi import (
     with_target_for,
 )
 from bayesgauge.targets.adapters import snapshot
-from bayesgauge_models.arguments import listed, one_of
-from bayesgauge_models.limits import require_design_fits
+from bayesgauge_models.core.arguments import listed, one_of
+from bayesgauge_models.core.limits import require_design_fits
 from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.preparation import steps_of, with_standardised

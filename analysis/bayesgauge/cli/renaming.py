@@ -9,8 +9,8 @@ import xarray as xr
 
 from bayesgauge.draws import read_draws
 from bayesgauge.draws.weights import language_of, lookalikes
-from bayesgauge_models.arguments import listed, one_of
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.arguments import listed, one_of
+from bayesgauge_models.core.layout import Layout, Variable
 
 
 def under_model_names(

@@ -14,9 +14,9 @@ from pathlib import Path
 import pandas as pd
 
 from bayesgauge.cli import spellings
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.limits import MAX_FILE_BYTES, MAX_ROWS, require_at_most
 from bayesgauge_models.examples import example_data
-from bayesgauge_models.limits import MAX_FILE_BYTES, MAX_ROWS, require_at_most
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50

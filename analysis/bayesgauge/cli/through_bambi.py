@@ -15,8 +15,8 @@ import pandas as pd
 
 from bayesgauge.cli.tables import match_column
 from bayesgauge.extras import require_extra
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.formulas import NUMPY_FUNCTIONS
 from bayesgauge_models.tables.labels import Classes

@@ -23,13 +23,13 @@ from bayesgauge.references import predictions
 from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge_models.arguments import Table, listed, whole_number
 from bayesgauge_models.base import Model
-from bayesgauge_models.distributions import Average
-from bayesgauge_models.limits import MAX_DEGREE
+from bayesgauge_models.core.arguments import Table, listed, whole_number
+from bayesgauge_models.core.distributions import Average
+from bayesgauge_models.core.limits import MAX_DEGREE
+from bayesgauge_models.core.snapshot import Record, Snapshot
 from bayesgauge_models.polynomial import PolynomialRegression
 from bayesgauge_models.regression import Regression
-from bayesgauge_models.snapshot import Record, Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from bayesgauge.errors import ConvergenceError
+from bayesgauge_models.components.prior import Prior
 from bayesgauge_models.linear import LinearRegression
-from bayesgauge_models.prior import Prior
 
 _DECADES_SEARCHED = 12
 

@@ -17,8 +17,8 @@ from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.structure import find_structure
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.targets.adapters import density_for_references
-from bayesgauge_models.batches import batches
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.snapshot import Snapshot
 
 _DRAWS_TO_CHOOSE_A_RULE = 64
 _AGREEMENT = 0.01  # nats, summed over the rows: less than the noise of the draws

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.snapshot import Observed, Snapshot
+from bayesgauge_models.core.snapshot import Observed, Snapshot
 
 _POINTS_TO_FIND_MASSES = 4  # at any one, a probability could equal a density by chance
 

@@ -11,7 +11,7 @@ from scipy import special
 from bayesgauge.comparison.group_effects import integrated_log_likelihood
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 
 # Jeffreys called a Bayes factor under 3 "not worth more than a bare mention".
 NEAR_TIE = float(np.log(3))

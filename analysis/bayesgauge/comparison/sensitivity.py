@@ -13,7 +13,7 @@ from bayesgauge.display import Displayed, Section
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Request
-from bayesgauge_models.arguments import positive
+from bayesgauge_models.core.arguments import positive
 from bayesgauge_models.regression import Regression
 
 DEFAULT_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from bayesgauge_models.batches import batches
+from bayesgauge_models.core.batches import batches
 
 type Cdf = Callable[[int, np.ndarray], np.ndarray]  # of a column, at some values
 

@@ -12,7 +12,7 @@ from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
 from bayesgauge.draws.weights import pareto_k
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.batches import batches
+from bayesgauge_models.core.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8
 _GROUPS_OF_WALKERS = 4

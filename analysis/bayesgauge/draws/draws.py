@@ -13,7 +13,7 @@ from scipy import special
 
 from bayesgauge.draws.copies import Copies
 from bayesgauge.draws.weights import kish_size
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.core.layout import Layout
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -15,9 +15,9 @@ import pandas as pd
 
 from bayesgauge.draws.samplers import from_ensemble
 from bayesgauge.draws.tables import from_tables
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.layout import Layout
-from bayesgauge_models.limits import MAX_FILE_BYTES, require_at_most
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.limits import MAX_FILE_BYTES, require_at_most
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,9 +16,9 @@ from bayesgauge.draws.files import from_files
 from bayesgauge.draws.samplers import from_sampler, with_walkers
 from bayesgauge.draws.tables import from_tables
 from bayesgauge.draws.weights import as_log_weights, holds_weights, lookalikes
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.layout import SAMPLE_DIMS, Layout, Variable, order_of
-from bayesgauge_models.limits import require_draws_fit
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import SAMPLE_DIMS, Layout, Variable, order_of
+from bayesgauge_models.core.limits import require_draws_fit
 
 if TYPE_CHECKING:
     import xarray as xr

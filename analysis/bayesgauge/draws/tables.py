@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import Layout
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.layout import SAMPLE_DIMS
+from bayesgauge_models.core.layout import SAMPLE_DIMS
 
 if TYPE_CHECKING:
     import xarray as xr

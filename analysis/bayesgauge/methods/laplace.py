@@ -21,9 +21,9 @@ from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.targets.graph import flatten
 from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
-from bayesgauge_models.arguments import Seed, listed
-from bayesgauge_models.batches import map_points
-from bayesgauge_models.layout import INDEPENDENT_CHAINS
+from bayesgauge_models.core.arguments import Seed, listed
+from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 
 _TRIALS_WITH_MANY_EFFECTS = 40  # each Hessian is costly, and a climb down a funnel never ends
 

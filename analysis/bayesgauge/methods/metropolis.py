@@ -22,10 +22,10 @@ from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for
 from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import LOG_DENSITY, MachineCode
 from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Seed, whole_number
-from bayesgauge_models.batches import batch_size, batches, map_points
-from bayesgauge_models.caches import cached_if_possible
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Seed, whole_number
+from bayesgauge_models.core.batches import batch_size, batches, map_points
+from bayesgauge_models.core.caches import cached_if_possible
 
 # Work is handed to threads in stretches short enough that an interrupt is noticed promptly.
 # A step counts as this many cells of a batch, plus one for every so many numbers in the data.

@@ -12,8 +12,8 @@ from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.arguments import Seed, fraction
-from bayesgauge_models.batches import map_points
+from bayesgauge_models.core.arguments import Seed, fraction
+from bayesgauge_models.core.batches import map_points
 
 # Once the posterior is whitened, little but the step size is left to learn.
 _TUNE_WHITENED, _TUNE_UNWHITENED = 250, 1000

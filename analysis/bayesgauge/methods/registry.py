@@ -20,7 +20,7 @@ from bayesgauge.methods.nuts import nuts, run_nuts
 from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
 from bayesgauge.threads import MUTED
-from bayesgauge_models.arguments import listed, one_of
+from bayesgauge_models.core.arguments import listed, one_of
 
 # A name, or a function (target, *, draws, chains, random_seed) -> draws.
 type MethodLike = str | Callable[..., DrawsLike]

@@ -12,8 +12,8 @@ from bayesgauge import __version__
 from bayesgauge.progress import progress_bar
 from bayesgauge.targets.density import Density
 from bayesgauge.threads import available_cores
-from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
-from bayesgauge_models.limits import require_draws_fit
+from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
+from bayesgauge_models.core.limits import require_draws_fit
 
 
 @dataclass(frozen=True)

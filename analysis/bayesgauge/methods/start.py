@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesgauge.numerics.peak import rough_gaussian
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 
 # A wide prior starts an sd high. Offsets of about 1 would multiply it, and can strand a chain.
 _WIDTH = 0.1

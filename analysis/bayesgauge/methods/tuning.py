@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import finite_array, one_of
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import finite_array, one_of
 
 _SHARES = {"auto": 0.8, "independence": 1.0, "random_walk": 0.0}
 # Short windows correct a poor start quickly, and long ones then give a precise fit.

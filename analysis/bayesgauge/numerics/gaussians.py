@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
 
 # Of some rows, and their current fits: each density's height, gradient and Hessian.
 type Derivatives = Callable[[np.ndarray, Gaussians], tuple[np.ndarray, np.ndarray, np.ndarray]]

@@ -12,7 +12,7 @@ from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalis
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.progress import count_evaluations
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
 
 MIN_EFFECTIVE_SIZE = 1_000
 MIN_EFFICIENCY = 0.01

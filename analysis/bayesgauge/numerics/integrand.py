@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesgauge.progress import count_evaluations
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import batch_size
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.batches import batch_size
 
 # Time counts as memory at this rate, so that a batch ends soon enough to notice an interrupt.
 _NANOSECONDS_A_CELL = 200

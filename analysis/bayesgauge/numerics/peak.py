@@ -10,9 +10,9 @@ from scipy import linalg
 
 from bayesgauge.errors import ConvergenceError
 from bayesgauge.numerics.corners import Derivatives, coordinate_scales, smooth_hessian
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.frame import EPSILON
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.frame import EPSILON
+from bayesgauge_models.components.prior import LOG_2PI
+from bayesgauge_models.core.affine import Affine
 
 MAX_STEPS = 200
 # Step lengths are in posterior sds, so they mean the same for parameters of any size.

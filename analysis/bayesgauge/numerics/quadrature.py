@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesgauge.numerics.differences import Values
 from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
-from bayesgauge_models.frame import EPSILON
+from bayesgauge_models.components.frame import EPSILON
 
 type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log weights
 

@@ -1,8 +1,8 @@
 """What to try after a refusal. It is only what works for this model, and never another model."""
 
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.core.snapshot import Snapshot
 
 
 def advice(model: Snapshot) -> str:

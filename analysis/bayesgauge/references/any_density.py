@@ -44,10 +44,10 @@ from bayesgauge.references.peaks import Neck, find_peaks
 from bayesgauge.references.rays import tail_indices, wider_components
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import batches
-from bayesgauge_models.limits import MAX_PYMC_PARAMETERS
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
+from bayesgauge_models.core.snapshot import Snapshot
 
 _TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
 _HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy

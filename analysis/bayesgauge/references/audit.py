@@ -12,7 +12,7 @@ from bayesgauge.numerics.integrand import Estimate
 from bayesgauge.references.advice import advice
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 
 _WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
 _SAFETY = 3.0  # what the audit finds is itself a rough estimate

@@ -10,7 +10,7 @@ import numpy as np
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts, Request
-from bayesgauge_models.snapshot import ClosedForm, Snapshot
+from bayesgauge_models.core.snapshot import ClosedForm, Snapshot
 
 _POINTS = 2**16
 _MANY_PARAMETERS = 100  # beyond this, a quarter of the points keeps memory down

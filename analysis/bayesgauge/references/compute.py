@@ -19,10 +19,10 @@ from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames, checked_names, select
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.arguments import positive
-from bayesgauge_models.layout import Layout
-from bayesgauge_models.limits import MAX_REPORTED_PARAMETERS, require_at_most
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import positive
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.limits import MAX_REPORTED_PARAMETERS, require_at_most
+from bayesgauge_models.core.snapshot import Snapshot
 
 # Best first. A strategy returns None if it does not apply, and the last always does.
 STRATEGIES: tuple[Callable[[Snapshot, Request], Parts | None], ...] = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 
 _ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution functions
 

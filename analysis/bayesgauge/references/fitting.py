@@ -14,7 +14,7 @@ from bayesgauge.numerics.integrand import normalise
 from bayesgauge.progress import count_evaluations
 from bayesgauge.references.edges import is_rounding
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 
 _ADAPTATION_ROUNDS = 8
 _ADAPTATION_POINTS = 2**12, 2**14  # the least and the most in a round

@@ -18,11 +18,11 @@ from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.predictions import SampledCurve
 from bayesgauge.targets.density import Density
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.distributions import Average, Predictive
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.distributions import Average, Predictive
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Snapshot
 
 # Unless the caller asks for less, a reference must be well inside the default tolerance of 0.1.
 WORST_USEFUL_ERROR = 0.02

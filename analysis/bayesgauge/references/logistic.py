@@ -16,10 +16,10 @@ from bayesgauge.references.expectation_propagation import fit_gaussian
 from bayesgauge.references.integrated import Effort, Integrated, best_estimate
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.frame import EPSILON
-from bayesgauge_models.margins import MarginForm, MarginLikelihood
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.components.frame import EPSILON
+from bayesgauge_models.components.margins import HasMargins, MarginForm, MarginLikelihood
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.snapshot import Snapshot
 
 # Proposals' tail weights and widths, from nearly Gaussian posteriors to wedges. In many
 # dimensions only the first keeps any efficiency.
@@ -37,8 +37,9 @@ _CLOSE_ENOUGH, _NOISE = 0.12, 4.0  # in sds; in standard errors of the sample
 
 
 def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
-    if (form := model.margin_form()) is None:
+    if not isinstance(model, HasMargins):
         return None
+    form = model.margin_form()
     first = fit_gaussian(form.likelihood, form.frame.prior, form.mode)
     fit = _rematched(form, first)
     integrand, size = _integrand(form, fit), len(form.mode)

@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.whitening import Whitening
-from bayesgauge_models.batches import batches
-from bayesgauge_models.distributions import Marginal, Predictive
-from bayesgauge_models.layout import Layout
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.distributions import Marginal, Predictive
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Snapshot
 
 _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
 

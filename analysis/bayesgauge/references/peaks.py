@@ -15,7 +15,7 @@ from bayesgauge.references.advice import advice, doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
 from bayesgauge.targets.density import Density
 from bayesgauge.threads import MUTED
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 
 MAX_PEAKS = 24
 # A peak counts if its mass times its squared distance could move a variance by this much.

@@ -12,10 +12,10 @@ from scipy import special
 from bayesgauge.draws import DrawsLike, read_draws
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.threads import map_on_threads
-from bayesgauge_models.arguments import Table, fraction
-from bayesgauge_models.batches import batches
-from bayesgauge_models.distributions import Average, Predictive
-from bayesgauge_models.predictor import Predictor
+from bayesgauge_models.core.arguments import Table, fraction
+from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.distributions import Average, Predictive
+from bayesgauge_models.core.predictor import Predictor
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,7 +9,7 @@ from bayesgauge.references.advice import advice, doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
 from bayesgauge.references.peaks import MAX_PEAKS, NEGLIGIBLE
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it

@@ -14,8 +14,15 @@ from bayesgauge.display import Displayed, Section, posterior_table
 from bayesgauge.draws import DrawsLike
 from bayesgauge.references import predictions, supplied
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import Seed, Table, finite_array, one_of, read_only, resolve_seed
-from bayesgauge_models.distributions import Marginal
+from bayesgauge_models.core.arguments import (
+    Seed,
+    Table,
+    finite_array,
+    one_of,
+    read_only,
+    resolve_seed,
+)
+from bayesgauge_models.core.distributions import Marginal
 
 if TYPE_CHECKING:
     import xarray as xr

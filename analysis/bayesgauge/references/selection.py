@@ -10,9 +10,9 @@ import numpy as np
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.distributions import Marginal
-from bayesgauge_models.layout import Layout
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.distributions import Marginal
+from bayesgauge_models.core.layout import Layout
 
 type VarNames = str | Iterable[str] | None
 

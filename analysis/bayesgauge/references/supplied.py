@@ -19,8 +19,8 @@ from bayesgauge.draws.weights import holds_weights, lookalikes
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.arguments import finite_array, listed, non_negative, one_of
-from bayesgauge_models.layout import SAMPLE_DIMS, Layout, Variable, order_of
+from bayesgauge_models.core.arguments import finite_array, listed, non_negative, one_of
+from bayesgauge_models.core.layout import SAMPLE_DIMS, Layout, Variable, order_of
 
 if TYPE_CHECKING:
     import xarray as xr

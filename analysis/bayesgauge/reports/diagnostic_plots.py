@@ -11,7 +11,7 @@ from scipy import stats
 
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.reports.canvas import axes, colours, finish, plain, plain_numbers
-from bayesgauge_models.arguments import one_of
+from bayesgauge_models.core.arguments import one_of
 
 if TYPE_CHECKING:
     from bayesgauge.checks.calibration import Calibration

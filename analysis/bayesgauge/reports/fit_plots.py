@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
+from bayesgauge_models.components.margins import HasMargins
 from bayesgauge_models.regression import Regression
 
 _MAX_POINTS = 2000
@@ -61,7 +62,8 @@ def regression_of(reference: Reference) -> Regression | None:
 
 def _is_planar(model: Regression) -> bool:
     """Whether it gives the probability of a class from two numeric features."""
-    return len(model.coding.columns) == 2 and not model.coding.levels and bool(model.margin_form())
+    is_plane = len(model.coding.columns) == 2 and not model.coding.levels
+    return is_plane and isinstance(model, HasMargins)
 
 
 def _span(model: Regression, column: str, count: int) -> np.ndarray:

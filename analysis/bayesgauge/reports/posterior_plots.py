@@ -24,10 +24,10 @@ from bayesgauge.reports.canvas import (
     plain,
     spaced,
 )
-from bayesgauge_models.arguments import one_of, whole_number
 from bayesgauge_models.base import Model
-from bayesgauge_models.distributions import Marginal
-from bayesgauge_models.limits import MAX_GRID_SIDE, require_at_most
+from bayesgauge_models.core.arguments import one_of, whole_number
+from bayesgauge_models.core.distributions import Marginal
+from bayesgauge_models.core.limits import MAX_GRID_SIDE, require_at_most
 
 type Names = str | Sequence[str] | None
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import finish, is_narrow, plain, spaced
+from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.regression import Regression
-from bayesgauge_models.snapshot import Snapshot
 
 _REPLICATES = 400
 _MOST_OBSERVATIONS = 200_000

@@ -29,7 +29,7 @@ from bayesgauge.reports.posterior_plots import (
     posterior,
 )
 from bayesgauge.reports.predictive_plots import predictive_check, replicate
-from bayesgauge_models.snapshot import Record, Snapshot
+from bayesgauge_models.core.snapshot import Record, Snapshot
 
 _MOST_IN_ONE_TABLE = 25
 _RANKS_SHOWN = 3

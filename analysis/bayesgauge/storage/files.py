@@ -20,7 +20,7 @@ from bayesgauge.outputs import Savable
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel, store_model
 from bayesgauge.storage.references import restore_reference, store_reference
-from bayesgauge_models.snapshot import stored_name
+from bayesgauge_models.core.snapshot import stored_name
 
 _CHECK_FACTS = (
     *("verdict", "message", "tolerance", "bias_detected", "divergences", "draw_count"),

@@ -8,10 +8,10 @@ import xarray as xr
 
 from bayesgauge.netcdf import Facts, Groups
 from bayesgauge_models.coin import BetaBinomial
+from bayesgauge_models.core.snapshot import Record, Snapshot
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.logistic import LogisticRegression
 from bayesgauge_models.polynomial import PolynomialRegression
-from bayesgauge_models.snapshot import Record, Snapshot
 
 # These keys are part of the file format, whatever the classes come to be called.
 _READERS: dict[str, Callable[[Record], Snapshot]] = {

@@ -16,10 +16,10 @@ from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel
-from bayesgauge_models.distributions import Predictive
-from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.distributions import Predictive
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Snapshot
 
 _SCORES = np.linspace(-4, 4, 161)
 _FACTS = ("log_evidence", "log_evidence_error", "method", "has_correlations")

@@ -12,8 +12,8 @@ from bayesgauge.targets.density import Density
 from bayesgauge.targets.function_density import FunctionDensity
 from bayesgauge.targets.numpy_density import NumPyDensity
 from bayesgauge_models.base import Model
+from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.custom import CustomModel
-from bayesgauge_models.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import bambi as bmb

@@ -16,8 +16,8 @@ import pytensor.tensor as pt
 
 from bayesgauge.targets.compiling import PYTENSOR_LOCK
 from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import bambi as bmb

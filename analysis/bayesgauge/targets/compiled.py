@@ -21,9 +21,9 @@ from bayesgauge.targets.native import MachineCode
 from bayesgauge.targets.pymc_structure import with_jumps
 from bayesgauge.targets.terms import Terms
 from bayesgauge.targets.timing import nanoseconds_a_point
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import CELLS_IN_A_BATCH, batches
-from bayesgauge_models.snapshot import Declaration, Snapshot
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.batches import CELLS_IN_A_BATCH, batches
+from bayesgauge_models.core.snapshot import Declaration, Snapshot
 
 # Fewer points than this at once would spend their time reading the rows.
 _LEAST_POINTS_IN_A_BATCH = 64

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import map_points
-from bayesgauge_models.layout import Layout
-from bayesgauge_models.limits import MAX_PYMC_PARAMETERS
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
+from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from bayesgauge.targets.terms import Terms

@@ -13,7 +13,7 @@ from bayesgauge.extras import require_extra
 from bayesgauge.numerics.differences import Differences, units_at
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
 from bayesgauge.targets.density import Density
-from bayesgauge_models.affine import Affine
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.custom import CustomModel, FunctionError
 
 _NEGLIGIBLE = 100.0  # nats under the highest value seen

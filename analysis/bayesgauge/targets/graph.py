@@ -31,7 +31,7 @@ from bayesgauge.targets.overflow import overflow_and_underflow
 from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.targets.terms import TermCode
 from bayesgauge.threads import MUTED
-from bayesgauge_models.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 
 type Shapes = Mapping[Variable, tuple[int, ...]]
 

@@ -22,8 +22,8 @@ from numba import types
 from pytensor.graph import Variable, clone_replace
 
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Compilable, Data, compiled_once
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.caches import cached_if_possible
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.caches import cached_if_possible
 
 if TYPE_CHECKING:
     from nutpie.compile_pymc import CompiledPyMCModel

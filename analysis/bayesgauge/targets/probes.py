@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 
 _PRIOR_DRAWS = 256
 _OFF_ONE = 0.02  # by which a row's integral must miss 1 to be no density; the rule errs far less

@@ -26,7 +26,7 @@ from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data, NumPyFunction, sou
 from bayesgauge.targets.potentials import Potentials
 from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.threads import MUTED
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
 
 _ONTO_AN_INTERVAL = ("log", "log_exp_m1", "logodds", "interval")  # each rises, element by element
 _SUPPORTS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}  # by the default

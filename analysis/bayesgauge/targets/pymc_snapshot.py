@@ -22,9 +22,9 @@ from bayesgauge.targets.compiling import PYTENSOR_LOCK, compiled_once, is_genera
 from bayesgauge.targets.graph import Graph, flatten, graph_of, starting_point
 from bayesgauge.targets.potentials import sort_potentials
 from bayesgauge.targets.pymc_prior import DeclaredPrior
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.layout import Layout, Variable
-from bayesgauge_models.snapshot import Observed, Snapshot
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.snapshot import Observed, Snapshot
 
 
 class PyMCSnapshot(Snapshot):

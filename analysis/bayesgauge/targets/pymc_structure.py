@@ -17,8 +17,8 @@ from pytensor.scalar import Cast
 from pytensor.tensor.shape import Shape, Shape_i
 
 from bayesgauge.targets.compiling import Data
-from bayesgauge_models import layout
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core import layout
+from bayesgauge_models.core.arguments import listed
 
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 WITH_POINT_MASSES = (CensoredRV, DiracDeltaRV)

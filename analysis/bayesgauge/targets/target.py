@@ -18,9 +18,9 @@ from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import MachineCode
 from bayesgauge.threads import ONE_BLAS_THREAD
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Seed, resolve_seed, whole_number
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
+from bayesgauge_models.core.layout import Layout, Variable
 
 
 class Target:

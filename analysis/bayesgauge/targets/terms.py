@@ -17,7 +17,7 @@ from pytensor.graph.traversal import graph_inputs
 from bayesgauge.targets.compiling import Compilable, Data, compiled_once, sources_of
 from bayesgauge.targets.native import VECTOR, address_of, compile_graph, pack
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
-from bayesgauge_models.caches import cached_if_possible
+from bayesgauge_models.core.caches import cached_if_possible
 
 _MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]
 _FORWARD, _BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)

@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from bayesgauge_models.basis import Basis
-from bayesgauge_models.extended import MAX_EXTENDED_WEIGHTS, extend, extended_precision, rounded
-from bayesgauge_models.frame import build_frame
-from bayesgauge_models.prior import Prior
+from bayesgauge_models.components.basis import Basis
+from bayesgauge_models.components.frame import build_frame
+from bayesgauge_models.components.prior import Prior
+from bayesgauge_models.core.extended import (
+    MAX_EXTENDED_WEIGHTS,
+    extend,
+    extended_precision,
+    rounded,
+)
 
 _MAX_REFINED_CELLS = 200_000
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge_models.distributions import mixture_quantile
+from bayesgauge_models.core.distributions import mixture_quantile
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,15 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, special
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.distributions import Marginal
-from bayesgauge_models.frame import EPSILON
+from bayesgauge_models.components.frame import EPSILON
+from bayesgauge_models.components.noise import InverseGamma, shape_and_scale
+from bayesgauge_models.components.prior import LOG_2PI
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.distributions import Marginal
+from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.gaussian.mixture import Mixture, t_logpdf, t_variance
 from bayesgauge_models.gaussian.noise_grid import NoiseGrid
 from bayesgauge_models.gaussian.reduced import Reduced
-from bayesgauge_models.noise import InverseGamma, shape_and_scale
-from bayesgauge_models.predictor import Predictor
-from bayesgauge_models.prior import LOG_2PI
 
 # Rounding bounds are first-order estimates. The tests hold this multiple against exact answers.
 _SAFETY = 10.0

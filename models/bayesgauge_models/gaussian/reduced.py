@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesgauge_models.frame import Frame
-from bayesgauge_models.noise import NoisePrior
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.frame import Frame
+from bayesgauge_models.components.noise import NoisePrior
+from bayesgauge_models.components.prior import LOG_2PI
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesgauge_models.arguments import listed
-from bayesgauge_models.limits import require_design_fits
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.limits import require_design_fits
 from bayesgauge_models.tables import columns as cells
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesgauge_models.arguments import listed, one_of, read_only
-from bayesgauge_models.limits import MAX_LEVELS, require_design_fits
+from bayesgauge_models.core.arguments import listed, one_of, read_only
+from bayesgauge_models.core.limits import MAX_LEVELS, require_design_fits
 
 type Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
 

@@ -21,8 +21,8 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Factor, Token
 from formulaic.transforms import poly, stateful_transform
 
-from bayesgauge_models.arguments import finite_array, listed
-from bayesgauge_models.limits import MAX_DEGREE, MAX_WEIGHTS, require_design_fits
+from bayesgauge_models.core.arguments import finite_array, listed
+from bayesgauge_models.core.limits import MAX_DEGREE, MAX_WEIGHTS, require_design_fits
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.columns import match_levels
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesgauge_models.arguments import listed, read_only
+from bayesgauge_models.core.arguments import listed, read_only
 from bayesgauge_models.tables.columns import require_complete, text
 
 # (negative, positive) pairs, from which a target with one class takes the other.

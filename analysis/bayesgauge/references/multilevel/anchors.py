@@ -16,7 +16,7 @@ from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import Fits, fit_locations, toward_mean
 from bayesgauge.references.multilevel.moments import Points
 from bayesgauge.references.multilevel.work import on_threads
-from bayesgauge_models.batches import batches
+from bayesgauge_models.core.batches import batches
 
 _NEIGHBOURS = 2  # for each coefficient of the plane through them
 _RIDGE = 1e-4  # on the plane's slopes, in case the neighbours lie in a line

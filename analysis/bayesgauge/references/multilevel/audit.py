@@ -16,7 +16,7 @@ from bayesgauge.references.multilevel.scales import Mode, Modes
 from bayesgauge.references.multilevel.structure import Probe
 from bayesgauge.references.peaks import prior_positions
 from bayesgauge.targets.density import Density
-from bayesgauge_models.arguments import listed
+from bayesgauge_models.core.arguments import listed
 
 _NEGLIGIBLE = 16.0  # nats below the peak
 _SECONDS_FOR_OTHER_PEAKS = 2.0  # nominal

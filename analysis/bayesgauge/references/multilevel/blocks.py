@@ -16,8 +16,8 @@ from bayesgauge.numerics.importance import Proposal
 from bayesgauge.numerics.quadrature import Rule, gaussian_rule, sinh_rule
 from bayesgauge.references.multilevel.structure import Structure
 from bayesgauge.references.multilevel.work import Work
-from bayesgauge_models.batches import batch_size
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
+from bayesgauge_models.core.batches import batch_size
 
 if TYPE_CHECKING:
     from bayesgauge.targets.terms import Terms

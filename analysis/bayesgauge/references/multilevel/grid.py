@@ -10,7 +10,7 @@ from bayesgauge.numerics.quadrature import Lines, Rule, gaussian_rule, remaining
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Integral, Points, Summand, Totals, difference
 from bayesgauge.references.multilevel.scales import Modes, typical_squares
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
 
 MAX_SCALES, MAX_HERMITE_LOCATIONS = 4, 6
 _STRETCH = 0.35  # scale = sinh(stretch u) / stretch, in sds, for the long tail of a log sd

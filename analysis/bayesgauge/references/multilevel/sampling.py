@@ -10,7 +10,7 @@ from bayesgauge.numerics.importance import errors_in_a_bound
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.references.multilevel.moments import Integral, Summand, Totals, difference
 from bayesgauge.references.multilevel.proposal import Sampler
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
 
 # With more dimensions or quantities than this, more replicates tighten the bound more than longer.
 _MANY = 20

@@ -42,11 +42,11 @@ from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
-from bayesgauge_models.limits import (
+from bayesgauge_models.core.limits import (
     MAX_MULTILEVEL_PARAMETERS,
     MAX_PYMC_PARAMETERS,
 )
-from bayesgauge_models.snapshot import Snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 
 MAX_SCALES, MAX_LOCATIONS = 10, 300
 _ACCURACY, _ACCURACY_OF_SAMPLING = 1e-3, 8e-3

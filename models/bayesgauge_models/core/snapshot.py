@@ -14,17 +14,16 @@ from urllib.parse import quote
 
 import numpy as np
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.arguments import Table
-from bayesgauge_models.distributions import Marginal, Predictive
-from bayesgauge_models.layout import Layout, Variable
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.arguments import Table
+from bayesgauge_models.core.distributions import Marginal, Predictive
+from bayesgauge_models.core.layout import Layout, Variable
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
 
-    from bayesgauge_models.margins import MarginForm
-    from bayesgauge_models.predictor import Predictor
+    from bayesgauge_models.core.predictor import Predictor
 
 
 class ClosedForm(Protocol):
@@ -231,10 +230,6 @@ class Snapshot(ABC):
 
     def closed_form(self) -> ClosedForm | None:
         """Return the exact posterior."""
-        return None
-
-    def margin_form(self) -> MarginForm | None:
-        """Return the density of a binary regression, for the rules that suit it."""
         return None
 
     def peak(self) -> np.ndarray | None:

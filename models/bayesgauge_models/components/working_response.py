@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesgauge_models.prior import response_sd
+from bayesgauge_models.components.prior import response_sd
 
 type InverseLink = Callable[[np.ndarray], np.ndarray]
 

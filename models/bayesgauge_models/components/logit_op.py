@@ -16,8 +16,8 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from bayesgauge_models import logit_loops
-from bayesgauge_models.logit_loops import log_likelihood, log_likelihoods
+from bayesgauge_models.components import logit_loops
+from bayesgauge_models.components.logit_loops import log_likelihood, log_likelihoods
 
 
 def logit_log_likelihood(v: Variable, columns: Variable, counts: Variable) -> Variable:

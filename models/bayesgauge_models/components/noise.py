@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge_models.arguments import positive
+from bayesgauge_models.core.arguments import positive
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorLike, TensorVariable

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgauge_models.extended import extend, extended_precision
+from bayesgauge_models.core.extended import extend, extended_precision
 
 
 def center_and_scale(features: np.ndarray, centered: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.distributions import Frozen
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.distributions import Frozen
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesgauge_models.arguments import listed, whole_number
-from bayesgauge_models.limits import require_draws_fit
+from bayesgauge_models.core.arguments import listed, whole_number
+from bayesgauge_models.core.limits import require_draws_fit
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.prior import LOG_2PI
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
@@ -74,7 +74,7 @@ class Logit(Link):
     def symbolic_log_likelihood(
         self, v: TensorVariable, columns: TensorVariable, counts: TensorVariable
     ) -> TensorVariable:
-        from bayesgauge_models.logit_op import logit_log_likelihood
+        from bayesgauge_models.components.logit_op import logit_log_likelihood
 
         return logit_log_likelihood(v, columns, counts)
 

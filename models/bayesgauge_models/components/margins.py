@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import linalg
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.batches import batches
-from bayesgauge_models.frame import Frame
-from bayesgauge_models.links import Link
-from bayesgauge_models.prior import LOG_2PI
+from bayesgauge_models.components.frame import Frame
+from bayesgauge_models.components.links import Link
+from bayesgauge_models.components.prior import LOG_2PI
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.batches import batches
 
 _FACTORS_IN_A_PRODUCT = 512  # see ``Link.log_product``
 _MAX_NEWTON_STEPS = 200
@@ -100,3 +101,10 @@ def _separates(rows: np.ndarray, total_margin: np.ndarray) -> bool:
 
     best = linprog(-total_margin, A_ub=-rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1))
     return bool(best.success and -best.fun > 1e-6)
+
+
+@runtime_checkable
+class HasMargins(Protocol):
+    """A binary regression, which has rules of integration that suit it."""
+
+    def margin_form(self) -> MarginForm: ...

@@ -14,9 +14,14 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from bayesgauge_models.affine import Affine
-from bayesgauge_models.extended import MAX_EXTENDED_WEIGHTS, extend, extended_precision, rounded
-from bayesgauge_models.prior import LOG_2PI, Prior
+from bayesgauge_models.components.prior import LOG_2PI, Prior
+from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.extended import (
+    MAX_EXTENDED_WEIGHTS,
+    extend,
+    extended_precision,
+    rounded,
+)
 
 EPSILON = float(np.finfo(float).eps)
 MAX_DRAW_ROUNDING = 0.01

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from bayesgauge_models.arguments import finite_array, listed, positive, read_only
-from bayesgauge_models.basis import Basis
-from bayesgauge_models.extended import extend, extended_precision, rounded
-from bayesgauge_models.noise import InverseGamma, NoisePrior
+from bayesgauge_models.components.basis import Basis
+from bayesgauge_models.components.noise import InverseGamma, NoisePrior
+from bayesgauge_models.core.arguments import finite_array, listed, positive, read_only
+from bayesgauge_models.core.extended import extend, extended_precision, rounded
 
 DEFAULT_PRIOR_SCALE = 2.5
 LOG_2PI = float(np.log(2 * np.pi))

@@ -19,7 +19,7 @@ import math
 import numba
 import numpy as np
 
-from bayesgauge_models.caches import cached_if_possible
+from bayesgauge_models.core.caches import cached_if_possible
 
 _ROWS_IN_A_BLOCK = 512  # a product of so many factors under 3 cannot overflow
 _POINTS_IN_A_BLOCK = 64
