@@ -23,9 +23,6 @@ from .comparison.compare import Comparison as Comparison
 from .comparison.compare import compare as compare
 from .comparison.compare import select_degree as select_degree
 from .comparison.empirical_bayes import maximize_evidence as maximize_evidence
-from .errors import ConvergenceError as ConvergenceError
-from .errors import PriorWarning as PriorWarning
-from .errors import UnreliableReferenceError as UnreliableReferenceError
 from .methods.laplace import laplace as laplace
 from .methods.laplace import map_estimate as map_estimate
 from .methods.metropolis import metropolis as metropolis
@@ -35,6 +32,9 @@ from .references.compute import reference as reference
 from .references.predictions import predict as predict
 from .references.reference import Reference as Reference
 from .storage.files import load as load
+from .support.errors import ConvergenceError as ConvergenceError
+from .support.errors import PriorWarning as PriorWarning
+from .support.errors import UnreliableReferenceError as UnreliableReferenceError
 from .targets.target import Target as Target
 
 __version__: str

@@ -11,10 +11,10 @@ from scipy import special
 from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
-from bayesgauge import netcdf
 from bayesgauge.benchmarks.problems import resolve_problems
 from bayesgauge.cli import main
 from bayesgauge.references.compute import as_reference
+from bayesgauge.support import netcdf
 from cases import QUIET
 
 COIN = {"coin": bg.BetaBinomial(6, 9)}

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import bayesgauge as bg
-from bayesgauge import netcdf
 from bayesgauge.benchmarks.identity import _Walk, identify, is_same, unchanged
 from bayesgauge.methods.registry import resolve_methods
+from bayesgauge.support import netcdf
 from cases import QUIET
 
 COIN = {"coin": bg.BetaBinomial(6, 9)}

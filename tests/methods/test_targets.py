@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
-from bayesgauge import progress
+from bayesgauge.support import progress
 from bayesgauge.targets import graph, native
 from bayesgauge.targets.adapters import density_for_methods
 from cases import QUIET, classes, logistic, model_of, quadratic

@@ -16,7 +16,7 @@ from scipy import stats
 from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
-from bayesgauge.threads import ONE_BLAS_THREAD
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from cases import QUIET, error_in_sds
 
 

@@ -25,7 +25,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 
 from bayesgauge.methods.registry import Method
-from bayesgauge.provenance import versions
+from bayesgauge.support.provenance import versions
 
 # A digest of each part of a sampler, by a path that leads to it.
 type Identity = dict[str, str]

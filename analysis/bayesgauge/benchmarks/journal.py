@@ -16,13 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesgauge import netcdf
 from bayesgauge.benchmarks.identity import Identity, is_same
 from bayesgauge.benchmarks.isolation import past_the_limit
 from bayesgauge.benchmarks.scoring import Scored
 from bayesgauge.benchmarks.timing import Job, Timed
-from bayesgauge.netcdf import Facts
 from bayesgauge.references.reference import Reference
+from bayesgauge.support import netcdf
+from bayesgauge.support.netcdf import Facts
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge_models.core.snapshot import Snapshot, stored_name
 

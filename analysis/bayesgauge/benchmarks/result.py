@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesgauge import outputs
 from bayesgauge.checks.result import WORST_FIRST
-from bayesgauge.display import Displayed, Section, number
+from bayesgauge.support import outputs
+from bayesgauge.support.display import Displayed, Section, number
 from bayesgauge_models.core.snapshot import Record
 
 if TYPE_CHECKING:

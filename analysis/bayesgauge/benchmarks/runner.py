@@ -21,9 +21,9 @@ from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.validation import DEFAULT_METHODS, completion
 from bayesgauge.methods.registry import Methods, resolve_methods
-from bayesgauge.progress import progress_bar
-from bayesgauge.provenance import versions
-from bayesgauge.remote import run_tasks
+from bayesgauge.support.progress import progress_bar
+from bayesgauge.support.provenance import versions
+from bayesgauge.support.remote import run_tasks
 from bayesgauge_models.core.arguments import Seed, positive, resolve_seed, whole_number
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.core.limits import require_at_most, require_draws_fit

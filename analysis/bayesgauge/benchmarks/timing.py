@@ -11,8 +11,8 @@ import xarray as xr
 
 from bayesgauge.methods.registry import Method
 from bayesgauge.methods.runs import Run
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.target import Target
-from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.core.arguments import derive_seed
 from bayesgauge_models.core.snapshot import Snapshot
 

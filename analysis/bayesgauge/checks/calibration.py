@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from bayesgauge import outputs
 from bayesgauge.checks.replicates import RANK_DRAWS, Replicate, run_replicate
 from bayesgauge.checks.result import Verdict
-from bayesgauge.display import Section
 from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, MethodLike, resolve_methods
-from bayesgauge.progress import progress_bar
-from bayesgauge.remote import run_tasks
+from bayesgauge.support import outputs
+from bayesgauge.support.display import Section
+from bayesgauge.support.progress import progress_bar
+from bayesgauge.support.remote import run_tasks
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import Seed, derive_seed, resolve_seed, whole_number
 from bayesgauge_models.core.limits import require_at_most

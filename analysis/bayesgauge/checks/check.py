@@ -36,8 +36,8 @@ from bayesgauge.draws.weights import lookalikes, with_log_weights
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel
-from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.core.arguments import Table, listed, positive
 
 

@@ -17,9 +17,9 @@ from scipy import special, stats
 
 from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.result import Verdict
-from bayesgauge.display import Section
 from bayesgauge.numerics.whitening import Whitening
 from bayesgauge.references.reference import Reference
+from bayesgauge.support.display import Section
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.target import Target

@@ -10,9 +10,9 @@ import pandas as pd
 
 from bayesgauge.checks.obstacles import heavy_weights, poor_mixing
 from bayesgauge.checks.sentences import largest_possible_error
-from bayesgauge.display import Displayed, Section
-from bayesgauge.outputs import Path, write_page
 from bayesgauge.references.reference import Reference
+from bayesgauge.support.display import Displayed, Section
+from bayesgauge.support.outputs import Path, write_page
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -23,11 +23,11 @@ from bayesgauge.checks.result import (
     verdict_lines,
     verdicts,
 )
-from bayesgauge.display import Displayed, Section
-from bayesgauge.outputs import Savable
-from bayesgauge.provenance import versions
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.references.selection import VarNames
+from bayesgauge.support.display import Displayed, Section
+from bayesgauge.support.outputs import Savable
+from bayesgauge.support.provenance import versions
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import (
     Seed,

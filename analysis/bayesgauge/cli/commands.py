@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import bayesgauge as bg
-from bayesgauge.atomic import require_writable
 from bayesgauge.checks.result import overall_verdict
 from bayesgauge.cli import as_json
 from bayesgauge.cli.models import Source, build_model, from_script, is_script
 from bayesgauge.cli.tables import match_column, read_table
-from bayesgauge.extras import require_extra
+from bayesgauge.support.atomic import require_writable
+from bayesgauge.support.extras import require_extra
 from bayesgauge_models.regression import Regression
 
 NOT_ALL_PASSED = 1

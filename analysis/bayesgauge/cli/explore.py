@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from bayesgauge.atomic import replacing
 from bayesgauge.cli.models import Source
 from bayesgauge.explorer.page import MAX_ROWS, serve
+from bayesgauge.support.atomic import replacing
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.limits import require_at_most
 from bayesgauge_models.tables import columns as cells

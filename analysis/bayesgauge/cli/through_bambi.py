@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgauge.cli.tables import match_column
-from bayesgauge.extras import require_extra
+from bayesgauge.support.extras import require_extra
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 from bayesgauge_models.tables import columns as cells

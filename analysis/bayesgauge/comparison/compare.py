@@ -15,13 +15,13 @@ from scipy import special
 from bayesgauge.comparison import scores
 from bayesgauge.comparison.observations import require_comparable, require_same_measure
 from bayesgauge.comparison.sensitivity import DEFAULT_SCALES, Sensitivity, over_prior_scales
-from bayesgauge.display import Displayed, Section
-from bayesgauge.errors import PriorWarning
-from bayesgauge.outputs import Savable
-from bayesgauge.provenance import versions
 from bayesgauge.references import predictions
 from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.support.display import Displayed, Section
+from bayesgauge.support.errors import PriorWarning
+from bayesgauge.support.outputs import Savable
+from bayesgauge.support.provenance import versions
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.base import Model
 from bayesgauge_models.core.arguments import Table, listed, whole_number

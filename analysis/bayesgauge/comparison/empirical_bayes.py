@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from bayesgauge.errors import ConvergenceError
+from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.components.prior import Prior
 from bayesgauge_models.linear import LinearRegression
 

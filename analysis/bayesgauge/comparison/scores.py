@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesgauge.comparison.group_effects import integrated_log_likelihood
-from bayesgauge.errors import ConvergenceError
 from bayesgauge.references.parts import Parts
+from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.core.snapshot import Snapshot
 
 # Jeffreys called a Bayes factor under 3 "not worth more than a bare mention".

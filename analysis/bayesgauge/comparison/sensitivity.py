@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesgauge.display import Displayed, Section
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Request
+from bayesgauge.support.display import Displayed, Section
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge_models.core.arguments import positive
 from bayesgauge_models.regression import Regression
 

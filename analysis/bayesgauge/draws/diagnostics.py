@@ -11,7 +11,7 @@ from scipy import special
 from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
 from bayesgauge.draws.weights import pareto_k
-from bayesgauge.threads import map_on_threads
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8

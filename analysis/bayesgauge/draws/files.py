@@ -67,7 +67,7 @@ def _read_tree(path: Path) -> xr.DataTree:
     import h5py
     import xarray as xr
 
-    from bayesgauge import netcdf
+    from bayesgauge.support import netcdf
 
     if _is_zarr(path):
         tree = xr.load_datatree(path, engine="zarr", consolidated=False)

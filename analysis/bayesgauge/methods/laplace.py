@@ -13,14 +13,14 @@ import pytensor
 import xarray as xr
 from pytensor.gradient import DisconnectedInputError
 
-from bayesgauge.errors import ConvergenceError
 from bayesgauge.methods.runs import Run
 from bayesgauge.numerics.corners import coordinate_scales, rises_beside, smooth_hessian
 from bayesgauge.numerics.peak import Peak, climb, find_smooth_peak
+from bayesgauge.support.errors import ConvergenceError
+from bayesgauge.support.threads import MUTED, ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
 from bayesgauge.targets.graph import flatten
-from bayesgauge.threads import MUTED, ONE_BLAS_THREAD
 from bayesgauge_models.core.arguments import Seed, listed
 from bayesgauge_models.core.batches import map_points
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS

@@ -18,10 +18,10 @@ from bayesgauge.methods.kernel import Moves, draw_moves, walk
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
+from bayesgauge.support.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
 from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import LOG_DENSITY, MachineCode
-from bayesgauge.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Seed, whole_number
 from bayesgauge_models.core.batches import batch_size, batches, map_points

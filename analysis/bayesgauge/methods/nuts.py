@@ -10,8 +10,8 @@ import xarray as xr
 
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
-from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.core.arguments import Seed, fraction
 from bayesgauge_models.core.batches import map_points
 

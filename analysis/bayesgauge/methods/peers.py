@@ -14,11 +14,11 @@ import pymc as pm
 import xarray as xr
 
 from bayesgauge.draws.draws import log_evidence_estimates
-from bayesgauge.extras import require_extra
 from bayesgauge.methods.nuts import sample_with_nutpie, split_cost
 from bayesgauge.methods.runs import Run
+from bayesgauge.support.extras import require_extra
+from bayesgauge.support.threads import available_cores
 from bayesgauge.targets.target import Target
-from bayesgauge.threads import available_cores
 
 _EMCEE_BURN_IN = 1000
 

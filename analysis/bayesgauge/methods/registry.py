@@ -18,8 +18,8 @@ from bayesgauge.methods.laplace import laplace, run_laplace
 from bayesgauge.methods.metropolis import metropolis, run_metropolis
 from bayesgauge.methods.nuts import nuts, run_nuts
 from bayesgauge.methods.runs import Run
+from bayesgauge.support.threads import MUTED
 from bayesgauge.targets.target import Target
-from bayesgauge.threads import MUTED
 from bayesgauge_models.core.arguments import listed, one_of
 
 # A name, or a function (target, *, draws, chains, random_seed) -> draws.

@@ -9,9 +9,9 @@ import xarray as xr
 from tqdm import tqdm
 
 from bayesgauge import __version__
-from bayesgauge.progress import progress_bar
+from bayesgauge.support.progress import progress_bar
+from bayesgauge.support.threads import available_cores
 from bayesgauge.targets.density import Density
-from bayesgauge.threads import available_cores
 from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.core.limits import require_draws_fit
 

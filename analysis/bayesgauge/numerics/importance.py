@@ -10,8 +10,8 @@ from scipy import special
 
 from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalise
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
-from bayesgauge.progress import count_evaluations
-from bayesgauge.threads import map_on_threads
+from bayesgauge.support.progress import count_evaluations
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.components.prior import LOG_2PI
 
 MIN_EFFECTIVE_SIZE = 1_000

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesgauge.progress import count_evaluations
-from bayesgauge.threads import map_on_threads
+from bayesgauge.support.progress import count_evaluations
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import batch_size
 

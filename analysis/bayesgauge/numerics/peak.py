@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from bayesgauge.errors import ConvergenceError
 from bayesgauge.numerics.corners import Derivatives, coordinate_scales, smooth_hessian
+from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.components.prior import LOG_2PI
 from bayesgauge_models.core.affine import Affine

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
 from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
 from bayesgauge.numerics.quadrature import (
@@ -42,6 +41,7 @@ from bayesgauge.references.integrated import (
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.peaks import Neck, find_peaks
 from bayesgauge.references.rays import tail_indices, wider_components
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import ImportanceRun, Proposal
 from bayesgauge.numerics.integrand import Estimate
 from bayesgauge.references.advice import advice
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.errors import PriorWarning
-from bayesgauge.progress import counting_evaluations
 from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
 from bayesgauge.references.evidence import with_evidence
@@ -17,8 +15,10 @@ from bayesgauge.references.multilevel.strategy import integrate_multilevel
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames, checked_names, select
+from bayesgauge.support.errors import PriorWarning
+from bayesgauge.support.progress import counting_evaluations
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.core.arguments import positive
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import MAX_REPORTED_PARAMETERS, require_at_most

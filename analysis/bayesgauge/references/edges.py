@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.differences import rounding_noise
 from bayesgauge.references.advice import advice
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 
 _NOISY = 0.1  # nats of rounding, past which a value says nothing

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.parts import Parts
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge_models.core.snapshot import Snapshot
 
 _ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution functions

@@ -8,11 +8,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import Proposal
 from bayesgauge.numerics.integrand import normalise
-from bayesgauge.progress import count_evaluations
 from bayesgauge.references.edges import is_rounding
+from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.support.progress import count_evaluations
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 

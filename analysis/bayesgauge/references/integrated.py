@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, ImportanceRun
 from bayesgauge.numerics.integrand import Estimate, Integrand
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
@@ -16,8 +15,9 @@ from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.references.advice import advice
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.predictions import SampledCurve
+from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.density import Density
-from bayesgauge.threads import map_on_threads
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.distributions import Average, Predictive

@@ -15,7 +15,7 @@ from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refi
 from bayesgauge.references.expectation_propagation import fit_gaussian
 from bayesgauge.references.integrated import Effort, Integrated, best_estimate
 from bayesgauge.references.parts import Parts, Request
-from bayesgauge.threads import map_on_threads
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.components.margins import HasMargins, MarginForm, MarginLikelihood
 from bayesgauge_models.core.affine import Affine

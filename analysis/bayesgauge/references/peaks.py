@@ -7,14 +7,14 @@ from typing import NoReturn
 import numpy as np
 from scipy import optimize, special
 
-from bayesgauge.errors import ConvergenceError, UnreliableReferenceError
 from bayesgauge.numerics.differences import WIDEST, axis_widths, units_at
 from bayesgauge.numerics.peak import Peak, find_peak
-from bayesgauge.progress import count_evaluations
 from bayesgauge.references.advice import advice, doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
+from bayesgauge.support.errors import ConvergenceError, UnreliableReferenceError
+from bayesgauge.support.progress import count_evaluations
+from bayesgauge.support.threads import MUTED
 from bayesgauge.targets.density import Density
-from bayesgauge.threads import MUTED
 from bayesgauge_models.core.affine import Affine
 
 MAX_PEAKS = 24

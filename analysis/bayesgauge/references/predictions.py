@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from bayesgauge.draws import DrawsLike, read_draws
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge.threads import map_on_threads
 from bayesgauge_models.core.arguments import Table, fraction
 from bayesgauge_models.core.batches import batches
 from bayesgauge_models.core.distributions import Average, Predictive

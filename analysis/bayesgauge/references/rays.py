@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.advice import advice, doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
 from bayesgauge.references.peaks import MAX_PEAKS, NEGLIGIBLE
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 

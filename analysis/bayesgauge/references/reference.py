@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesgauge.display import Displayed, Section, posterior_table
 from bayesgauge.draws import DrawsLike
 from bayesgauge.references import predictions, supplied
 from bayesgauge.references.parts import Parts
+from bayesgauge.support.display import Displayed, Section, posterior_table
 from bayesgauge_models.core.arguments import (
     Seed,
     Table,

@@ -15,9 +15,9 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesgauge.atomic import replacing
 from bayesgauge.checks.result import WORST_FIRST
-from bayesgauge.display import Section, as_html, formatted, table_html
+from bayesgauge.support.atomic import replacing
+from bayesgauge.support.display import Section, as_html, formatted, table_html
 
 _ROWS_WITHOUT_SCROLLING = 25
 _CHARACTERS_ON_A_PHONE, _CHARACTERS_OF_A_NAME = 44, 12

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
-from bayesgauge.display import number
 from bayesgauge.reports.canvas import (
     axes,
     checks_of,
@@ -20,6 +19,7 @@ from bayesgauge.reports.canvas import (
     plain,
     plain_numbers,
 )
+from bayesgauge.support.display import number
 
 _MOST_PARAMETERS = 12
 _MOST_ON_A_LINEAR_AXIS = 10  # tolerances

@@ -12,7 +12,6 @@ from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.comparison.sensitivity import Sensitivity
-from bayesgauge.display import sections_of
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports import glossary
 from bayesgauge.reports.canvas import is_narrow
@@ -20,6 +19,7 @@ from bayesgauge.reports.document import Document
 from bayesgauge.reports.evidence_plots import evidence, height_of, sensitivity
 from bayesgauge.reports.fit_plots import fit, regression_of
 from bayesgauge.reports.verdict_pages import check_page, model_lines, validation_page
+from bayesgauge.support.display import sections_of
 
 
 def write_page(result: object, path: str | PathLike[str]) -> None:

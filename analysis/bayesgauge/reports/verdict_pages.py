@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 from bayesgauge.checks.result import Check, variable_sections, verdict_lines
 from bayesgauge.checks.sentences import round_up
 from bayesgauge.checks.validation import Validation, shared_notes
-from bayesgauge.display import posterior_table, sections_of
 from bayesgauge.draws import read_draws
-from bayesgauge.provenance import versions
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports import glossary
 from bayesgauge.reports.canvas import Subject, checks_of, is_narrow
@@ -29,6 +27,8 @@ from bayesgauge.reports.posterior_plots import (
     posterior,
 )
 from bayesgauge.reports.predictive_plots import predictive_check, replicate
+from bayesgauge.support.display import posterior_table, sections_of
+from bayesgauge.support.provenance import versions
 from bayesgauge_models.core.snapshot import Record, Snapshot
 
 _MOST_IN_ONE_TABLE = 25

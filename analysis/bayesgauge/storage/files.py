@@ -9,17 +9,17 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesgauge import netcdf
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.comparison.sensitivity import Sensitivity
-from bayesgauge.netcdf import Facts, Groups, from_table, from_tree, to_table
-from bayesgauge.outputs import Savable
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel, store_model
 from bayesgauge.storage.references import restore_reference, store_reference
+from bayesgauge.support import netcdf
+from bayesgauge.support.netcdf import Facts, Groups, from_table, from_tree, to_table
+from bayesgauge.support.outputs import Savable
 from bayesgauge_models.core.snapshot import stored_name
 
 _CHECK_FACTS = (

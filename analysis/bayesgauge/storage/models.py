@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import xarray as xr
 
-from bayesgauge.netcdf import Facts, Groups
+from bayesgauge.support.netcdf import Facts, Groups
 from bayesgauge_models.coin import BetaBinomial
 from bayesgauge_models.core.snapshot import Record, Snapshot
 from bayesgauge_models.linear import LinearRegression

@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bayesgauge.netcdf import Facts
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.references.compute import compute_parts
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel
+from bayesgauge.support.netcdf import Facts
 from bayesgauge_models.core.distributions import Predictive
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.predictor import Predictor

@@ -12,8 +12,8 @@ import pymc as pm
 from pytensor.graph import clone_replace
 from scipy import linalg
 
-from bayesgauge.extras import require_extra
 from bayesgauge.numerics.differences import hessian_from_gradients
+from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.graph import Graph, starting_point

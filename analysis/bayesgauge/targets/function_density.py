@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgauge.extras import require_extra
 from bayesgauge.numerics.differences import Differences, units_at
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
+from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.custom import CustomModel, FunctionError

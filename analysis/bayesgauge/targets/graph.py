@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
+from bayesgauge.support.threads import MUTED
 from bayesgauge.targets import loops
 from bayesgauge.targets.compiling import (
     PYTENSOR_LOCK,
@@ -30,7 +31,6 @@ from bayesgauge.targets.native import Native
 from bayesgauge.targets.overflow import overflow_and_underflow
 from bayesgauge.targets.precision import in_double_precision
 from bayesgauge.targets.terms import TermCode
-from bayesgauge.threads import MUTED
 from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 
 type Shapes = Mapping[Variable, tuple[int, ...]]

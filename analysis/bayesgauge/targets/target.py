@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from bayesgauge.draws import DrawsLike, read_draws
 from bayesgauge.draws.weights import with_log_weights
-from bayesgauge.extras import require_extra
+from bayesgauge.support.extras import require_extra
+from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.function_density import PythonCode
 from bayesgauge.targets.native import MachineCode
-from bayesgauge.threads import ONE_BLAS_THREAD
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
 from bayesgauge_models.core.layout import Layout, Variable

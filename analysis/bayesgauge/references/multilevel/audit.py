@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.gaussians import Gaussians
 from bayesgauge.references.edges import require_no_fault_beside_mass
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
@@ -15,6 +14,7 @@ from bayesgauge.references.multilevel.moments import Points
 from bayesgauge.references.multilevel.scales import Mode, Modes
 from bayesgauge.references.multilevel.structure import Probe
 from bayesgauge.references.peaks import prior_positions
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import listed
 

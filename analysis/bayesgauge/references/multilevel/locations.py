@@ -11,7 +11,7 @@ from bayesgauge.numerics.quadrature import gaussian_rule
 from bayesgauge.references.multilevel.blocks import FIRST_WIDTH, Blocks
 from bayesgauge.references.multilevel.structure import Structure
 from bayesgauge.references.multilevel.work import on_threads
-from bayesgauge.threads import available_cores
+from bayesgauge.support.threads import available_cores
 
 STRICT = 0.05  # a tolerance in sds, for fits that must vary smoothly with the scales
 _DIFFERENCE = 0.1  # sds, between the gradients that give a Hessian

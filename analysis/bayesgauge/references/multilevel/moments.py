@@ -11,7 +11,7 @@ import numpy as np
 from bayesgauge.references.multilevel.blocks import BlockIntegrals, Blocks
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.work import on_threads
-from bayesgauge.threads import available_cores
+from bayesgauge.support.threads import available_cores
 
 _COST_OF_A_PRODUCT = 0.05  # nanoseconds, for one entry of a point's outer product
 _POINTS_IN_A_PRODUCT = 256  # fewer would spend their time on reading and writing the total

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.integrand import normalise
 from bayesgauge.numerics.quadrature import Rule
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.locations import Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand, difference
 from bayesgauge.references.multilevel.scales import Modes
+from bayesgauge.support.errors import UnreliableReferenceError
 
 _POINTS = 48
 _WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too

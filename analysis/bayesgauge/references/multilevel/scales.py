@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.differences import rounding_noise
 from bayesgauge.numerics.gaussians import Gaussians, Peaks, by_differences, fit_peaks
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 
 _RANDOM_STARTS, _CHEAP_CLIMB = 4, 0.15  # they are tried if a climb takes under so many seconds

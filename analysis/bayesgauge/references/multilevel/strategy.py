@@ -8,9 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
-from bayesgauge.progress import current_bar
 from bayesgauge.references.advice import advice, require_size
 from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
 from bayesgauge.references.integrated import (
@@ -40,6 +38,8 @@ from bayesgauge.references.multilevel.structure import Probe, Structure, find_st
 from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.support.progress import current_bar
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.limits import (

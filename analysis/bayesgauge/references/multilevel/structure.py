@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.numerics.differences import units_at
 from bayesgauge.references.multilevel.factors import FactorRows
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.errors import UnreliableReferenceError
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.blocks import block_rules
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.references.multilevel.scales import Modes, typical_squares
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough

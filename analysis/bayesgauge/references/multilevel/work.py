@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from tqdm import tqdm
 
-from bayesgauge.errors import UnreliableReferenceError
-from bayesgauge.threads import map_on_threads
+from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.support.threads import map_on_threads
 
 _JOBS_AT_ONCE = 8
 _LOCK = threading.Lock()

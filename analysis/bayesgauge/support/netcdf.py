@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgauge.atomic import replacing
+from bayesgauge.support.atomic import replacing
 
 FORMAT_VERSION = 2
 _VERSION_WITHOUT_CHECKSUM = 1

@@ -9,7 +9,7 @@ from typing import cast
 
 import cloudpickle
 
-from bayesgauge.threads import settings_restored
+from bayesgauge.support.threads import settings_restored
 
 
 def run_tasks[Task, T](
