@@ -16,6 +16,7 @@ from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
 from bayesgauge.targets.density import Density
+from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.graph import Graph, starting_point
 from bayesgauge.targets.native import MachineCode
 from bayesgauge.targets.pymc_structure import with_jumps
@@ -84,6 +85,9 @@ class CompiledDensity(Density):
         is_diagonal = self.has_many_effects and linalg.bandwidth(to_position.matrix) == (0, 0)
         native = self.graph.diagonal_native if is_diagonal else self.graph.native
         return native.bind(to_position, self.data)
+
+    def gradient_code(self) -> GradientCode:
+        return self._machine_code.gradient_code()
 
     def in_jax(self) -> Callable[[np.ndarray], float]:
         """Return log g of a position, as a function that JAX can trace."""

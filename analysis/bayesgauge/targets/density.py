@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import map_points
@@ -98,6 +99,10 @@ class Density(ABC):
     @abstractmethod
     def derivatives(self, position: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return log g, its gradient and its Hessian."""
+
+    def gradient_code(self) -> GradientCode | None:
+        """Return the gradient for one more thread to call, or None if it has only differences."""
+        return None
 
     def terms(self) -> Terms | None:
         """Return the density term by term, if it can be had so."""

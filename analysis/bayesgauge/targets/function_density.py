@@ -13,6 +13,7 @@ from bayesgauge.numerics.differences import Differences, units_at
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import Density
+from bayesgauge.targets.gradients import GradientCode
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.custom import CustomModel, FunctionError
 
@@ -77,6 +78,9 @@ class FunctionDensity(Density):
 
     def machine_code(self, to_position: Affine) -> PythonCode:
         return PythonCode(self, to_position)
+
+    def gradient_code(self) -> GradientCode | None:
+        return GradientCode.calling(self.value_and_own_gradient) if self.has_gradient else None
 
     def in_jax(self) -> Callable[[np.ndarray], float]:
         require_extra("jax", "numpyro").config.update("jax_enable_x64", True)  # as PyMC does

@@ -22,10 +22,12 @@ from numba import types
 from pytensor.graph import Variable, clone_replace
 
 from bayesgauge.targets.compiling import PYTENSOR_LOCK, Compilable, Data, compiled_once
+from bayesgauge.targets.gradients import GradientCode
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.caches import cached_if_possible
 
 if TYPE_CHECKING:
+    from numba.core.ccallback import CFunc
     from nutpie.compile_pymc import CompiledPyMCModel
 
 type LogDensity = Callable[[np.ndarray, np.ndarray], float]  # of x and the context
@@ -101,6 +103,9 @@ class MachineCode:
         value, gradient = self._native.with_gradient(x, self.context, self.context.view(np.int64))
         return float(value), gradient
 
+    def gradient_code(self) -> GradientCode:
+        return GradientCode(self._native.c_function.address or 0, self.context.ctypes.data, self)
+
     @contextmanager
     def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[CompiledPyMCModel]:
         """A nutpie model with the one variable ``x``. ``start`` maps a seed to a point."""
@@ -170,7 +175,7 @@ class Native(Compilable):
         return self._compile([self._log_density, gradient])
 
     @compiled_once
-    def c_function(self) -> object:
+    def c_function(self) -> CFunc:
         compiled = self.with_gradient
 
         @numba.cfunc(types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr))
