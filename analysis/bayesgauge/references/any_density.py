@@ -90,12 +90,14 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts:
             integrated = _integrate(density, fits, heavy, request)
 
     parts = integrated.parts(model)
+    assert parts.cov is not None
     cov = np.where(heavy | heavy[:, None], np.nan, parts.cov)
     cov[infinite, infinite] = np.inf
     return replace(
         parts,
         layout=density.layout,
         mean=np.where(heavy, np.nan, parts.mean),
+        sd=np.sqrt(np.diag(cov)),
         cov=cov,
         tail_index=np.where(heavy, np.minimum(tail_index, 2), tail_index),
         notes=(f"The posterior has {len(peaks)} separate peaks.",) if len(peaks) > 1 else (),

@@ -24,6 +24,7 @@ def from_closed_form(model: Snapshot, request: Request) -> Parts | None:
         layout=model.layout,
         method=form.method,
         mean=form.mean,
+        sd=np.sqrt(np.diag(form.cov)),
         cov=form.cov,
         errors=np.full(len(form.mean), form.error),
         error_in_any_direction=form.error,

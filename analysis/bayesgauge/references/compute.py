@@ -1,36 +1,21 @@
 """Choosing how to compute a model's true posterior."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.references.any_density import integrate_any_density
-from bayesgauge.references.closed_form import from_closed_form
 from bayesgauge.references.evidence import with_evidence
-from bayesgauge.references.integrated import require_accuracy
-from bayesgauge.references.logistic import integrate_margins
-from bayesgauge.references.multilevel.strategy import integrate_multilevel
-from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.parts import DEFAULT_SECONDS, METHODS, Method, Parts, Request
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames, checked_names, select
+from bayesgauge.references.strategies import find_posterior
 from bayesgauge.support.errors import PriorWarning
-from bayesgauge.support.progress import counting_evaluations
-from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, snapshot
-from bayesgauge_models.core.arguments import positive
+from bayesgauge_models.core.arguments import one_of, positive
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import MAX_REPORTED_PARAMETERS, require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
-
-# Best first. A strategy returns None if it does not apply, and the last always does.
-STRATEGIES: tuple[Callable[[Snapshot, Request], Parts | None], ...] = (
-    from_closed_form,
-    integrate_margins,
-    integrate_multilevel,
-    integrate_any_density,
-)
 
 
 def reference(
@@ -38,6 +23,8 @@ def reference(
     *,
     var_names: VarNames = None,
     accuracy: float | None = None,
+    method: Method = "auto",
+    max_seconds: float = DEFAULT_SECONDS,
     progressbar: bool = True,
 ) -> Reference:
     """Return the true posterior of a built-in model, or of a small or multilevel ``pm.Model``.
@@ -65,7 +52,13 @@ def reference(
         size = model.layout.size + Layout(model.derived_variables(derived)).size
         remedy = "Leave the largest Deterministics out of var_names."
         require_at_most("parameters and Deterministics", size, MAX_REPORTED_PARAMETERS, remedy)
-    request = Request(accuracy, derived=derived, progressbar=progressbar)
+    request = Request(
+        accuracy,
+        derived=derived,
+        progressbar=progressbar,
+        method=one_of("method", method, METHODS),
+        max_seconds=positive("max_seconds", max_seconds),
+    )
     parts = compute_parts(model, request, names)
     if conflict := model.prior_conflict():
         warnings.warn(conflict, PriorWarning, stacklevel=2)
@@ -85,17 +78,12 @@ def as_reference(
 
 
 def compute_parts(model: Snapshot, request: Request, names: list[str] | None = None) -> Parts:
-    parts = _integrate(model, request)
+    request = replace(request, reported=tuple(names or ()))
+    parts = find_posterior(model, request)
     parts = select(parts, names) if names else parts
-    require_accuracy(parts.method, float(parts.errors.max()), request, model)
     parts = replace(parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(parts)))
     for_mass = Request(needs_moments=False, progressbar=request.progressbar)
-    return with_evidence(parts, model, lambda prior: _integrate(prior, for_mass))
-
-
-def _integrate(model: Snapshot, request: Request) -> Parts:
-    with ONE_BLAS_THREAD, counting_evaluations("Reference", request.progressbar):
-        return next(filter(None, (strategy(model, request) for strategy in STRATEGIES)))
+    return with_evidence(parts, model, lambda prior: find_posterior(prior, for_mass))
 
 
 def _notes_on_tails(parts: Parts) -> list[str]:

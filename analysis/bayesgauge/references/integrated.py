@@ -134,6 +134,7 @@ class Integrated:
             layout=model.layout,
             method=estimate.method,
             mean=to_parameters(estimate.moments.mean),
+            sd=np.linalg.norm(root, axis=1),
             cov=root @ root.T,
             errors=estimate.errors,
             error_in_any_direction=estimate.error,

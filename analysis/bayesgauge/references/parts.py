@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.core.snapshot import Snapshot
 
 _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
+DEFAULT_SECONDS = 300.0
+
+type Method = Literal["auto", "sampling"]
+METHODS: tuple[Method, ...] = ("auto", "sampling")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class Request:
     needs_moments: bool = True  # a comparison needs only the evidence, and draws
     derived: tuple[str, ...] = ()  # variables that are wanted beside the parameters
     progressbar: bool = True
+    reported: tuple[str, ...] = ()  # the variables whose errors count, if not all
+    method: Method = "auto"
+    max_seconds: float = DEFAULT_SECONDS
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,7 +42,8 @@ class Parts:
     layout: Layout
     method: str
     mean: np.ndarray
-    cov: np.ndarray
+    sd: np.ndarray
+    cov: np.ndarray | None = None  # left out where it would be too large
     errors: np.ndarray  # for each parameter, a bound on the error of its mean and sd, in sds
     tail_index: np.ndarray  # for each parameter, moments of lower order than this are known
     error_in_any_direction: float = np.inf  # the same bound for any linear combination
@@ -47,6 +56,8 @@ class Parts:
     has_exact_marginals: bool = False
     # Set if the moments are those of ``sample``, whose error is random: the bias to allow too.
     allowed_bias: float | None = None
+    # (2, parameters), in sds: of each mean and sd, if they come from more draws than ``sample``.
+    standard_errors: np.ndarray | None = None
 
     model: Snapshot | None = None
     marginal: Callable[[int], Marginal] | None = None
@@ -57,10 +68,6 @@ class Parts:
     # Whitening by the model's own means, where ``cov`` may be too ill-conditioned to invert.
     whiten: Callable[[np.ndarray], np.ndarray] | None = None
     predictive: Callable[[Predictor, bool], Predictive] | None = None
-
-    @property
-    def sd(self) -> np.ndarray:
-        return np.sqrt(np.diag(self.cov))
 
     @property
     def varies(self) -> np.ndarray:
@@ -80,6 +87,7 @@ class Parts:
     @cached_property
     def whitening(self) -> Whitening:
         """Uncorrelated coordinates of the parameters whose squares have a variance."""
+        assert self.cov is not None, "it is asked for only of a reference that has correlations"
         usable = self.varies & (self.tail_index > 4)
         return Whitening.of(self.mean, self.cov, usable, self.whiten)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +57,6 @@ class Reference(Displayed):
     """
 
     mean: np.ndarray
-    cov: np.ndarray
     error: float
     log_evidence: float
     log_evidence_error: float
@@ -70,10 +70,9 @@ class Reference(Displayed):
         """Return the reference that a strategy's findings make."""
         bounds = parts.errors.max(), parts.log_evidence, parts.log_evidence_error
         error, log_evidence, log_evidence_error = map(float, bounds)
-        moments = read_only(parts.mean), read_only(parts.cov)
         model = parts.model and parts.model.source
         return cls(
-            *moments,
+            read_only(parts.mean),
             error,
             log_evidence,
             log_evidence_error,
@@ -131,6 +130,17 @@ class Reference(Displayed):
     @property
     def sd(self) -> np.ndarray:
         return self.parts.sd
+
+    @cached_property
+    def cov(self) -> np.ndarray:
+        parts = self.parts
+        if parts.cov is not None:
+            return read_only(parts.cov)
+        assert parts.sample is not None, "only a sampled reference goes without"
+        sample = parts.sample()
+        rough = np.cov(sample.theta, rowvar=False, aweights=sample.weights)
+        scale = np.divide(parts.sd, np.sqrt(np.diag(rough)), where=parts.varies, out=0 * parts.sd)
+        return read_only(rough * scale * scale[:, None])
 
     @property
     def table(self) -> pd.DataFrame:

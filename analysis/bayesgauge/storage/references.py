@@ -54,6 +54,7 @@ def restore_reference(facts: Facts, group: xr.Dataset, model: StoredModel) -> Re
         **{name: facts[name] for name in _FACTS},
         layout=Layout(tuple(variables)),
         mean=mean,
+        sd=group["sd"].values,
         cov=group["cov"].values,
         errors=group["errors"].values if "errors" in group else np.full(len(mean), facts["error"]),
         tail_index=group["tail_index"].values,

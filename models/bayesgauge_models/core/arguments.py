@@ -57,11 +57,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def one_of(name: str, value: object, choices: Iterable[str]) -> str:
+def one_of[T: str](name: str, value: T, choices: Iterable[T]) -> T:
     """Return ``value`` if it is among ``choices``, else raise with the nearest of them."""
     choices = list(choices)
     if value in choices:
-        return str(value)
+        return choices[choices.index(value)]
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(value).casefold(), by_folded, n=1)
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

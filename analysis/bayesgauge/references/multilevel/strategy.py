@@ -175,6 +175,7 @@ def _integrate(
         layout=density.layout,
         method=method,
         mean=summand.center + spread * integral.totals.mean,
+        sd=np.sqrt(np.diag(cov)),
         cov=cov,
         errors=bounds[1:].reshape(2, -1).max(axis=0),
         error_in_any_direction=integral.error_in_any_direction + (bounds - integral.bounds).max(),
