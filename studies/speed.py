@@ -80,7 +80,7 @@ def model_of(problem):
 def nutpie_on_our_density(model):
     """nutpie as it comes, given the declaration that our methods run on."""
     density = bg.Target(model).density
-    compiled = nutpie.compile_pymc_model(density.declare())
+    compiled = nutpie.compile_pymc_model(density.in_pymc())
 
     def sample(target, *, draws, chains, random_seed):
         run = Run.of(density, draws, chains, random_seed)

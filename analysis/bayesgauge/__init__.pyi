@@ -1,6 +1,5 @@
 from . import plots as plots
 from ._models import BetaBinomial as BetaBinomial
-from ._models import CustomModel as CustomModel
 from ._models import InverseGamma as InverseGamma
 from ._models import LinearRegression as LinearRegression
 from ._models import LogisticRegression as LogisticRegression
@@ -35,6 +34,7 @@ from .storage.files import load as load
 from .support.errors import ConvergenceError as ConvergenceError
 from .support.errors import PriorWarning as PriorWarning
 from .support.errors import UnreliableReferenceError as UnreliableReferenceError
+from .targets.frontends.custom_model import CustomModel as CustomModel
 from .targets.target import Target as Target
 
 __version__: str

@@ -3,7 +3,6 @@
 from bayesgauge_models.base import Model
 from bayesgauge_models.coin import BetaBinomial
 from bayesgauge_models.components.noise import InverseGamma
-from bayesgauge_models.custom import CustomModel
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.logistic import LogisticRegression
@@ -12,7 +11,6 @@ from bayesgauge_models.regression import Regression
 
 __all__ = [
     "BetaBinomial",
-    "CustomModel",
     "InverseGamma",
     "LinearRegression",
     "LogisticRegression",

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesgauge_models.core.arguments import Seed, listed, resolve_seed
+from bayesgauge_models.core.capabilities import CanSimulate, HasClosedForm, HasPrior, HasPyMCForm
 from bayesgauge_models.core.layout import Variable
-from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,7 +30,7 @@ class Transform(NamedTuple):
     log_jacobian: Function  # of ``constrain``
 
 
-class Model(Snapshot):
+class Model(CanSimulate, HasPrior, HasPyMCForm, HasClosedForm):
     """An immutable model: g(θ) = likelihood x prior. Subclass it, or ``Regression``, to add one.
 
     >>> isinstance(bg.BetaBinomial(6, 9), bg.Model)
@@ -129,11 +129,10 @@ class Model(Snapshot):
         return free
 
     def log_jacobian(self, unconstrained: np.ndarray) -> np.ndarray | int:
-        """Return the log Jacobian of ``constrain`` at (..., parameters)."""
         return sum(t.log_jacobian(unconstrained[..., at]).sum(-1) for t, at in self._bounded())
 
-    def prior_center(self) -> np.ndarray:
-        return np.zeros(self.layout.size)
+    def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self.log_joint(self.constrain(unconstrained)) + self.log_jacobian(unconstrained)
 
     def describe(self) -> list[str]:
         return [f"{self}.", *self.preparation, f"Prior: {self.prior}."]

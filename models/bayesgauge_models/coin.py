@@ -13,10 +13,11 @@ from bayesgauge_models.base import Model, Transform
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, positive, whole_number
+from bayesgauge_models.core.capabilities import CanPredict, Declaration, Observed
 from bayesgauge_models.core.distributions import Average, Marginal, Predictive
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.predictor import Predictor
-from bayesgauge_models.core.snapshot import Declaration, Observed, Record
+from bayesgauge_models.core.snapshot import Record
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -35,7 +36,7 @@ def _log_slope(log_odds: np.ndarray) -> np.ndarray:
     return special.log_expit(log_odds) + special.log_expit(-log_odds)
 
 
-class BetaBinomial(Model):
+class BetaBinomial(Model, CanPredict):
     """p ~ Beta(alpha, beta); heads ~ Binomial(tosses, p).
 
     The one parameter is ``p``. Its posterior is Beta(alpha + heads, beta + tails).

@@ -23,8 +23,9 @@ from bayesgauge_models.components.prior import LOG_2PI, Prior, resolve_prior, re
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, finite_array, non_negative, positive
 from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.capabilities import Declaration
 from bayesgauge_models.core.distributions import Frozen
-from bayesgauge_models.core.snapshot import Declaration, Record
+from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.gaussian.least_squares import solve_least_squares
 from bayesgauge_models.gaussian.posterior import GaussianPosterior
 from bayesgauge_models.gaussian.reduced import Reduced

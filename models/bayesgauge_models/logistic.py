@@ -17,9 +17,10 @@ from bayesgauge_models.components.margins import MarginForm, MarginLikelihood, i
 from bayesgauge_models.components.prior import resolve_prior
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, finite_array, one_of, read_only
+from bayesgauge_models.core.capabilities import Declaration, Observed
 from bayesgauge_models.core.distributions import Frozen
 from bayesgauge_models.core.predictor import Predictor
-from bayesgauge_models.core.snapshot import Declaration, Observed, Record
+from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells

@@ -19,11 +19,11 @@ from bayesgauge_models.components.working_response import working_response
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, listed, read_only
 from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.capabilities import CanPredict, Observed
 from bayesgauge_models.core.distributions import Frozen
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.limits import require_design_fits
 from bayesgauge_models.core.predictor import Predictor
-from bayesgauge_models.core.snapshot import Observed
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.preparation import steps_of
@@ -39,7 +39,7 @@ class CodedTable:
         self.table, self.coding = table, coding
 
 
-class Regression(Model):
+class Regression(Model, CanPredict):
     """w ~ N(prior_mean, prior_var); the mean of y is ``inverse_link(Φw)``.
 
     The base of the built-in regressions, and of your own: docs/architecture.md has an example.

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
-from bayesgauge.targets import graph
+from bayesgauge.targets.frontends.pymc_support import graph
 from cases import QUIET, logistic, quadratic
 
 COIN = bg.BetaBinomial(2, 10)

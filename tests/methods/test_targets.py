@@ -6,8 +6,9 @@ import pytest
 
 import bayesgauge as bg
 from bayesgauge.support import progress
-from bayesgauge.targets import graph, native
 from bayesgauge.targets.adapters import density_for_methods
+from bayesgauge.targets.frontends.pymc_support import graph, native
+from bayesgauge_models.core.affine import Diagonal
 from cases import QUIET, classes, logistic, model_of, quadratic
 
 
@@ -129,3 +130,22 @@ def test_the_laplace_of_pymc_extras_misses_the_jacobian():
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "emcee", None)
     assert 'pip install ".[emcee]"' in bg.validate(logistic(), "emcee", **QUIET)["emcee"].message
+
+
+def test_ten_thousand_parameters_need_no_matrix_and_one_compilation(monkeypatch):
+    size = 10_000
+    with pm.Model() as declared:
+        pm.Exponential("x", 1, shape=size)
+    written = bg.CustomModel(
+        lambda x: -x.sum(), np.ones(size), gradient=lambda x: -np.ones(size), lower=0
+    )
+    monkeypatch.setattr(Diagonal, "matrix", None)
+    monkeypatch.setattr(native.Native, "log_density", None)
+    points = np.random.default_rng(0).standard_normal((3, size))
+    for model in (declared, written):
+        density = density_for_methods(model)
+        values, slopes = density.gradient_code().evaluate(points)
+        expected = (points - np.exp(points)).sum(axis=1)
+        np.testing.assert_allclose([density.values(points), values], [expected] * 2)
+        np.testing.assert_allclose(slopes, 1 - np.exp(points), atol=1e-12)
+        np.testing.assert_allclose(density.to_positions(density.to_parameters(points)), points)

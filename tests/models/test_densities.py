@@ -6,7 +6,7 @@ from scipy import stats
 
 import bayesgauge as bg
 from bayesgauge.targets.adapters import density_for_methods
-from bayesgauge.targets.compiling import NUMPY_MODE
+from bayesgauge.targets.frontends.pymc_support.compiling import NUMPY_MODE
 from cases import NOISES, classes, curve, logistic, quadratic
 
 MODELS = {

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bayesgauge as bg
+from bayesgauge.targets.adapters import density_for_references
 from cases import QUIET, error_in_sds
 
 # Out of alphabetical order, on very different scales, and with every kind of bound.
@@ -133,3 +134,35 @@ def test_a_fault_where_there_is_mass_is_reported_with_its_point(run, fault, caus
 def test_bad_arguments_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         bg.CustomModel(**{"log_density": lambda x: -x @ x, "start": [1, 1]} | options)
+
+
+@pytest.mark.parametrize("factors", [[1, 1, 1, 1.01], [1, 1, 1, -1], [1, 1, 1, 0]])
+def test_a_wrong_gradient_is_refused_by_whatever_would_use_it(factors):
+    model = four(gradient=lambda theta: gradient(theta) * factors)
+    for use in (bg.nuts, lambda model: density_for_references(model).gradient_code()):
+        with pytest.raises(ValueError, match="not that of the log density. Along mass"):
+            use(model)
+
+
+def test_one_wrong_slope_among_thousands_is_found_and_a_corner_is_no_fault():
+    def model(factors):
+        return bg.CustomModel(
+            lambda x: -np.abs(x).sum(), np.zeros(5000), gradient=lambda x: -np.sign(x) * factors
+        )
+
+    assert density_for_references(model(1)).gradient_code().address
+    with pytest.raises(ValueError, match=r"Along theta\[1234\]"):
+        density_for_references(model(1 + (np.arange(5000) == 1234))).gradient_code()
+
+
+def test_a_failure_that_does_not_recur_is_not_taken_for_a_wall():
+    failures = []
+
+    def flaky(x):
+        if x[0] == 0.5 and not failures:
+            failures.append(x)
+            raise OSError("the server is busy")
+        return -x @ x
+
+    with pytest.raises(ValueError, match="not when it was called there again"):
+        density_for_references(bg.CustomModel(flaky, [0.0])).values(np.array([[0.5], [0.7]]))

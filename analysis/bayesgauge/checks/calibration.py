@@ -24,6 +24,7 @@ from bayesgauge.support.progress import progress_bar
 from bayesgauge.support.remote import run_tasks
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import Seed, derive_seed, resolve_seed, whole_number
+from bayesgauge_models.core.capabilities import simulator
 from bayesgauge_models.core.limits import require_at_most
 
 if TYPE_CHECKING:
@@ -96,8 +97,7 @@ def sbc(
         raise ValueError("sbc takes one method. Call it once for each.")
     runner = LAPLACE_BY_NEWTON if chosen[0] is METHODS["laplace"] else chosen[0]
     draws = whole_number("draws", draws, minimum=(RANK_DRAWS + 1) // 4)
-    model = snapshot(model)
-    model.require_simulable()
+    model = simulator(snapshot(model))
 
     seeds = [derive_seed(seed, index) for index in range(replicates)]
     finished = run_tasks(partial(run_replicate, model, runner, draws), seeds, executor)

@@ -24,6 +24,7 @@ from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.target import Target
 from bayesgauge_models.core.arguments import Seed, fraction, resolve_seed, whole_number
+from bayesgauge_models.core.capabilities import HasPyMCForm, pymc_form
 from bayesgauge_models.core.limits import require_draws_fit
 
 type Transition = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -201,7 +202,7 @@ def _transition(
     )
     if len(required) == 2 or has_optional_rng:
         return make_step
-    if target.density.declare is None and required == ["target"]:
+    if not isinstance(target.density.model, HasPyMCForm) and required == ["target"]:
         return make_step(target)
     with target.model as model:
         step = make_step(*[target if name == "target" else model for name in required[:1]])
@@ -215,7 +216,8 @@ def _transition(
     step.setup_chain(rng.spawn(1)[0], 0, 1)
     step.stop_tuning()
     # A built-in model lists w first, but its PyMC form may have to declare the noise first.
-    names = [model.rvs_to_values[model[name]].name for name in target.density.model.names_in_pymc]
+    in_order = pymc_form(target.density.model).names_in_pymc
+    names = [model.rvs_to_values[model[name]].name for name in in_order]
     like = model.initial_point(random_seed=0)
     edges = np.cumsum([like[name].size for name in names])[:-1]
 

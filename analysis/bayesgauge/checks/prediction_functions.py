@@ -14,6 +14,7 @@ from bayesgauge.checks.measurement import Measurement, measure, wilson_interval
 from bayesgauge.draws import Draws
 from bayesgauge.references.reference import Reference
 from bayesgauge_models.core.arguments import Table, fraction
+from bayesgauge_models.core.capabilities import predictor_of
 from bayesgauge_models.core.limits import require_at_most
 
 MAX_PREDICTION_ROWS = 2_000
@@ -29,7 +30,7 @@ class PredictionTests:
         self, reference: Reference, at: Table, probability_tolerance: float | None
     ) -> None:
         truth, self.probability_tolerance = reference.parts, probability_tolerance
-        predictor = truth.require_model().predictor(at)
+        predictor = predictor_of(truth.require_model(), at)
         if not truth.is_of_whole_model:
             raise ValueError("Predictions need all the parameters in order: leave out var_names.")
         require_at_most("rows in at", len(predictor), MAX_PREDICTION_ROWS, "Pass fewer.")

@@ -25,6 +25,7 @@ from bayesgauge.support.provenance import versions
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.base import Model
 from bayesgauge_models.core.arguments import Table, listed, whole_number
+from bayesgauge_models.core.capabilities import HasData, HasPrior, predictor_of
 from bayesgauge_models.core.distributions import Average
 from bayesgauge_models.core.limits import MAX_DEGREE
 from bayesgauge_models.core.snapshot import Record, Snapshot
@@ -93,7 +94,7 @@ class Comparison(Displayed, Savable):
             raise ValueError(
                 "Predictions need built-in models. Any other is code, so is not stored."
             )
-        each = [t.predictives(t.require_model().predictor(X_new), noise) for t in truths]
+        each = [t.predictives(predictor_of(t.require_model(), X_new), noise) for t in truths]
         shares = np.array([weights[name] for name in names])
         averages = (Average.of_parts(shares, parts) for parts in zip(*each, strict=True))
         return predictions.as_dataset((predictions.summarise(a, tails) for a in averages), prob)
@@ -211,11 +212,11 @@ def _compare(
             }
         )
         notes += [f"In {kind} {name!r}: {note}" for note in truth.evidence_notes]
-        if not model.has_known_data or model.unlisted_rows:
+        if not isinstance(model, HasData) or model.unlisted_rows:
             notes.append(f"It is assumed that {kind} {name!r} is of the same observations.")
         if loo.reason:
             notes.append(f"Leave-one-out is withheld for {kind} {name!r}: {loo.reason}.")
-        if conflict := model.prior_conflict():
+        if isinstance(model, HasPrior) and (conflict := model.prior_conflict()):
             notes.append(f"In {kind} {name!r}: {conflict}")
             warnings.warn(notes[-1], PriorWarning, stacklevel=3)
     table = pd.DataFrame(rows, index=pd.Index(list(models), name=kind, tupleize_cols=False))

@@ -7,16 +7,17 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.core.snapshot import Observed, Snapshot
+from bayesgauge_models.core.capabilities import HasData, HasPrior, Observed
+from bayesgauge_models.core.snapshot import Snapshot
 
 _POINTS_TO_FIND_MASSES = 4  # at any one, a probability could equal a density by chance
 
 
 def require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
     """Refuse what can be seen to differ before any posterior is known."""
-    known = {name: model for name, model in models.items() if model.has_known_data}
+    known = {name: model for name, model in models.items() if isinstance(model, HasData)}
     for name, model in known.items():
-        if not model.has_proper_prior:
+        if isinstance(model, HasPrior) and not model.has_proper_prior:
             raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
         if not model.observed():
             raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")
@@ -27,7 +28,7 @@ def require_same_measure(
     models: Mapping[Hashable, Snapshot], truths: Mapping[Hashable, Parts]
 ) -> None:
     """Refuse a probability against a density, whose ratio depends on the units, and extra rows."""
-    known = {name: model for name, model in models.items() if model.has_known_data}
+    known = {name: model for name, model in models.items() if isinstance(model, HasData)}
     if len(known) < 2:
         return
     observed = {name: _with_masses(model, truths[name]) for name, model in known.items()}
@@ -38,7 +39,7 @@ def require_same_measure(
             raise _refusal(first, name, "a pm.Potential holds data in one that the other lacks")
 
 
-def _with_masses(model: Snapshot, truth: Parts) -> list[Observed]:
+def _with_masses(model: HasData, truth: Parts) -> list[Observed]:
     masses = model.point_masses(
         lambda: truth.draws(_POINTS_TO_FIND_MASSES, np.random.default_rng(0))
     )

@@ -11,6 +11,7 @@ from scipy import special
 from bayesgauge.comparison.group_effects import integrated_log_likelihood
 from bayesgauge.references.parts import Parts
 from bayesgauge.support.errors import ConvergenceError
+from bayesgauge_models.core.capabilities import HasClosedForm, HasData
 from bayesgauge_models.core.snapshot import Snapshot
 
 # Jeffreys called a Bayes factor under 3 "not worth more than a bare mention".
@@ -45,7 +46,7 @@ def laplace_log_evidence(model: Snapshot, truth: Parts) -> float:
     A peak is of no use if it misjudges the mass by enough to decide a comparison, as one in a
     funnel does. The built-in regressions have none such.
     """
-    if (known := model.laplace_log_evidence()) is not None:
+    if isinstance(model, HasClosedForm) and (known := model.laplace_log_evidence()) is not None:
         return known
     from bayesgauge.methods.laplace import laplace
 
@@ -57,7 +58,7 @@ def laplace_log_evidence(model: Snapshot, truth: Parts) -> float:
 
 
 def leave_one_out(model: Snapshot, truth: Parts) -> LeaveOneOut:
-    if not model.has_known_data:
+    if not isinstance(model, HasData):
         return LeaveOneOut(None)
     if model.unlisted_rows is not None:
         return LeaveOneOut(None, reason="a pm.Potential may hold rows, which cannot be left out")

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
-import pymc as pm
-import pytensor
 import xarray as xr
-from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.methods.runs import Run
 from bayesgauge.numerics.corners import coordinate_scales, rises_beside, smooth_hessian
 from bayesgauge.numerics.peak import Peak, climb, find_smooth_peak
 from bayesgauge.support.errors import ConvergenceError
-from bayesgauge.support.threads import MUTED, ONE_BLAS_THREAD
-from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
-from bayesgauge.targets.compiling import NUMPY_MODE, PYTENSOR_LOCK
-from bayesgauge.targets.graph import flatten
+from bayesgauge.support.threads import ONE_BLAS_THREAD
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import Seed, listed
 from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 
 _TRIALS_WITH_MANY_EFFECTS = 40  # each Hessian is costly, and a climb down a funnel never ends
@@ -49,7 +45,7 @@ def laplace(
     return run_laplace(density, run)
 
 
-def run_laplace(density: DensityForMethods, run: Run, use_find_map: bool = True) -> xr.DataTree:
+def run_laplace(density: Density, run: Run, use_find_map: bool = True) -> xr.DataTree:
     started = time.perf_counter()
     with run.progress("Laplace", run.chains * run.draws) as progress, ONE_BLAS_THREAD:
         peak = _peak(density, _find_map(density) if use_find_map else density.start)
@@ -64,12 +60,13 @@ def run_laplace(density: DensityForMethods, run: Run, use_find_map: bool = True)
         sampling_seconds=time.perf_counter() - fitted,
     )
     to_textbook, names = density.to_textbook, density.model.unconstrained_names
+    log_mass = density.model.log_prior_mass if isinstance(density.model, HasPrior) else 0.0
     root = to_textbook.matrix @ peak.gaussian.matrix
     tree["fit"] = xr.Dataset(
         {
             "mode": ("parameter", to_textbook(peak.gaussian.offset)),
             "covariance": (("parameter", "parameter_bis"), root @ root.T),
-            "log_evidence": peak.log_evidence - density.model.log_prior_mass,
+            "log_evidence": peak.log_evidence - log_mass,
         },
         coords={"parameter": names, "parameter_bis": names},
     )
@@ -103,7 +100,7 @@ def map_estimate(model: AnyModel) -> xr.Dataset:
     return density.model.layout.to_dataset(density.to_parameters(mode))
 
 
-def _peak(density: DensityForMethods, start: np.ndarray) -> Peak:
+def _peak(density: Density, start: np.ndarray) -> Peak:
     max_trials = _TRIALS_WITH_MANY_EFFECTS if density.has_many_effects else np.inf
     with suppress(ConvergenceError):
         return find_smooth_peak(density.derivatives, density.value, start, max_trials)
@@ -120,32 +117,14 @@ def _peak(density: DensityForMethods, start: np.ndarray) -> Peak:
         ) from error
 
 
-def _find_map(density: DensityForMethods) -> np.ndarray:
+def _find_map(density: Density) -> np.ndarray:
     """A point to start Newton's method from.
 
     ``pm.find_MAP`` leaves the Jacobian out and can stop sds short while reporting success, so
     neither its point nor its verdict is taken as final.
     """
-    if density.declare is None:
+    if (model := density.in_pymc()) is None:
         return density.start
-    with PYTENSOR_LOCK, MUTED, np.errstate(all="ignore"):
-        try:
-            return _call_find_map(density.declare())
-        except (pm.exceptions.SamplingError, DisconnectedInputError):
-            return density.start
+    from bayesgauge.targets.frontends.pymc_support.optimiser import find_map
 
-
-def _call_find_map(model: pm.Model) -> np.ndarray:
-    if "return_inferencedata" not in inspect.signature(pm.find_MAP).parameters:  # PyMC 6.3
-        with pytensor.config.change_flags(mode=NUMPY_MODE):
-            point = pm.find_MAP(model=model, seed=0, progressbar=False)
-        return flatten([np.asarray(point[value.name]) for value in model.value_vars])
-    found = pm.find_MAP(
-        model=model,
-        jitter=False,
-        random_seed=0,
-        progressbar=False,
-        return_inferencedata=True,
-        compile_kwargs={"mode": NUMPY_MODE},
-    )
-    return found["fit"]["mean_vector"].values
+    return density.start if (found := find_map(model)) is None else found

@@ -19,9 +19,9 @@ from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
 from bayesgauge.support.threads import ONE_BLAS_THREAD, map_on_threads
-from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
-from bayesgauge.targets.function_density import PythonCode
-from bayesgauge.targets.native import LOG_DENSITY, MachineCode
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.density import Density
+from bayesgauge.targets.stepwise import StepwiseCode
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Seed, whole_number
 from bayesgauge_models.core.batches import batch_size, batches, map_points
@@ -47,7 +47,7 @@ def metropolis(
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
-    """Sample a built-in model or a continuous ``pm.Model`` with Metropolis-Hastings.
+    """Sample any continuous model with Metropolis-Hastings.
 
     Parameters
     ----------
@@ -81,7 +81,7 @@ def metropolis(
 
 
 def run_metropolis(
-    density: DensityForMethods,
+    density: Density,
     run: Run,
     tune: int = 1000,
     proposal: str = "auto",
@@ -129,7 +129,7 @@ def run_metropolis(
     )
 
 
-def _start(density: DensityForMethods, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
+def _start(density: Density, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
     """A draw from the Laplace fit, pulled towards its centre until it is in the support."""
     for width in 0.7 ** np.arange(50):
         position = gaussian(width * rng.standard_normal(density.size))
@@ -153,19 +153,19 @@ class Chains:
 
     def __init__(
         self,
-        density: DensityForMethods,
+        density: Density,
         starts: list[np.ndarray],
         rngs: list[np.random.Generator],
         cores: int,
     ) -> None:
         # Compiling happens here, so that it is not booked as warm-up.
-        _ = density.machine_code(Affine.identity(density.size)).log_density
+        is_compiled = density.stepwise(Affine.identity(density.size)).address is not None
         self._density, self._rngs, self._cores = density, rngs, cores
-        self._walk: Callable[..., None] = _compiled_walk() if density.is_compiled else walk
+        self._walk: Callable[..., None] = _compiled_walk() if is_compiled else walk
         self._positions = np.array(starts)
         self._log_g = density.values(self._positions)
         self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
-        if not density.is_compiled:
+        if not is_compiled:
             self._cells_a_step = _CELLS_A_PYTHON_CALL
         self.steps = 0
 
@@ -176,7 +176,7 @@ class Chains:
             *np.empty((2, chains, draws), dtype=bool),
         )
         x = np.array(tuning.whiten(self._positions), order="C")
-        walk_one = partial(self._walk_one, self._density.machine_code(tuning.whitening), x, kept)
+        walk_one = partial(self._walk_one, self._density.stepwise(tuning.whitening), x, kept)
 
         def advance_group(span: slice, group: range) -> list[np.ndarray]:
             moves = self._moves(tuning, (span.stop - span.start) * tuning.thin, group)
@@ -215,7 +215,7 @@ class Chains:
 
     def _walk_one(
         self,
-        code: MachineCode | PythonCode,
+        code: StepwiseCode,
         x: np.ndarray,
         kept: Stretch,
         span: slice,
@@ -226,7 +226,7 @@ class Chains:
         steps, size = moves.vectors.shape
         path, log_g, accepted = np.empty((steps, size)), np.empty(steps), np.empty(steps, bool)
         self._walk(
-            code.address if isinstance(code, MachineCode) else code.log_density,
+            code.address or code.log_density,
             code.context,
             x[chain],
             self._log_g[chain],
@@ -250,7 +250,6 @@ class Chains:
 def _compiled_walk() -> Callable[..., None]:
     vector, matrix, flags = types.float64[::1], types.float64[:, ::1], types.boolean[::1]
     moves = types.NamedTuple((flags, matrix, vector, vector, types.float64), Moves)
-    signature = types.void(
-        types.FunctionType(LOG_DENSITY), vector, vector, types.float64, moves, matrix, vector, flags
-    )
+    log_density = types.FunctionType(types.float64(vector, vector))
+    signature = types.void(log_density, vector, vector, types.float64, moves, matrix, vector, flags)
     return cached_if_possible(numba.njit, signature, nogil=True)(walk)

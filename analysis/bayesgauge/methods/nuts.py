@@ -11,7 +11,8 @@ import xarray as xr
 from bayesgauge.methods.runs import Run
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.support.threads import ONE_BLAS_THREAD
-from bayesgauge.targets.adapters import AnyModel, DensityForMethods, density_for_methods
+from bayesgauge.targets.adapters import AnyModel, density_for_methods
+from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import Seed, fraction
 from bayesgauge_models.core.batches import map_points
 
@@ -40,7 +41,7 @@ def nuts(
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
-    """Sample a built-in model or a continuous ``pm.Model`` with NUTS.
+    """Sample any model that has a gradient with NUTS.
 
     Parameters
     ----------
@@ -70,13 +71,13 @@ def nuts(
 
 
 def run_nuts(
-    density: DensityForMethods, run: Run, tune: int | None = None, target_accept: float = 0.8
+    density: Density, run: Run, tune: int | None = None, target_accept: float = 0.8
 ) -> xr.DataTree:
     with ONE_BLAS_THREAD:
         whitening, has_peak = starting_gaussian(density)
         default = _TUNE_WHITENED if has_peak else _TUNE_UNWHITENED
         tune = run.warm_up_length(default if tune is None else tune, density.size)
-        with density.machine_code(whitening).for_nutpie(
+        with density.stepwise(whitening).for_nutpie(
             start=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
         ) as compiled:
             started = time.perf_counter()

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesgauge.numerics.peak import rough_gaussian
 from bayesgauge.targets.density import Density
-from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.affine import Affine, Diagonal
 
 # A wide prior starts an sd high. Offsets of about 1 would multiply it, and can strand a chain.
 _WIDTH = 0.1
@@ -17,5 +17,5 @@ def starting_gaussian(density: Density) -> tuple[Affine, bool]:
     stay slow, so none is looked for.
     """
     if density.model.is_multilevel:
-        return Affine(density.start, _WIDTH * np.eye(density.size)), False
+        return Diagonal(density.start, np.full(density.size, _WIDTH)), False
     return rough_gaussian(density.derivatives, density.value, density.start)

@@ -19,7 +19,7 @@ from pytensor.graph import Variable
 from bayesgauge.methods.kernel import draw_moves, walk
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
 from bayesgauge.numerics.peak import rough_gaussian
-from bayesgauge.targets.graph import Graph, flatten, starting_point
+from bayesgauge.targets.frontends.pymc_support.graph import Graph, flatten, starting_point
 from bayesgauge_models.core.arguments import Seed
 
 type Stats = dict[str, bool]

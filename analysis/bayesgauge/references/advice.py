@@ -1,6 +1,7 @@
 """What to try after a refusal. It is only what works for this model, and never another model."""
 
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import HasPrior, simulator
 from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -18,7 +19,8 @@ def advice(model: Snapshot) -> str:
 
 def doubt_of_prior(model: Snapshot) -> str:
     """To go before the advice, where a density has no peak or does not fall off."""
-    return "" if model.has_proper_prior else "The posterior may be improper, as the prior is. "
+    is_improper = isinstance(model, HasPrior) and not model.has_proper_prior
+    return "The posterior may be improper, as the prior is. " if is_improper else ""
 
 
 def require_size(model: Snapshot, limit: int) -> None:
@@ -30,7 +32,7 @@ def _can_calibrate(model: Snapshot) -> bool:
     if len(model.unconstrained_names) > MAX_MULTILEVEL_PARAMETERS:
         return False
     try:
-        model.require_simulable()
+        simulator(model)
     except ValueError:
         return False
     return True

@@ -10,14 +10,15 @@ import numpy as np
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts, Request
-from bayesgauge_models.core.snapshot import ClosedForm, Snapshot
+from bayesgauge_models.core.capabilities import ClosedForm, HasClosedForm
+from bayesgauge_models.core.snapshot import Snapshot
 
 _POINTS = 2**16
 _MANY_PARAMETERS = 100  # beyond this, a quarter of the points keeps memory down
 
 
 def from_closed_form(model: Snapshot, request: Request) -> Parts | None:
-    if (form := model.closed_form()) is None:
+    if not isinstance(model, HasClosedForm) or (form := model.closed_form()) is None:
         return None
     sampler = _Sampler(form)
     return Parts(

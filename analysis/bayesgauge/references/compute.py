@@ -13,6 +13,7 @@ from bayesgauge.references.strategies import find_posterior
 from bayesgauge.support.errors import PriorWarning
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import one_of, positive
+from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import MAX_REPORTED_PARAMETERS, require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
@@ -60,7 +61,7 @@ def reference(
         max_seconds=positive("max_seconds", max_seconds),
     )
     parts = compute_parts(model, request, names)
-    if conflict := model.prior_conflict():
+    if isinstance(model, HasPrior) and (conflict := model.prior_conflict()):
         warnings.warn(conflict, PriorWarning, stacklevel=2)
         parts = replace(parts, notes=(*parts.notes, conflict))
     return Reference.of(parts)

@@ -12,6 +12,7 @@ from bayesgauge.numerics.differences import rounding_noise
 from bayesgauge.references.advice import advice
 from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
+from bayesgauge_models.core.capabilities import HasData
 
 _NOISY = 0.1  # nats of rounding, past which a value says nothing
 _HUGE = 1e10  # a parameter beside which counts begin to lose their digits
@@ -35,7 +36,9 @@ def is_rounding(
     found = np.isfinite(noise) & (noise > np.maximum(_NOISY, excused))
     theta, model = density.to_parameters(positions), density.model
     is_huge = (np.abs(theta) > _HUGE).any(axis=1) & np.isfinite(noise) & ~found
-    if is_huge.any() and model.observed() and all(each.is_discrete for each in model.observed()):
+    if not (is_huge.any() and isinstance(model, HasData)):
+        return found
+    if model.observed() and all(each.is_discrete for each in model.observed()):
         for logs in model.pointwise_log_likelihood(theta[is_huge, : model.layout.size]):
             found[is_huge] |= (logs > _NOISY).any(axis=1)
     return found

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesgauge.references.parts import Parts
 from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.snapshot import Snapshot
 
 _ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution functions
@@ -14,6 +15,8 @@ _ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution 
 
 def with_evidence(parts: Parts, model: Snapshot, integrate: Callable[[Snapshot], Parts]) -> Parts:
     """Normalise the evidence of ``parts``, or withhold it. A note says which."""
+    if not isinstance(model, HasPrior):
+        return _restated(parts, 0.0, 0.0, model.evidence_notes)
     if not model.has_proper_prior:
         return _withheld(parts, "The prior is improper, so there is no evidence.")
     log_mass, error = model.log_prior_mass, _ERROR_OF_A_CLOSED_FORM

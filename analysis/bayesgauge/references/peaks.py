@@ -241,11 +241,7 @@ def _dips(density: Density, peak: Peak, rng: np.random.Generator) -> np.ndarray:
 
 def prior_positions(density: Density, count: int) -> np.ndarray:
     """Return up to ``count`` positions drawn from the prior."""
-    try:
-        positions = density.to_positions(density.model.draw_prior(count, np.random.default_rng(0)))
-    except NotImplementedError:  # an improper prior, or a density with no generator
-        return np.empty((0, density.size))
-    return positions[np.isfinite(positions).all(axis=1)]
+    return density.prior_positions(count, np.random.default_rng(0))
 
 
 def _is_at(peak: Peak, position: np.ndarray) -> bool:

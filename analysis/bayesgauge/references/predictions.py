@@ -14,6 +14,7 @@ from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import Table, fraction
 from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.capabilities import predictor_of
 from bayesgauge_models.core.distributions import Average, Predictive
 from bayesgauge_models.core.predictor import Predictor
 
@@ -54,7 +55,7 @@ def predict(
     array([3.])
     """
     tails, model = interval_tails(prob), snapshot(model)
-    predictor = model.predictor(X_new)
+    predictor = predictor_of(model, X_new)
     read = read_draws(draws, model.layout, [*model.layout.columns, *model.derived_names])
     if not np.isfinite(read.flat).all() or not np.isfinite(read.mean(read.flat)).all():
         raise ValueError("The draws hold NaN or infinite values, so nothing can be predicted.")

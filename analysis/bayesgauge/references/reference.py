@@ -23,6 +23,7 @@ from bayesgauge_models.core.arguments import (
     read_only,
     resolve_seed,
 )
+from bayesgauge_models.core.capabilities import predictor_of
 from bayesgauge_models.core.distributions import Marginal
 
 if TYPE_CHECKING:
@@ -195,7 +196,7 @@ class Reference(Displayed):
         array([5.26])
         """
         tails = predictions.interval_tails(prob)
-        predictor = self.parts.require_model().predictor(X_new)
+        predictor = predictor_of(self.parts.require_model(), X_new)
         each = (predictions.summarise(p, tails) for p in self.parts.predictives(predictor, noise))
         return predictions.as_dataset(each, prob, predictor.plug_in)
 

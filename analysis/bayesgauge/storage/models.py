@@ -7,14 +7,15 @@ from collections.abc import Callable
 import xarray as xr
 
 from bayesgauge.support.netcdf import Facts, Groups
+from bayesgauge_models.base import Model
 from bayesgauge_models.coin import BetaBinomial
-from bayesgauge_models.core.snapshot import Record, Snapshot
+from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.linear import LinearRegression
 from bayesgauge_models.logistic import LogisticRegression
 from bayesgauge_models.polynomial import PolynomialRegression
 
 # These keys are part of the file format, whatever the classes come to be called.
-_READERS: dict[str, Callable[[Record], Snapshot]] = {
+_READERS: dict[str, Callable[[Record], Model]] = {
     "coin": BetaBinomial.from_record,
     "linear": LinearRegression.from_record,
     "logistic": LogisticRegression.from_record,

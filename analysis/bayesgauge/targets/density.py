@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesgauge.targets.gradients import GradientCode
+from bayesgauge.targets.stepwise import PythonCode, StepwiseCode
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.capabilities import CanSimulate
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    import pymc as pm
+
     from bayesgauge.targets.terms import Terms
 
+
+type Derivatives = tuple[float, np.ndarray, np.ndarray]
 
 # Nanoseconds, on one core of an AMD EPYC.
 _COST_OF_A_POINT, _COST_OF_A_PARAMETER, _COST_OF_A_DATUM = 700, 40, 5
@@ -45,7 +53,9 @@ class Density(ABC):
     model: Snapshot
     start: np.ndarray
     to_textbook: Affine
+    has_gradient: bool  # of its own, and not only by differences
     derived: tuple[str, ...] = ()
+    is_faster_in_batches: bool = False
 
     @cached_property
     def layout(self) -> Layout:
@@ -97,8 +107,24 @@ class Density(ABC):
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]: ...
 
     @abstractmethod
-    def derivatives(self, position: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Return log g, its gradient and its Hessian."""
+    def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
+        """Return log g, its gradient and its Hessian. The peak without the Jacobian is the MAP."""
+
+    def value_and_own_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The same by the model's gradient, or raise ``ValueError`` if it has none to trust."""
+        return self.value_and_gradient(position)
+
+    def stepwise(self, to_position: Affine) -> StepwiseCode:
+        """Return x -> log g(to_position(x)), for loops that call it once a step."""
+        return PythonCode(self.value, self.value_and_own_gradient, to_position, self.start)
+
+    def in_jax(self) -> Callable[[np.ndarray], float]:
+        """Return log g of a position, as a function that JAX can trace."""
+        raise ValueError(f"JAX cannot trace a {type(self.model).__name__}. Use log_density.")
+
+    def in_pymc(self) -> pm.Model | None:
+        """Return the model whose unconstrained parameters are the positions, if there is one."""
+        return None
 
     def gradient_code(self) -> GradientCode | None:
         """Return the gradient for one more thread to call, or None if it has only differences."""
@@ -119,6 +145,14 @@ class Density(ABC):
     def value(self, position: np.ndarray) -> float:
         return float(self.values(position[None])[0])
 
+    def prior_positions(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return up to ``count`` positions drawn from the prior: none, if it gives no draws."""
+        if isinstance(self.model, CanSimulate):
+            with suppress(NotImplementedError):
+                positions = self.to_positions(self.model.draw_prior(count, rng))
+                return positions[np.isfinite(positions).all(axis=1)]
+        return np.empty((0, self.size))
+
     def to_parameters(self, positions: np.ndarray) -> np.ndarray:
         """Map (..., size) to (..., parameters) on the variables' own scales."""
         return map_points(self._to_parameters, positions)
@@ -135,3 +169,10 @@ class Density(ABC):
         return self.to_textbook.inverse(
             self.model.unconstrain(theta[..., : self.model.layout.size])
         )
+
+
+class HasOwnDensity(Snapshot):
+    """The capability of giving more than a ``PlainDensity`` would: machine code, or terms."""
+
+    @abstractmethod
+    def density(self, derived: tuple[str, ...] = ()) -> Density: ...

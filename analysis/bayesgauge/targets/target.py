@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -16,11 +15,14 @@ from bayesgauge.draws.weights import with_log_weights
 from bayesgauge.support.extras import require_extra
 from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
-from bayesgauge.targets.function_density import PythonCode
-from bayesgauge.targets.native import MachineCode
+from bayesgauge.targets.stepwise import StepwiseCode
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
+from bayesgauge_models.core.capabilities import pymc_form
 from bayesgauge_models.core.layout import Layout, Variable
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 class Target:
@@ -48,7 +50,7 @@ class Target:
         """The plain PyMC model."""
         # The user's own model will do only for as long as it has not been changed.
         if self._model is None or self._model is self.density.model.source:
-            self._model = self.density.model.to_pymc()
+            self._model = pymc_form(self.density.model).to_pymc()
         return self._model
 
     def log_density(self, position: ArrayLike) -> Any:
@@ -142,14 +144,12 @@ class Target:
         return points
 
     @cached_property
-    def _code(self) -> MachineCode | PythonCode:
-        return self.density.machine_code(self._from_textbook)
+    def _code(self) -> StepwiseCode:
+        return self.density.stepwise(self._from_textbook)
 
     @cached_property
     def _from_textbook(self) -> Affine:
-        to_textbook, origin = self.density.to_textbook, np.zeros(self.ndim)
-        inverse = Affine(origin, to_textbook.matrix).inverse(np.eye(self.ndim)).T
-        return Affine(to_textbook.inverse(origin), inverse)
+        return self.density.to_textbook.inverted()
 
     @cached_property
     def _log_volume(self) -> float:

@@ -5,68 +5,37 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numba
 import numpy as np
-import pytensor
-import pytensor.tensor as pt
 from numba import types
-from pytensor.graph import Constant, Variable
-from pytensor.graph.traversal import graph_inputs
 
-from bayesgauge.targets.compiling import Compilable, Data, compiled_once, sources_of
-from bayesgauge.targets.native import VECTOR, address_of, compile_graph, pack
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.core.caches import cached_if_possible
 
-_MATRIX, _INDICES = types.float64[:, ::1], types.int64[::1]
-_FORWARD, _BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
+VECTOR, _MATRIX, _INDICES = types.float64[::1], types.float64[:, ::1], types.int64[::1]
+FORWARD, BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
 # Nanoseconds for one evaluation, as measured on the machine of docs/benchmarks.md.
 _COST_OF_A_CALL, _COST_OF_A_TERM, _COST_OF_A_DATUM = 2000, 20, 0.3
 
 
-class TermCode(Compilable):
-    """The machine code of a graph's ``terms`` and ``quantities``, each one vector."""
+class TermCode(Protocol):
+    """The machine code of a model's terms, for any data."""
 
-    def __init__(self, position: Variable, terms: Variable, quantities: Variable) -> None:
-        self._position, self._terms, self._quantities = position, terms, quantities
-        self.sources = sources_of([terms, quantities], [position])
-        constants = [each for each in graph_inputs([terms]) if isinstance(each, Constant)]
-        self.constants_size = sum(np.size(each.data) for each in constants)
-        self.measured_costs: dict[int, float] = {}  # by the length of the context
+    constants_size: int
+    measured_costs: dict[int, float]  # by the length of the context
 
-    def bind(self, data: Data, start: np.ndarray, quantities: int) -> Terms:
-        context = pack([np.asarray(data[source]) for source in self.sources])
-        return Terms(self, context, np.array(start), quantities)
-
-    @compiled_once
+    @property
     def forward(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        joined = pt.concatenate([self._terms, self._quantities])
-        compiled = compile_graph([self._position], self.sources, [joined])
+        """From a position and the context to the terms, and then the quantities."""
 
-        @numba.njit(_FORWARD, nogil=True)
-        def forward(x: np.ndarray, context: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(compiled(x, context, context.view(np.int64))[0])
+    @property
+    def forward_address(self) -> object: ...
 
-        return forward
-
-    @compiled_once
-    def forward_address(self) -> object:
-        return address_of(self.forward)
-
-    @compiled_once
+    @property
     def backward_address(self) -> object:
-        weights = pt.dvector("weights")
-        gradient = pytensor.grad(
-            None, self._position, known_grads={self._terms: weights}, disconnected_inputs="ignore"
-        )
-        compiled = compile_graph([self._position, weights], self.sources, [gradient])
-
-        @numba.njit(_BACKWARD, nogil=True)
-        def backward(x: np.ndarray, weights: np.ndarray, context: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(compiled(x, weights, context, context.view(np.int64))[0])
-
-        return address_of(backward)
+        """From a position, a weight for each term and the context to the gradient of their sum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +97,7 @@ class Terms:
 
 @cached_if_possible(
     numba.njit,
-    types.void(types.FunctionType(_FORWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
+    types.void(types.FunctionType(FORWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
     nogil=True,
 )
 def _sum_each(
@@ -149,7 +118,7 @@ def _sum_each(
 
 @cached_if_possible(
     numba.njit,
-    types.void(types.FunctionType(_BACKWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
+    types.void(types.FunctionType(BACKWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
     nogil=True,
 )
 def _gradient_each(

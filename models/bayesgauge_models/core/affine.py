@@ -17,7 +17,7 @@ class Affine:
 
     @classmethod
     def identity(cls, size: int) -> Affine:
-        return cls(np.zeros(size), np.eye(size))
+        return Diagonal(np.zeros(size), np.ones(size))
 
     @classmethod
     def triangular(cls, offset: np.ndarray, root: np.ndarray) -> Affine:
@@ -38,6 +38,17 @@ class Affine:
     def log_determinant(self) -> float:
         return float(np.log(np.abs(np.diag(self.matrix))).sum())
 
+    def inverted(self) -> Affine:
+        """The inverse map. The matrix must be upper triangular."""
+        origin = np.zeros(len(self.offset))
+        return Affine(
+            self.inverse(origin), Affine(origin, self.matrix).inverse(np.eye(len(origin))).T
+        )
+
+    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        """Turn gradients with respect to the image into those with respect to v."""
+        return gradient @ self.matrix
+
     def rows(self, index: slice | int | np.ndarray) -> Affine:
         return Affine(self.offset[index], self.matrix[index])
 
@@ -48,3 +59,32 @@ class Affine:
     def after(self, inner: Affine) -> Affine:
         """The map v -> self(inner(v))."""
         return Affine(self(inner.offset), self.matrix @ inner.matrix)
+
+
+class Diagonal(Affine):
+    """v -> offset + scales v, which takes size² time and memory only if ``matrix`` is asked for."""
+
+    scales: np.ndarray
+
+    def __init__(self, offset: np.ndarray, scales: np.ndarray) -> None:
+        vars(self).update(offset=offset, scales=scales)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.diag(self.scales)
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        return self.offset + v * self.scales
+
+    def inverse(self, image: np.ndarray) -> np.ndarray:
+        return (image - self.offset) / self.scales
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(np.abs(self.scales)).sum())
+
+    def inverted(self) -> Diagonal:
+        return Diagonal(-self.offset / self.scales, 1 / self.scales)
+
+    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient * self.scales

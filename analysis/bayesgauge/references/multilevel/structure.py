@@ -15,6 +15,7 @@ from bayesgauge.numerics.differences import units_at
 from bayesgauge.references.multilevel.factors import FactorRows
 from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.density import Density
+from bayesgauge_models.core.capabilities import HasScales
 
 if TYPE_CHECKING:
     from bayesgauge.targets.terms import Terms
@@ -82,7 +83,9 @@ def find_structure(density: Density, terms: Terms, probes: Sequence[Probe] = ())
     near = [_probe_near(terms, start, each, rng) for each in (1, 1, units)]
     moves = _moves(terms, [*near, *probes])
     links = (moves.T @ moves).toarray() > 0
-    is_scale = density.model.may_be_scale
+    model = density.model
+    assert isinstance(model, HasScales)  # as any model with terms is
+    is_scale = model.may_be_scale
 
     def cost(blocks: list[np.ndarray]) -> float:
         shared = np.delete(is_scale, np.concatenate(blocks))
@@ -112,7 +115,7 @@ def find_structure(density: Density, terms: Terms, probes: Sequence[Probe] = ())
         ((moves.sum(axis=1) == 1) & (moves @ (1.0 * (is_shared & ~is_scale)) == 1))[: terms.count],
         owners[terms.count :],
         is_of_scales[terms.count :],
-        FactorRows.among(scales, density.model.covariance_factors),
+        FactorRows.among(scales, model.covariance_factors),
     )
 
 

@@ -18,8 +18,8 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
 from bayesgauge.support.threads import MUTED
-from bayesgauge.targets import loops
-from bayesgauge.targets.compiling import (
+from bayesgauge.targets.frontends.pymc_support import loops
+from bayesgauge.targets.frontends.pymc_support.compiling import (
     PYTENSOR_LOCK,
     Compilable,
     NumPyFunction,
@@ -27,11 +27,10 @@ from bayesgauge.targets.compiling import (
     is_generator,
     sources_of,
 )
-from bayesgauge.targets.native import Native
-from bayesgauge.targets.overflow import overflow_and_underflow
-from bayesgauge.targets.precision import in_double_precision
-from bayesgauge.targets.terms import TermCode
-from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge.targets.frontends.pymc_support.native import Native
+from bayesgauge.targets.frontends.pymc_support.overflow import overflow_and_underflow
+from bayesgauge.targets.frontends.pymc_support.precision import in_double_precision
+from bayesgauge.targets.frontends.pymc_support.term_code import CompiledTerms
 
 type Shapes = Mapping[Variable, tuple[int, ...]]
 
@@ -59,8 +58,8 @@ class Graph(Compilable):
         self.model, self.shapes, self.stand_ins = model, shapes, dict(stand_ins or {})
         self.reported = [model[self.stand_ins.get(rv.name, rv.name)] for rv in model.free_RVs]
         self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
-        self._terms: dict[tuple[str, ...], TermCode] = {}
-        self.measured_costs: dict[int, float] = {}  # by the size of the data
+        self._terms: dict[tuple[str, ...], CompiledTerms] = {}
+        self.measured_costs: dict[Hashable, float] = {}  # by the data's size and the code used
         self.position, self._values = _flat_vector(shapes)
         self.log_density = rewrite_pregrad(self._of_position([model.logp(jacobian=True)])[0])
         self.sources = sources_of([self.log_density], [self.position])
@@ -80,13 +79,13 @@ class Graph(Compilable):
 
     @compiled_once
     def native(self) -> Native:
-        return self._native(is_diagonal=False)
+        return Native(self.position, self.sources, self.log_density, is_diagonal=False)
 
     @compiled_once
     def diagonal_native(self) -> Native:
-        return self._native(is_diagonal=True)
+        return Native(self.position, self.sources, self.log_density, is_diagonal=True)
 
-    def terms(self, derived: tuple[str, ...]) -> TermCode:
+    def terms(self, derived: tuple[str, ...]) -> CompiledTerms:
         """Its quantities are the free variables on their own scales, and then those ``derived``."""
         with PYTENSOR_LOCK:
             if derived not in self._terms:
@@ -98,7 +97,9 @@ class Graph(Compilable):
                         self.model.replace_rvs_by_values(variables),
                     )
                 )
-                self._terms[derived] = TermCode(self.position, rewrite_pregrad(terms), quantities)
+                self._terms[derived] = CompiledTerms(
+                    self.position, rewrite_pregrad(terms), quantities
+                )
             return self._terms[derived]
 
     @compiled_once
@@ -190,11 +191,6 @@ class Graph(Compilable):
         outputs = _as_tensors(clone_replace(values, own, rebuild_strict=False))
         many = {each: pt.tensor(shape=(None, *each.type.shape), dtype="float64") for each in given}
         return NumPyFunction(list(many.values()), vectorize_graph(outputs, many))
-
-    def _native(self, is_diagonal: bool) -> Native:
-        [size] = self.position.type.shape
-        require_at_most("parameters", size, MAX_MULTILEVEL_PARAMETERS, "Use a smaller model.")
-        return Native(self.position, self.sources, self.log_density, is_diagonal)
 
     def _named(self, names: tuple[str, ...]) -> list[Variable]:
         return [self.model.named_vars[name] for name in names]

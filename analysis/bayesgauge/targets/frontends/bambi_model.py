@@ -14,8 +14,8 @@ import cloudpickle
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesgauge.targets.compiling import PYTENSOR_LOCK
-from bayesgauge.targets.pymc_snapshot import PyMCSnapshot
+from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
+from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.snapshot import Snapshot
 

@@ -13,21 +13,33 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.model.core import BaseModel
 
-from bayesgauge.targets import probes
-from bayesgauge.targets import pymc_structure as structure
-from bayesgauge.targets.compiled import CompiledDensity
-from bayesgauge.targets.compiling import PYTENSOR_LOCK, compiled_once, is_generator, sources_of
-from bayesgauge.targets.graph import Graph, flatten, graph_of, starting_point
-from bayesgauge.targets.potentials import sort_potentials
-from bayesgauge.targets.pymc_prior import DeclaredPrior
+from bayesgauge.targets.density import HasOwnDensity
+from bayesgauge.targets.frontends.pymc_support import probes, structure
+from bayesgauge.targets.frontends.pymc_support.compiled import CompiledDensity
+from bayesgauge.targets.frontends.pymc_support.compiling import (
+    PYTENSOR_LOCK,
+    compiled_once,
+    is_generator,
+    sources_of,
+)
+from bayesgauge.targets.frontends.pymc_support.graph import Graph, flatten, graph_of, starting_point
+from bayesgauge.targets.frontends.pymc_support.potentials import sort_potentials
+from bayesgauge.targets.frontends.pymc_support.prior import DeclaredPrior
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import (
+    CanSimulate,
+    HasPrior,
+    HasPyMCForm,
+    HasScales,
+    Observed,
+)
 from bayesgauge_models.core.layout import Layout, Variable
-from bayesgauge_models.core.snapshot import Observed, Snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 
 
-class PyMCSnapshot(Snapshot):
+class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm):
     """The variables, coords, data and starting point that a ``pm.Model`` has now.
 
     ``order`` lists the free variables, if they are wanted in another order than the model's.
@@ -40,11 +52,6 @@ class PyMCSnapshot(Snapshot):
         order: list[str] | None = None,
         stand_ins: Mapping[str, str] | None = None,
     ) -> None:
-        if not isinstance(model, BaseModel):
-            raise ValueError(
-                "model must be a bayesgauge model, a pm.Model or a Bambi model; "
-                f"got {type(model).__name__}."
-            )
         self._source, self._model = model, structure.copy_of(model)
         self.stand_ins = dict(stand_ins or {})
         if order is not None:
@@ -90,17 +97,21 @@ class PyMCSnapshot(Snapshot):
     def names_in_pymc(self) -> list[str]:
         return [rv.name for rv in self._model.free_RVs]
 
-    def density(self) -> CompiledDensity:
+    def density(self, derived: tuple[str, ...] = ()) -> CompiledDensity:
+        start, identity = self._start, Affine.identity(len(self._start))
         return CompiledDensity(
-            self, self._start, self.conditioning(), self.to_pymc, self._graph, self._data
+            self, start, identity, self.to_pymc, self._graph, self._data, derived=derived
         )
+
+    def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self.density().values(unconstrained)
 
     @cached_property
     def layout(self) -> Layout:
         values = self._graph.free_variables(self._data, self._start[None])
         return structure.layout_of(self._model, self._graph.reported, values)
 
-    @property
+    @cached_property
     def unconstrained_names(self) -> list[str]:
         names = []
         for (value, shape), own in zip(
@@ -347,3 +358,10 @@ class PyMCSnapshot(Snapshot):
 
 def _is_unchanged(now: np.ndarray, then: np.ndarray) -> bool:
     return np.array_equal(now, then, equal_nan=True)
+
+
+def density_by_pymc(model: HasPyMCForm) -> CompiledDensity:
+    """Return the density of a model's PyMC form, from its declaration if it has one."""
+    if declaration := model.declaration():
+        return CompiledDensity.of_declaration(model, declaration)
+    return PyMCSnapshot(model.to_pymc(), order=list(model.layout.columns)).density()

@@ -10,21 +10,26 @@ from itertools import islice
 import numpy as np
 import pymc as pm
 from pytensor.graph import clone_replace
-from scipy import linalg
 
 from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.support.extras import require_extra
-from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data
-from bayesgauge.targets.density import Density
+from bayesgauge.targets.density import Density, Derivatives
+from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK, Data
+from bayesgauge.targets.frontends.pymc_support.graph import Graph, starting_point
+from bayesgauge.targets.frontends.pymc_support.native import MachineCode
+from bayesgauge.targets.frontends.pymc_support.structure import with_jumps
 from bayesgauge.targets.gradients import GradientCode
-from bayesgauge.targets.graph import Graph, starting_point
-from bayesgauge.targets.native import MachineCode
-from bayesgauge.targets.pymc_structure import with_jumps
 from bayesgauge.targets.terms import Terms
 from bayesgauge.targets.timing import nanoseconds_a_point
-from bayesgauge_models.core.affine import Affine
+from bayesgauge_models.core.affine import Affine, Diagonal
 from bayesgauge_models.core.batches import CELLS_IN_A_BATCH, batches
-from bayesgauge_models.core.snapshot import Declaration, Snapshot
+from bayesgauge_models.core.capabilities import Declaration
+from bayesgauge_models.core.limits import (
+    MAX_MULTILEVEL_PARAMETERS,
+    MAX_PYMC_PARAMETERS,
+    require_at_most,
+)
+from bayesgauge_models.core.snapshot import Snapshot
 
 # Fewer points than this at once would spend their time reading the rows.
 _LEAST_POINTS_IN_A_BATCH = 64
@@ -34,19 +39,20 @@ _NAMED = 12  # parameters of a point, in a message
 _graphs_of_families: dict[Hashable, Graph] = {}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class CompiledDensity(Density):
     """A ``Density`` that also has machine code, and a PyMC model of its positions."""
 
     model: Snapshot
     start: np.ndarray
     to_textbook: Affine
-    declare: Callable[[], pm.Model]  # the model whose unconstrained parameters are the positions
+    declare: Callable[[], pm.Model]
     graph: Graph
     data: Data
     is_faster_in_batches: bool = False
     derived: tuple[str, ...] = ()
-    is_compiled = has_gradient = True
+    has_gradient = True
+    _has_gradient_code = False
 
     @classmethod
     def of_declaration(cls, model: Snapshot, declaration: Declaration) -> CompiledDensity:
@@ -79,18 +85,19 @@ class CompiledDensity(Density):
         arguments = [each for rv in model.basic_RVs for each in rv.owner.inputs]
         return bool(with_jumps(model, [*model.potentials, *arguments]))
 
-    def machine_code(self, to_position: Affine) -> MachineCode:
-        """Return x -> log g(to_position(x)), for loops that call it once a step."""
-        # A full map costs a small model little, and saves it from being compiled twice.
-        is_diagonal = self.has_many_effects and linalg.bandwidth(to_position.matrix) == (0, 0)
-        native = self.graph.diagonal_native if is_diagonal else self.graph.native
-        return native.bind(to_position, self.data)
+    def stepwise(self, to_position: Affine) -> MachineCode:
+        require_at_most("parameters", self.size, MAX_MULTILEVEL_PARAMETERS, "Use a smaller model.")
+        return self._bound_to(to_position)
 
     def gradient_code(self) -> GradientCode:
+        """From then on it serves for values too, so that nothing more is compiled."""
+        self._has_gradient_code = True
         return self._machine_code.gradient_code()
 
+    def in_pymc(self) -> pm.Model:
+        return self.declare()
+
     def in_jax(self) -> Callable[[np.ndarray], float]:
-        """Return log g of a position, as a function that JAX can trace."""
         require_extra("jax", "numpyro")
         from pymc.sampling.jax import get_jaxified_graph
 
@@ -116,13 +123,15 @@ class CompiledDensity(Density):
         return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)
 
     def value(self, position: np.ndarray) -> float:
-        if self.graph.has_loop:
+        if self.graph.has_loop or self._has_gradient_code:
             return self.value_and_gradient(position)[0]
         return float(self.graph.value(self.data, position)[0])
 
     def values(self, positions: np.ndarray) -> np.ndarray:
         if self.is_faster_in_batches:
             function, cells = self.graph.plain_batch, self.size + self.data_size / _DATA_A_CELL
+        elif self._has_gradient_code:
+            return self.gradient_code().evaluate(positions)[0]
         elif not self.graph.by_one_scan:
             return _defined(self._machine_code.values(positions))
         elif len(positions) < _LEAST_POINTS_FOR_A_SCAN:
@@ -135,11 +144,12 @@ class CompiledDensity(Density):
         return _defined(values)
 
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        if self._has_gradient_code:
+            [value], [gradient] = self.gradient_code().evaluate(position[None])
+            return float(value), gradient
         return self._machine_code.value_and_gradient(np.array(position))
 
-    def derivatives(
-        self, position: np.ndarray, jacobian: bool = True
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
         if self.graph.has_loop and jacobian:
             hessian = hessian_from_gradients(lambda at: self.value_and_gradient(at)[1], position)
             return *self.value_and_gradient(position), hessian
@@ -150,14 +160,21 @@ class CompiledDensity(Density):
     def _measured_cost(self) -> float:
         """It is kept with the code, so that a second call plans as the first did."""
         costs = self.graph.measured_costs
-        if self.data_size not in costs:
-            least = _POINTS_IN_A_SCAN // 2 if self.graph.by_one_scan else 2
-            costs[self.data_size] = nanoseconds_a_point(self.values, self.start, least)
-        return costs[self.data_size]
+        if (key := (self.data_size, self._has_gradient_code)) not in costs:
+            is_by_scan = not self._has_gradient_code and self.graph.by_one_scan
+            least = _POINTS_IN_A_SCAN // 2 if is_by_scan else 2
+            costs[key] = nanoseconds_a_point(self.values, self.start, least)
+        return costs[key]
 
     @cached_property
     def _machine_code(self) -> MachineCode:
-        return self.machine_code(Affine.identity(self.size))
+        return self._bound_to(Affine.identity(self.size))
+
+    def _bound_to(self, to_position: Affine) -> MachineCode:
+        # A full map costs a small model little, and saves it from being compiled twice.
+        is_diagonal = self.size > MAX_PYMC_PARAMETERS and isinstance(to_position, Diagonal)
+        native = self.graph.diagonal_native if is_diagonal else self.graph.native
+        return native.bind(to_position, self.data)
 
 
 def _defined(values: np.ndarray) -> np.ndarray:

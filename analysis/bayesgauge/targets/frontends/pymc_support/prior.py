@@ -22,10 +22,15 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesgauge.support.threads import MUTED
-from bayesgauge.targets import pymc_structure as structure
-from bayesgauge.targets.compiling import PYTENSOR_LOCK, Data, NumPyFunction, sources_of
-from bayesgauge.targets.potentials import Potentials
-from bayesgauge.targets.precision import in_double_precision
+from bayesgauge.targets.frontends.pymc_support import structure
+from bayesgauge.targets.frontends.pymc_support.compiling import (
+    PYTENSOR_LOCK,
+    Data,
+    NumPyFunction,
+    sources_of,
+)
+from bayesgauge.targets.frontends.pymc_support.potentials import Potentials
+from bayesgauge.targets.frontends.pymc_support.precision import in_double_precision
 from bayesgauge_models.core.arguments import listed
 
 _ONTO_AN_INTERVAL = ("log", "log_exp_m1", "logodds", "interval")  # each rises, element by element

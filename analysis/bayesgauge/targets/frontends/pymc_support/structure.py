@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors, walk
 from pytensor.scalar import Cast
 from pytensor.tensor.shape import Shape, Shape_i
 
-from bayesgauge.targets.compiling import Data
+from bayesgauge.targets.frontends.pymc_support.compiling import Data
 from bayesgauge_models.core import layout
 from bayesgauge_models.core.arguments import listed
 

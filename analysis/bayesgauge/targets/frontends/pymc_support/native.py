@@ -1,8 +1,8 @@
 """The log density as machine code, for loops that call it once a step.
 
-This is the one module that relies on internals: PyTensor's ``vm.jit_fn``, and the C interface
-by which nutpie calls a model. Every input travels in one float64 ``context`` array, so the
-code has one signature and is compiled once for a family of models, whatever the data.
+It relies on two internals: PyTensor's ``vm.jit_fn``, and the C interface by which nutpie calls a
+model. Every input travels in one float64 ``context`` array, so the code has one signature and is
+compiled once for a family of models, whatever the data.
 """
 
 from __future__ import annotations
@@ -21,21 +21,27 @@ import pytensor.tensor as pt
 from numba import types
 from pytensor.graph import Variable, clone_replace
 
-from bayesgauge.targets.compiling import PYTENSOR_LOCK, Compilable, Data, compiled_once
+from bayesgauge.targets.frontends.pymc_support.compiling import (
+    PYTENSOR_LOCK,
+    Compilable,
+    Data,
+    compiled_once,
+)
 from bayesgauge.targets.gradients import GradientCode
-from bayesgauge_models.core.affine import Affine
+from bayesgauge.targets.stepwise import LogDensity
+from bayesgauge_models.core.affine import Affine, Diagonal
 from bayesgauge_models.core.caches import cached_if_possible
 
 if TYPE_CHECKING:
     from numba.core.ccallback import CFunc
     from nutpie.compile_pymc import CompiledPyMCModel
 
-type LogDensity = Callable[[np.ndarray, np.ndarray], float]  # of x and the context
 type Pointer = Any  # numba's, which is indexed like an array
 
 VECTOR = types.float64[::1]
 _POINTER = types.CPointer(types.float64)
 _DIVERGENCE = 4  # nutpie takes a positive code for a divergence, and carries on
+_C_GRADIENT = types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr)
 LOG_DENSITY = types.float64(VECTOR, VECTOR)
 
 
@@ -80,7 +86,7 @@ def compile_graph(
 
 @dataclass(frozen=True, eq=False)
 class MachineCode:
-    """log g of x, for one set of data. Numba code calls ``log_density(x, context)``."""
+    """``StepwiseCode`` for one set of data."""
 
     _native: Native
     context: np.ndarray
@@ -91,7 +97,6 @@ class MachineCode:
 
     @property
     def address(self) -> object:
-        """``log_density`` as an argument for numba code, which would otherwise look it up."""
         return self._native.address
 
     def values(self, points: np.ndarray) -> np.ndarray:
@@ -108,7 +113,6 @@ class MachineCode:
 
     @contextmanager
     def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[CompiledPyMCModel]:
-        """A nutpie model with the one variable ``x``. ``start`` maps a seed to a point."""
         from nutpie.compile_pymc import CompiledPyMCModel
 
         size = self._native.size
@@ -149,8 +153,9 @@ class Native(Compilable):
 
     def bind(self, to_position: Affine, data: Data) -> MachineCode:
         arrays = [np.asarray(data[source]) for source in self._sources]
-        root = np.diag(to_position.matrix) if self._is_diagonal else to_position.matrix
-        return MachineCode(self, pack([to_position.offset, root, *arrays]))
+        if self._is_diagonal and isinstance(to_position, Diagonal):
+            return MachineCode(self, pack([to_position.offset, to_position.scales, *arrays]))
+        return MachineCode(self, pack([to_position.offset, to_position.matrix, *arrays]))
 
     def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
         return compile_graph([self._x], [*self._map, *self._sources], outputs)
@@ -178,7 +183,7 @@ class Native(Compilable):
     def c_function(self) -> CFunc:
         compiled = self.with_gradient
 
-        @numba.cfunc(types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr))
+        @numba.cfunc(_C_GRADIENT)
         def evaluate(
             size: int, x: Pointer, gradient: Pointer, value: Pointer, context: Pointer
         ) -> int:

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesgauge.support.extras import require_extra
+from bayesgauge.targets.density import HasOwnDensity
+from bayesgauge.targets.plain_density import PlainDensity
 from bayesgauge_models.core.arguments import finite_array, listed
 from bayesgauge_models.core.bounds import Bounds
 from bayesgauge_models.core.layout import Layout, Variable
-from bayesgauge_models.core.snapshot import Observed, Snapshot
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 type Function = Callable[[np.ndarray], ArrayLike]
 
 # A user's function need not be safe to call from two threads.
 _ONE_AT_A_TIME = threading.RLock()
+_NEGLIGIBLE = 100.0  # nats under the highest value seen
 
 
 class FunctionError(ValueError):
     """A user's function raised, or returned what it should not. The message gives the point."""
 
 
-class CustomModel(Snapshot):
+class CustomModel(HasOwnDensity):
     """A posterior given by a function: log g of a flat vector, on the parameters' own scales.
 
     Parameters
@@ -39,7 +39,7 @@ class CustomModel(Snapshot):
     names : list of str
         One for each parameter. By default they are the elements of one variable, ``theta``.
     gradient : function
-        From (parameters,) to (parameters,). Only NUTS and your own samplers need it.
+        From (parameters,) to (parameters,). It is held against differences before it is used.
     lower, upper : number or (parameters,)
         With None for no bound. They are transformed away, and the Jacobian is added for you.
     vectorized : bool
@@ -51,8 +51,6 @@ class CustomModel(Snapshot):
     >>> bg.reference(model).mean.round(4)
     array([3.])
     """
-
-    has_known_data = False
 
     def __init__(
         self,
@@ -76,11 +74,13 @@ class CustomModel(Snapshot):
         self.bounds = Bounds.of(lower, upper, len(self.start))
         if not self.bounds.contain(self.start):
             raise ValueError(f"start must be strictly inside the bounds: {self._at(self.start)}.")
-        # More points than parameters, so that a function that is not vectorized shows it.
-        if self.values(np.tile(self.start, (1 + vectorized * len(self.start), 1)))[0] == -np.inf:
+        # Not as many points as parameters, so that a function that is not vectorized shows it.
+        count = 2 + (len(self.start) == 2) if vectorized else 1
+        if self.values(np.tile(self.start, (count, 1)))[0] == -np.inf:
             raise ValueError(f"log_density is -inf at start, {self._at(self.start)}.")
         if gradient is not None:
-            self.gradient_at(self.start)
+            self.gradient_source = "by hand"
+            self.unconstrained_gradient(self.prior_center()[None])
 
     def __repr__(self) -> str:
         name = getattr(self.log_density, "__name__", type(self.log_density).__name__)
@@ -88,9 +88,7 @@ class CustomModel(Snapshot):
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         """Return the function at (points, parameters), or raise ``FunctionError``."""
-        if self.vectorized:
-            return self._call("log_density", self.log_density, theta, (len(theta),))
-        return np.array([self._call("log_density", self.log_density, at, ()) for at in theta])
+        return self._at_each("log_density", self.log_density, theta, ())
 
     def values_or_nan(self, theta: np.ndarray) -> np.ndarray:
         """The same, with NaN wherever the function fails."""
@@ -102,6 +100,14 @@ class CustomModel(Snapshot):
                 return np.array([np.nan])
             return np.concatenate([self.values_or_nan(half) for half in np.array_split(theta, 2)])
         return np.where(values < np.inf, values, np.nan)
+
+    def raise_failure_at(self, theta: np.ndarray) -> NoReturn:
+        """Raise the function's own error at a point where it has failed before."""
+        self.values(theta[None])
+        raise FunctionError(
+            f"log_density failed at {self._at(theta)}, but not when it was called there again. "
+            "It must give the same value for the same point every time."
+        )
 
     def fault_at(self, theta: np.ndarray, counts_underflow: bool) -> str | None:
         """Say how the function fails at one point, or leaves the range of float64 on the way."""
@@ -131,15 +137,12 @@ class CustomModel(Snapshot):
                 values.append(np.nan)
         return np.array(values)
 
-    def gradient_at(self, theta: np.ndarray) -> np.ndarray:
-        """Return the gradient at one point (parameters,), or raise ``FunctionError``."""
-        if self.gradient is None:
-            raise ValueError(
-                "This needs the gradient, and the CustomModel has none. Give it gradient=, or "
-                "use a method that needs only values, such as metropolis or laplace."
-            )
-        given = theta[None] if self.vectorized else theta
-        return self._call("gradient", self.gradient, given, given.shape).reshape(theta.shape)
+    def _at_each(
+        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        if self.vectorized:
+            return self._call(name, function, theta, (len(theta), *shape))
+        return np.array([self._call(name, function, at, shape) for at in theta])
 
     def _call(
         self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
@@ -195,36 +198,99 @@ class CustomModel(Snapshot):
     def unconstrain(self, theta: np.ndarray) -> np.ndarray:
         return self.bounds.unconstrain(theta)
 
+    def log_jacobian(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self.bounds.log_slopes(unconstrained).sum(axis=-1)
+
+    def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
+        """It is NaN where the function fails."""
+        values, theta = np.full(len(unconstrained), -np.inf), self.constrain(unconstrained)
+        if (inside := self.bounds.contain(theta)).any():
+            log_jacobian = self.log_jacobian(unconstrained[inside])
+            values[inside] = self.values_or_nan(theta[inside]) + log_jacobian
+        return values
+
+    def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.gradient is None:
+            return super().unconstrained_gradient(unconstrained)
+        values, theta = np.full(len(unconstrained), -np.inf), self.constrain(unconstrained)
+        slopes = np.zeros(theta.shape)
+        if (inside := self.bounds.contain(theta)).any():
+            values[inside] = self.values(theta[inside]) + self.log_jacobian(unconstrained[inside])
+        if (alive := values > -np.inf).any():
+            slopes[alive] = self._at_each("gradient", self.gradient, theta[alive], self.start.shape)
+        return values, self.bounds.free_gradient(unconstrained, slopes)
+
+    def density(self, derived: tuple[str, ...] = ()) -> FunctionDensity:
+        return FunctionDensity(self)
+
     def prior_center(self) -> np.ndarray:
         return self.unconstrain(self.start)
 
     def describe(self) -> list[str]:
         return [f"{self}."]
 
-    @property
-    def evidence_notes(self) -> tuple[str, ...]:
-        return ("The evidence is the integral of the function as written, normalised or not.",)
 
-    def to_pymc(self) -> pm.Model:
-        raise ValueError(
-            "A CustomModel has no PyMC model, so PyMC's steps and samplers cannot run on it. Use "
-            "bayesgauge's methods, emcee, or a function of the Target."
-        )
+class FunctionDensity(PlainDensity):
+    """A function that fails where there is mass is an error, and is never taken for a wall."""
 
-    def observed(self) -> list[Observed]:
-        return []
+    model: CustomModel
 
-    def pointwise_log_likelihood(self, theta: np.ndarray) -> Iterator[np.ndarray]:
-        return iter(())
+    def __init__(self, model: CustomModel) -> None:
+        super().__init__(model)
+        self.is_faster_in_batches, self._highest = model.vectorized, -np.inf
+        self.values(self.start[None])
 
-    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        raise NotImplementedError("A CustomModel does not tell its prior from its likelihood.")
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        values = self._values_or_nan(positions)
+        if (failed := np.isnan(values)).any():
+            self._require_vanished(positions[failed])
+        return np.where(failed, -np.inf, values)
 
-    def replicate(self, rng: np.random.Generator) -> NoReturn:
-        self.require_simulable()
+    def fault_at(self, position: np.ndarray, counts_underflow: bool) -> str | None:
+        if not self.model.bounds.contain(theta := self.model.constrain(position)):
+            return None
+        return self.model.fault_at(theta, counts_underflow)
 
-    def require_simulable(self) -> NoReturn:
-        raise ValueError("sbc simulates from the model, and a CustomModel cannot. Use bg.check.")
+    def in_jax(self) -> Callable[[np.ndarray], float]:
+        require_extra("jax", "numpyro").config.update("jax_enable_x64", True)  # as PyMC does
+        model, jnp = self.model, require_extra("jax.numpy", "numpyro")
+
+        def log_density(position: np.ndarray) -> float:
+            theta = model.bounds.constrain(position, jnp)
+            value = model.log_density(theta[None] if model.vectorized else theta)
+            return jnp.sum(value) + model.bounds.log_slopes(position, jnp).sum()
+
+        return log_density
+
+    def _unchecked_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            value, gradient = super()._unchecked_gradient(position)
+        except FunctionError:
+            if self.value(position) > self._highest - _NEGLIGIBLE:
+                raise
+            return -np.inf, np.zeros(self.size)
+        self._highest = max(self._highest, value)
+        return value, gradient
+
+    def _values_or_nan(self, positions: np.ndarray) -> np.ndarray:
+        values = self.model.unconstrained_log_density(positions)
+        self._highest = np.fmax.reduce(values, initial=self._highest)
+        return values
+
+    def _require_vanished(self, failed: np.ndarray) -> None:
+        """Excuse the function if it only fails where the density has long vanished.
+
+        Searches go out so far that most functions overflow. So close in, from the start, on
+        where it begins to fail, until a point is found that has no mass.
+        """
+        working = np.broadcast_to(self.start, failed.shape)
+        while len(failed):
+            middle = (working + failed) / 2
+            if (is_edge := ((middle == working) | (middle == failed)).all(axis=1)).any():
+                self.model.raise_failure_at(self.model.constrain(failed[is_edge][0]))
+            values = self._values_or_nan(middle)
+            fails, is_open = np.isnan(values)[:, None], ~(values < self._highest - _NEGLIGIBLE)
+            working, failed = np.where(fails, [working, middle], [middle, failed])[:, is_open]
 
 
 def _layout(names: Sequence[str] | None, size: int) -> Layout:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesgauge_models.core.capabilities import CanSimulate
 from bayesgauge_models.core.snapshot import Snapshot
 
 _PRIOR_DRAWS = 256
@@ -13,7 +14,7 @@ _OFF_ONE = 0.02  # by which a row's integral must miss 1 to be no density; the r
 _LEAST_JUMP = 1e-3  # in log likelihood, between neighbouring floats; rounding gives far less
 
 
-def prior_sample(model: Snapshot) -> np.ndarray:
+def prior_sample(model: CanSimulate) -> np.ndarray:
     """Return some draws, or none if the prior cannot give any."""
     try:
         return model.draw_prior(_PRIOR_DRAWS, np.random.default_rng(0))

@@ -15,8 +15,8 @@ import pymc as pm
 from pytensor.graph import Variable
 from pytensor.graph.traversal import walk
 
-from bayesgauge.targets.compiling import Data
-from bayesgauge.targets.pymc_structure import operation_of
+from bayesgauge.targets.frontends.pymc_support.compiling import Data
+from bayesgauge.targets.frontends.pymc_support.structure import operation_of
 
 _COMPARISONS = ("LT", "LE", "GT", "GE")
 

@@ -19,7 +19,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
-from bayesgauge.targets.loops import batch_inside_scan
+from bayesgauge.targets.frontends.pymc_support.loops import batch_inside_scan
 
 # The values of a graph's inputs other than its arguments: ``pm.Data``, lengths of dimensions.
 type Data = Mapping[Variable, np.ndarray]

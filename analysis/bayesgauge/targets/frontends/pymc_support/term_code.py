@@ -1,0 +1,65 @@
+"""The terms of a PyMC model's density as machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import graph_inputs
+
+from bayesgauge.targets.frontends.pymc_support.compiling import (
+    Compilable,
+    Data,
+    compiled_once,
+    sources_of,
+)
+from bayesgauge.targets.frontends.pymc_support.native import address_of, compile_graph, pack
+from bayesgauge.targets.terms import BACKWARD, FORWARD, Terms
+
+
+class CompiledTerms(Compilable):
+    """The machine code of a graph's ``terms`` and ``quantities``, each one vector."""
+
+    def __init__(self, position: Variable, terms: Variable, quantities: Variable) -> None:
+        self._position, self._terms, self._quantities = position, terms, quantities
+        self.sources = sources_of([terms, quantities], [position])
+        constants = [each for each in graph_inputs([terms]) if isinstance(each, Constant)]
+        self.constants_size = sum(np.size(each.data) for each in constants)
+        self.measured_costs: dict[int, float] = {}  # by the length of the context
+
+    def bind(self, data: Data, start: np.ndarray, quantities: int) -> Terms:
+        context = pack([np.asarray(data[source]) for source in self.sources])
+        return Terms(self, context, np.array(start), quantities)
+
+    @compiled_once
+    def forward(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        joined = pt.concatenate([self._terms, self._quantities])
+        compiled = compile_graph([self._position], self.sources, [joined])
+
+        @numba.njit(FORWARD, nogil=True)
+        def forward(x: np.ndarray, context: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(compiled(x, context, context.view(np.int64))[0])
+
+        return forward
+
+    @compiled_once
+    def forward_address(self) -> object:
+        return address_of(self.forward)
+
+    @compiled_once
+    def backward_address(self) -> object:
+        weights = pt.dvector("weights")
+        gradient = pytensor.grad(
+            None, self._position, known_grads={self._terms: weights}, disconnected_inputs="ignore"
+        )
+        compiled = compile_graph([self._position, weights], self.sources, [gradient])
+
+        @numba.njit(BACKWARD, nogil=True)
+        def backward(x: np.ndarray, weights: np.ndarray, context: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(compiled(x, weights, context, context.view(np.int64))[0])
+
+        return address_of(backward)
