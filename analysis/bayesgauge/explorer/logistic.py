@@ -7,7 +7,7 @@ import io
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps, image
+from matplotlib import colors, image
 from matplotlib.figure import Figure
 
 from bayesgauge.explorer.page import assemble, for_drawing
@@ -23,6 +23,7 @@ from bayesgauge_models.tables.preparation import steps_of, with_standardised
 
 PRIOR_VARIANCES, FIRST_PRIOR_VARIANCE = (0.1, 0.5, 1, 2, 5, 10, 30, 100), 10
 _BIRDS_OF_EACH_SEX = 6
+_DECIMALS = 2
 _GRID = 160
 _CONTOUR_MASSES = (0.5, 0.9, 0.99)
 _LOG_DENSITY_SHOWN = 12.0
@@ -38,6 +39,8 @@ def example() -> tuple[pd.DataFrame, pd.Series]:
 
 
 def logistic_page(features: pd.DataFrame, classes: pd.Series, positive: str | None = None) -> str:
+    # The model is of the numbers as they are printed, so that a row can be checked by hand.
+    features = features.round(_DECIMALS)
     models = [
         LogisticRegression(features, classes, prior_var=each, intercept=False, positive=positive)
         for each in PRIOR_VARIANCES
@@ -54,7 +57,7 @@ def logistic_page(features: pd.DataFrame, classes: pd.Series, positive: str | No
         "first": PRIOR_VARIANCES.index(FIRST_PRIOR_VARIANCE),
         "truths": list(map(_truth, models)),
     }
-    return assemble("logistic", "Bayesian logistic regression, step by step", data)
+    return assemble("logistic", data)
 
 
 def _truth(model: LogisticRegression) -> dict[str, object]:
@@ -95,7 +98,10 @@ def _truth(model: LogisticRegression) -> dict[str, object]:
 
 def _heat_map(log_g: np.ndarray) -> str:
     height, picture = np.maximum(1 + (log_g - log_g.max()) / _LOG_DENSITY_SHOWN, 0), io.BytesIO()
-    image.imsave(picture, colormaps["Blues"](0.6 * height), format="png", origin="lower")
+    # One blue, ever less transparent, suits a light page and a dark one.
+    blue = np.broadcast_to(colors.to_rgba_array("#3d8fd1"), (*height.shape, 4)).copy()
+    blue[..., 3] = 0.8 * height
+    image.imsave(picture, blue, format="png", origin="lower")
     return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 

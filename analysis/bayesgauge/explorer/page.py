@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import webbrowser
 from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib import resources
-from string import Template
 
+import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
+
+from bayesgauge.reports.rendering import REPORTS, TEMPLATES
 
 MAX_ROWS = 10_000
 
 
-def assemble(lesson: str, title: str, data: Mapping[str, object]) -> str:
-    """Join the files in ``assets`` that are named for the lesson with its ``data``."""
-
-    def asset(name: str) -> str:
-        return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
-
-    # With no "<" left, nothing in a user's names can end the script element.
-    script_data = json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", r"\u003c")
-    return Template(asset("page.html")).substitute(
-        title=title,
-        style=asset("style.css"),
-        body=asset(f"{lesson}.html"),
-        data=script_data,
-        script=asset("drawing.js") + asset(f"{lesson}.js"),
-    )
+def assemble(lesson: str, data: Mapping[str, object]) -> str:
+    """Fill the template that is named for the lesson. Its script gets ``data`` too."""
+    own = jinja2.PackageLoader("bayesgauge.explorer")
+    templates = TEMPLATES.overlay(loader=jinja2.ChoiceLoader([own, REPORTS]))
+    return templates.get_template(f"{lesson}.html").render(data, data=data)
 
 
 def for_drawing(values: ArrayLike, resolution: float) -> list[object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -31,9 +32,10 @@ if TYPE_CHECKING:
 type Source = AnyModel | Reference | Check | Validation
 type Overlay = DrawsLike | dict[str, DrawsLike] | None
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
+# Okabe and Ito's colours, which stay distinct under colour blindness. Black is the truth's.
+_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999")
 _LONGEST_LABEL = 96
+_PAD = "\0"
 _NARROW = 4.5  # inches
 
 
@@ -84,6 +86,11 @@ def colours[Name](names: Collection[Name]) -> dict[Name, str]:
     return {name: _COLOURS[order.index(name) % len(_COLOURS)] for name in names}
 
 
+def line_style(number: int) -> str:
+    """Once the colours have all been used, they come again with dashes, and then with dots."""
+    return ("-", "--", ":")[number // len(_COLOURS) % 3]
+
+
 def spaced(values: np.ndarray, most: int) -> np.ndarray:
     return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)]
 
@@ -103,12 +110,18 @@ def is_narrow(drawn: Axes | Figure) -> bool:
 
 def plain(text: object, width: int = 36) -> str:
     """Wrap a name, and keep matplotlib from reading $ as mathematics, or a first _ as "hide"."""
-    text = str(text)
+    text = _padded(str(text))
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
     if len(text) > width:
         text = textwrap.fill(re.sub(r",(?=[^\s\d])", ", ", text), width)
+    text = text.replace(_PAD, "").rstrip("\n")
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def _padded(text: str) -> str:
+    """Follow each wide character, such as 体, by a pad, so that the length is the width."""
+    return "".join(each + _PAD * (unicodedata.east_asian_width(each) in "WF") for each in text)
 
 
 def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
@@ -125,16 +138,24 @@ def finish(ax: Axes, legend: bool = True, **labels: str) -> Axes:
         below = ScaledTranslation(0, -lines * rcParams["font.size"] / 60, ax.figure.dpi_scale_trans)
         inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
         anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": ax.transAxes + below}
-        ax.legend(loc="upper center", **anchor, **key_style(names, inches))
+        ax.legend(loc="upper center", **anchor, **_key_style(names, inches))
     for text in ax.findobj(Text):
         if others := {_font_with(char) for char in text.get_text() if not char.isascii()} - {None}:
             text.set_fontfamily([*rcParams["font.family"], *sorted(map(str, others))])
     return ax
 
 
-def key_style(names: list[str], inches: float) -> dict[str, Any]:
+def shared_key(ax: Axes) -> None:
+    """Put the key of one panel above them all."""
+    figure, (handles, labels) = ax.figure, ax.get_legend_handles_labels()
+    style = _key_style(labels, figure.bbox.width / figure.dpi)
+    style["loc"] = "outside upper center" if figure.get_constrained_layout() else "upper center"
+    figure.legend(handles, labels, **style)
+
+
+def _key_style(names: list[str], inches: float) -> dict[str, Any]:
     """Return the options of a legend with as many columns as fit."""
-    longest = max(len(line) for name in names for line in name.splitlines() or [""])
+    longest = max(len(_padded(line)) for name in names for line in name.splitlines() or [""])
     columns = max(1, int(inches / (0.45 + 0.062 * longest)))
     spacing = {"columnspacing": 1, "handletextpad": 0.4, "handlelength": 1.5, "borderaxespad": 0}
     return {"ncols": columns, "fontsize": "small", "frameon": False, **spacing}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bayesgauge.checks.calibration import Calibration
 
 _MAX_NAMED_QUANTITIES = 6
-_MOST_CHAINS, _RANK_BINS = 8, 20
+_MOST_CHAINS, _RANK_BINS = 7, 20
 
 
 def plot_result(
@@ -34,10 +34,12 @@ def chain_ranks(values: np.ndarray, name: str, *, ax: Axes) -> Axes:
     ranks = (stats.rankdata(values).reshape(values.shape) - 0.5) / values.size
     for chain, colour in colours(range(min(len(ranks), _MOST_CHAINS))).items():
         heights, edges = np.histogram(ranks[chain], _RANK_BINS, (0, 1), density=True)
-        ax.stairs(heights, edges, baseline=None, color=colour, linewidth=1.3)
+        ax.stairs(
+            heights, edges, baseline=None, color=colour, linewidth=1.3, label=f"chain {chain}"
+        )
     ax.axhline(1, color="black", linestyle="--", linewidth=0.8)
     ax.set(xticks=[0, 0.5, 1], ylim=(0, max(2, ax.get_ylim()[1])))
-    return finish(ax, xlabel=plain(f"rank of {name}", 20))
+    return finish(ax, legend=False, xlabel=plain(f"rank of {name}", 20))
 
 
 def rank_ecdf(calibration: Calibration, *, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,15 @@ from matplotlib.axes import Axes
 
 from bayesgauge.comparison.compare import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
-from bayesgauge.reports.canvas import axes, colours, finish, is_narrow, plain, plain_numbers
+from bayesgauge.reports.canvas import (
+    axes,
+    colours,
+    finish,
+    is_narrow,
+    line_style,
+    plain,
+    plain_numbers,
+)
 
 _MOST_ON_A_LINEAR_AXIS = 30
 
@@ -77,16 +85,11 @@ def sensitivity(result: Comparison | Sensitivity, *, ax: Axes | None = None) -> 
     found = result.sensitivity() if isinstance(result, Comparison) else result
     ax, table = axes(ax), found.log_evidence
     base = table.columns[np.nanargmax(table.iloc[np.abs(np.log(table.index)).argmin()])]
-    for name, colour in colours([name for name in table.columns if name != base]).items():
-        ax.plot(
-            table.index,
-            table[name] - table[base],
-            "o-",
-            color=colour,
-            markersize=4,
-            label=plain(name),
-        )
-    ax.axhline(0, color="black", linewidth=0.8)
+    others = colours([name for name in table.columns if name != base])
+    for number, (name, colour) in enumerate(others.items()):
+        gaps, style = table[name] - table[base], f"o{line_style(number)}"
+        ax.plot(table.index, gaps, style, color=colour, markersize=4, label=plain(name))
+    ax.axhline(0, color="black", linewidth=0.8, label=plain(base))
     for number, scale in enumerate(found.flips["scale"]):
         ax.axvline(scale, color="grey", linestyle=":", label=None if number else "the winner flips")
     ax.set_xscale("log", base=2)

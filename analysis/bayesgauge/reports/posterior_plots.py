@@ -20,8 +20,8 @@ from bayesgauge.reports.canvas import (
     colours,
     finish,
     is_narrow,
-    key_style,
     plain,
+    shared_key,
     spaced,
 )
 from bayesgauge_models.base import Model
@@ -88,12 +88,13 @@ def posterior(
         fit = subject.fits.get(name)
         if fit is not None and set(chosen) <= set(fit["parameter"].values):
             ax.plot(*ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
-    mark = partial(ax.plot, linestyle="", markeredgecolor="black", markersize=9)
+    mark = partial(ax.plot, linestyle="", markeredgecolor="black")
     if is_joint:
         known, highest = reference.parts.require_model().peak(), log_density.argmax()
         mode = (x.flat[highest], y.flat[highest]) if known is None else known[pair]
-        mark(*mode, marker="^", color="white", label="mode")
-    mark(*reference.mean[pair], marker="o", color="gold", label="mean")
+        mark(*mode, marker="^", color="white", markersize=13, label="mode")
+    # The mean may be at the mode, so its mark is small enough to stand inside the mode's.
+    mark(*reference.mean[pair], marker="o", color="gold", markersize=6, label="mean")
     ax.set(**limits)
     return finish(ax, xlabel=plain(chosen[0]), ylabel=plain(chosen[1]))
 
@@ -199,10 +200,7 @@ def marginals(
         is_alone = len(names) == 1
         finish(panel, legend=is_alone, xlabel=plain(name, 36 if is_alone else 20))
     if len(names) > 1:
-        figure, (handles, labels) = each[0].figure, each[0].get_legend_handles_labels()
-        style = key_style(labels, figure.bbox.width / figure.dpi)
-        place = "outside upper center" if figure.get_constrained_layout() else "upper center"
-        figure.legend(handles, labels, loc=place, **style)
+        shared_key(each[0])
     return each
 
 

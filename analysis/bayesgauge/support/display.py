@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 import textwrap
 
 import numpy as np
@@ -11,6 +12,10 @@ import pandas as pd
 type Section = str | pd.DataFrame
 
 _WIDTH = 100
+_DIGITS_OF_AN_SD = 3
+_MOST_DECIMALS, _MOST_WHOLE_DIGITS = 7, 12  # beyond them, a number is written with an exponent
+_IN_USERS_UNITS = re.compile(r"(true_)?(mean|sd|lower|upper)|[\d.]+%")
+_LOGS = ("log_evidence", "laplace_log_evidence", "loo", "loo_difference")
 
 
 class Displayed:
@@ -22,7 +27,8 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         # The classes keep MathJax away from dollar signs in column names.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(self._sections())}</div>'
+        body = "\n".join(map(_as_html, self._sections()))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def sections_of(result: Displayed) -> list[Section]:
@@ -40,34 +46,47 @@ def as_text(sections: list[Section]) -> str:
     return "\n".join(parts).replace("\n\n\n", "\n\n").strip("\n")
 
 
-def as_html(sections: list[Section]) -> str:
-    return "\n".join(
-        f"<p>{html.escape(section)}</p>" if isinstance(section, str) else table_html(section)
-        for section in sections
-    )
-
-
-def table_html(table: pd.DataFrame) -> str:
+def _as_html(section: Section) -> str:
+    if isinstance(section, str):
+        return f"<p>{html.escape(section)}</p>"
     with pd.option_context("display.max_colwidth", None):
-        return formatted(table).to_html(border=0, escape=True)
+        return formatted(section).to_html(border=0, escape=True)
 
 
 def formatted(table: pd.DataFrame) -> pd.DataFrame:
     """Round for display. The results themselves keep full precision."""
+    table = posterior_table(table)
     columns = {name: [_cell(str(name), value) for value in table[name]] for name in table.columns}
-    return pd.DataFrame(columns, index=table.index).rename_axis(index=[None] * table.index.nlevels)
+    # Names speak for themselves, but a column of numbers, such as degrees, needs its heading.
+    corner = table.index.name if pd.api.types.is_numeric_dtype(table.index) else None
+    shown = pd.DataFrame(columns, index=table.index)
+    return shown.rename_axis(index=[None] * table.index.nlevels, columns=corner)
 
 
 def posterior_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Show each row's values with enough digits to tell them apart at the scale of its sd."""
-    with np.errstate(all="ignore"):
-        needed = np.ceil(np.log10(np.abs(table["mean"]) / table["sd"])) + 3
-    digits = needed.where(table["sd"] > 0, 4).fillna(4).clip(4, 16).astype(int)
-    rows = [
-        [f"{value:.{4 if name == 'sd' else count}g}" for name, value in row.items()]
-        for count, (_, row) in zip(digits, table.iterrows(), strict=True)
-    ]
-    return pd.DataFrame(rows, index=table.index, columns=table.columns)
+    """Write each row's mean, sd and interval, if it has them, to the digits that its sd needs."""
+    numbers = table.select_dtypes(float)
+    if (sds := numbers.get("true_sd", numbers.get("sd"))) is None:
+        return table
+    shown = table.copy()
+    for name in filter(_IN_USERS_UNITS.fullmatch, map(str, numbers)):
+        # A mean may be lost in its sd. The lower end of a scale's interval must not read as 0.
+        least = 0 if name.endswith("mean") else 2
+        shown[name] = [to_the_sd(*pair, least) for pair in zip(table[name], sds, strict=True)]
+    return shown
+
+
+def to_the_sd(value: float, sd: float, least_digits: int = 2) -> str:
+    """Write a value to the place of its sd's third digit: 101.3592 if the sd is 0.0352."""
+    if not (0 < sd < np.inf and np.isfinite(value)):
+        return "-" if np.isnan(value) else f"{value:.4g}"
+    first, first_of_sd = (int(np.floor(np.log10(each))) for each in (abs(value) or sd, sd))
+    last = first_of_sd + 1 - _DIGITS_OF_AN_SD
+    if least_digits:
+        last = min(last, first + 1 - least_digits)
+    if -last > _MOST_DECIMALS or first >= _MOST_WHOLE_DIGITS:
+        return f"{value:.{np.clip(first - last, 0, 16)}e}"
+    return f"{value:z.{max(-last, 0)}f}"
 
 
 def _cell(column: str, value: object) -> str:
@@ -79,7 +98,7 @@ def _cell(column: str, value: object) -> str:
         return f"{value:,}"
     if not isinstance(value, float):
         return str(value)
-    if column in ("r_hat", "log_evidence", "laplace_log_evidence", "loo"):
+    if column == "r_hat" or column in _LOGS:
         return f"{value:.3f}"
     return number(value)
 

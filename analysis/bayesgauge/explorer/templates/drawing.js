@@ -1,7 +1,8 @@
-// What both lessons share. Users' names only ever reach the page as textContent.
+// Numbers, tables and plots, for both lessons.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
+const colour = (name) => `var(--${name})`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function show(texts) {
@@ -38,52 +39,11 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(element);
 }
 
-function setRows(body, rows) {
+function setRows(body, rows, marked) {
   body.replaceChildren();
-  for (const cells of rows) {
-    const row = add(body, "tr");
+  rows.forEach((cells, index) => {
+    const row = add(body, "tr", index === marked ? { class: "marked" } : {});
     for (const cell of cells) add(row, "td", {}, cell);
-  }
-}
-
-/** Call `changed` with each number that a slider, or the box beside it, is set to. */
-function onNumber(id, changed) {
-  for (const input of [byId(id), byId(`${id}-box`)]) {
-    input.addEventListener("input", () => {
-      if (input.value !== "" && input.checkValidity()) changed(input.valueAsNumber, input);
-    });
-  }
-  // Once typing ends, the box shows the number that is in use, even if what was typed is not.
-  const box = byId(`${id}-box`);
-  box.addEventListener("change", () => (box.value = box.dataset.inUse));
-}
-
-/** Text that is being typed is left alone. */
-function showNumber(id, value, boxValue = value) {
-  byId(id).value = value;
-  const box = byId(`${id}-box`);
-  box.dataset.inUse = boxValue;
-  if (box !== document.activeElement) box.value = boxValue;
-}
-
-/** The truth is known only for some prior variances, so a typed one goes to the nearest. */
-function onPriorVariance(changed) {
-  byId("variance").max = data.variances.length - 1;
-  onNumber("variance", (value, input) => {
-    const gaps = data.variances.map((each) => Math.abs(Math.log(each / value)));
-    changed(input.type === "range" ? value : gaps.indexOf(Math.min(...gaps)));
-  });
-}
-
-function showPriorVariance(index) {
-  showNumber("variance", index, data.variances[index]);
-  byId("variance").setAttribute("aria-valuetext", data.variances[index]);
-}
-
-function onNewWidth(redraw) {
-  let width = document.body.clientWidth;
-  addEventListener("resize", () => {
-    if (width !== (width = document.body.clientWidth)) redraw();
   });
 }
 
@@ -92,27 +52,33 @@ function onNewWidth(redraw) {
  * `fixed` and `moving` are layers: the second is cleared at every move of a slider.
  */
 class Plot {
-  constructor(svg, across, up, { aspect = 1, stepAcross } = {}) {
+  constructor(svg, across, up, { stepAcross, hasEqualScales } = {}) {
     const ticks = ([low, high], step) => {
       const first = Math.ceil(low / step);
       const count = Math.floor(high / step) - first + 1;
       return Array.from({ length: count }, (_, index) => digits((first + index) * step, 12));
     };
-    const ticksUp = ticks(up, roundStep(up[1] - up[0], 6));
-    const longest = (labels) => 8 * Math.max(...labels.map((label) => label.length));
-    const whole = svg.getBoundingClientRect().width || 300;
-    Object.assign(this, { svg, across, up, left: 10 + longest(ticksUp), top: 8 });
-    this.width = whole - this.left - 14;
-    this.height = this.width * aspect;
+    const longest = (labels) => 8.5 * Math.max(1, ...labels.map((label) => label.length));
+    const longestAcross = () => longest(ticks(across, roundStep(across[1] - across[0], 6)));
     svg.replaceChildren();
-    svg.setAttribute("height", this.top + this.height + 24);
+    svg.removeAttribute("viewBox");
+    const whole = svg.getBoundingClientRect();
+    svg.setAttribute("viewBox", `0 0 ${whole.width} ${whole.height}`); // so that paper gets it whole
+    this.top = 8;
+    this.height = whole.height - this.top - 22;
+    const ticksUp = ticks(up, roundStep(up[1] - up[0], Math.min(6, this.height / 18)));
+    // Half of the first label and of the last may stand beyond the box.
+    this.left = Math.max(8 + longest(ticksUp), longestAcross() / 2);
+    this.width = whole.width - this.left - 2 - longestAcross() / 2;
+    if (hasEqualScales) across = up.map((end) => (end * this.width) / this.height);
+    Object.assign(this, { svg, across, up });
 
     const box = { x: this.left, y: this.top, width: this.width, height: this.height };
     const inside = add(svg, "svg", box); // a nested SVG cuts off what lies outside it
     [this.under, this.fixed, this.moving] = [0, 1, 2].map(() => add(inside, "g"));
-    add(svg, "rect", { ...box, fill: "none", stroke: "#777" });
+    add(svg, "rect", { ...box, fill: "none", stroke: colour("grey") });
     const span = across[1] - across[0];
-    const room = this.width / (14 + longest(ticks(across, roundStep(span, 6))));
+    const room = this.width / (14 + longestAcross());
     for (const label of ticks(across, stepAcross ?? roundStep(span, Math.min(6, room)))) {
       const at = { x: this.left + this.x(label), y: this.top + this.height + 17 };
       add(svg, "text", { ...at, "text-anchor": "middle" }, label);
@@ -149,10 +115,9 @@ class Plot {
     return add(layer, "circle", { cx: this.x(across), cy: this.y(up), ...style });
   }
 
-  symbol(layer, [across, up], character, colour) {
+  symbol(layer, [across, up], character, fill, size = 13) {
     const place = { x: this.x(across), y: this.y(up), "text-anchor": "middle" };
-    const style = `fill: ${colour}; stroke: #fff; stroke-width: 2; paint-order: stroke`;
+    const style = `fill: ${fill}; font-size: ${size}px; stroke: var(--paper); stroke-width: 2; paint-order: stroke`;
     return add(layer, "text", { ...place, "dominant-baseline": "central", style }, character);
   }
 }
-

@@ -1,0 +1,88 @@
+"""What the templates are given to work with: tables as cells, and figures as pictures.
+
+Escaping is on, so whatever a template prints stays text.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesgauge.checks.result import WORST_FIRST
+from bayesgauge.support.display import formatted
+
+_CHARACTERS_ON_A_PHONE, _CHARACTERS_OF_A_NAME = 38, 12
+
+
+class Cell(NamedTuple):
+    text: str
+    column: str
+    kind: str  # a class of the style sheet
+
+
+class Grid(NamedTuple):
+    headings: list[str]
+    rows: list[tuple[object, list[Cell]]]
+    is_too_wide_for_a_phone: bool
+
+
+def grid(table: pd.DataFrame) -> Grid:
+    texts = formatted(table).rename(columns=_heading)
+    headings = list(texts.columns)
+    rows = [
+        (label, [Cell(text, name, _kind(text)) for text, name in zip(row, headings, strict=True)])
+        for label, *row in texts.itertuples(name=None)
+    ]
+    # Each column needs room for its longest word, and a character more for its margins.
+    words = (" ".join([str(name), *column]).split() for name, column in texts.items())
+    needed = sum(max(map(len, each), default=0) + 1 for each in words)
+    return Grid(headings, rows, needed + _CHARACTERS_OF_A_NAME > _CHARACTERS_ON_A_PHONE)
+
+
+def _kind(text: str) -> str:
+    """A number must never be broken over lines, and a long name may be."""
+    if text in WORST_FIRST:
+        return text
+    if re.fullmatch(r"[\d.,e+-]+( ± .*)?", text):
+        return "number"
+    return "text" if re.search(r"\S{24}", text) else ""
+
+
+def _heading(column: object) -> str:
+    name = str(column).replace("r_hat", "R\N{NON-BREAKING HYPHEN}hat").replace("_", " ")
+    return re.sub(
+        r"\b(ess|mcse)\b", lambda found: found[0].upper(), name.replace("bayes ", "Bayes ")
+    )
+
+
+def picture(draw: Callable[[Figure], object], inches: float) -> str:
+    """Return the data URL of a figure of that width. ``draw`` may change its height."""
+    # Text stays text in the SVG, so the browser finds fonts for scripts that we lack.
+    settings = matplotlib.rc_context({"svg.fonttype": "none", "font.size": 10})
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, image = Figure((inches, 3.4 + inches / 5), layout="constrained"), io.BytesIO()
+        draw(figure)
+        figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+REPORTS = jinja2.PackageLoader("bayesgauge.reports")
+TEMPLATES = jinja2.Environment(
+    loader=REPORTS,
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters.update(grid=grid, picture=picture, without_hints=str)
+TEMPLATES.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
