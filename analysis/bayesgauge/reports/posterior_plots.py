@@ -26,6 +26,7 @@ from bayesgauge.reports.canvas import (
 )
 from bayesgauge_models.base import Model
 from bayesgauge_models.core.arguments import one_of, whole_number
+from bayesgauge_models.core.capabilities import HasClosedForm
 from bayesgauge_models.core.distributions import Marginal
 from bayesgauge_models.core.limits import MAX_GRID_SIDE, require_at_most
 
@@ -90,7 +91,8 @@ def posterior(
             ax.plot(*ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
     mark = partial(ax.plot, linestyle="", markeredgecolor="black")
     if is_joint:
-        known, highest = reference.parts.require_model().peak(), log_density.argmax()
+        model, highest = reference.parts.model, log_density.argmax()
+        known = model.peak() if isinstance(model, HasClosedForm) else None
         mode = (x.flat[highest], y.flat[highest]) if known is None else known[pair]
         mark(*mode, marker="^", color="white", markersize=13, label="mode")
     # The mean may be at the mode, so its mark is small enough to stand inside the mode's.

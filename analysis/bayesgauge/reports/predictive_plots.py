@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import finish, is_narrow, plain, spaced
+from bayesgauge_models.core.capabilities import CanSimulate
 from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.regression import Regression
 
@@ -40,7 +41,7 @@ class Replicated:
 def replicate(reference: Reference) -> list[Replicated]:
     """Return nothing if the model cannot make data, or has too much."""
     model, sample = reference.parts.model, reference.parts.sample
-    if not (model and sample and reference.parts.is_of_whole_model and model.has_known_data):
+    if not (isinstance(model, CanSimulate) and sample and reference.parts.is_of_whole_model):
         return []
     observed, rng = model.observed(), np.random.default_rng(0)
     if not 0 < sum(each.values.size for each in observed) <= _MOST_OBSERVATIONS:
