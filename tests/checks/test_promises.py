@@ -50,7 +50,8 @@ def test_draws_whose_error_cannot_be_measured_are_no_reference():
 def test_exact_draws_with_a_heavy_tail_do_not_fail_against_their_moments():
     variance = np.exp(1.5**2) * np.expm1(1.5**2)
     truth = bg.Reference.from_moments([np.exp(1.5**2 / 2)], sd=[variance**0.5])
-    assert "fail" not in {bg.check(np.exp(1.5 * normal(seed=s)), truth).verdict for s in range(40)}
+    found = {bg.check(np.exp(1.5 * normal(seed=s)), truth).verdict for s in range(40)}
+    assert found <= {"pass", "inconclusive"}
 
 
 def test_draws_that_miss_most_of_the_variance_do_not_pass():
@@ -109,7 +110,7 @@ def test_an_ordinary_fit_is_told_what_was_shown():
     draws = bg.reference(COIN).sample(250, random_seed=1)
     check = bg.check(draws, COIN)
     assert check.verdict == "inconclusive"
-    [shown] = re.findall(r"^Every error is under (\S+) sd; no bias is detected", check.message)
+    [shown] = re.findall(r"Every error is under (\S+) sd; no bias is detected", check.message)
     assert check.worst_error < check.error_bound <= float(shown) < 1.1 * check.error_bound
     assert bg.check(draws.posterior["p"] * 0 + 0.5, COIN).error_bound == np.inf
 

@@ -11,15 +11,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge.checks import obstacles, sentences, verdict
-from bayesgauge.checks.advice import advise
+from bayesgauge.checks import obstacles, readers, sentences, verdict
+from bayesgauge.checks.advice import Adviser
 from bayesgauge.checks.completion import completion
+from bayesgauge.checks.conclusion import conclude
 from bayesgauge.checks.coverage import limits, omissions
+from bayesgauge.checks.estimates import judge_estimates
 from bayesgauge.checks.functions import Functions, Points
 from bayesgauge.checks.measurement import measure
-from bayesgauge.checks.parameter_functions import parameter_functions
+from bayesgauge.checks.parameter_functions import parameter_tests
 from bayesgauge.checks.prediction_functions import PredictionTests
-from bayesgauge.checks.result import Check
+from bayesgauge.checks.result import ESTIMATE_TOLERANCE, Check
 from bayesgauge.checks.ruling import Cause, Ruling, rule_on_errors
 from bayesgauge.draws import Draws, DrawsLike, read_draws
 from bayesgauge.draws.copies import clump_size, ties_in_one_parameter
@@ -48,10 +50,11 @@ def check(
     var_names: VarNames = None,
     log_weights: ArrayLike | None = None,
     tolerance: float = 0.1,
+    estimate_tolerance: float = ESTIMATE_TOLERANCE,
     at: Table | None = None,
     probability_tolerance: float | None = None,
 ) -> Check:
-    """Judge draws against the true posterior, and return a ``Check``: pass, fail or inconclusive.
+    """Judge draws against the true posterior: are their estimates right, and is the sampler?
 
     Parameters
     ----------
@@ -67,6 +70,8 @@ def check(
         Judge these variables, which may be Deterministics. By default, the free variables.
     tolerance : float
         The error to allow in each test function, in its true sds.
+    estimate_tolerance : float
+        The error to allow in each mean and sd as it stands, in true sds.
     at : (rows, features)
         Also judge the predictions at these rows, and the ends of their 95% intervals.
     probability_tolerance : float
@@ -79,8 +84,9 @@ def check(
     'pass'
     """
     positive("tolerance", tolerance)
+    positive("estimate_tolerance", estimate_tolerance)
     truth = as_reference(model_or_reference, var_names)
-    gauge = Gauge(truth, tolerance, at, probability_tolerance)
+    gauge = Gauge(truth, tolerance, at, probability_tolerance, estimate_tolerance)
     if isinstance(draws, pd.DataFrame) and log_weights is not None and np.ndim(log_weights) == 1:
         # As a column, they follow their rows when those are sorted into chains.
         draws = draws.assign(log_weights=log_weights)
@@ -98,14 +104,17 @@ class Gauge:
         tolerance: float = 0.1,
         at: Table | None = None,
         probability_tolerance: float | None = None,
+        estimate_tolerance: float = ESTIMATE_TOLERANCE,
     ) -> None:
         if at is None and probability_tolerance is not None:
             raise ValueError("probability_tolerance applies to predictions. Say where, with at=.")
         self.reference, self.truth = reference, reference.parts
         self.truth.require_drawable()
         self.tolerance, self._predictions = positive("tolerance", tolerance), None
+        self.estimate_tolerance = estimate_tolerance
         with ONE_BLAS_THREAD:
-            self.functions, self.products = parameter_functions(self.truth)
+            self._tests = parameter_tests(self.truth)
+            self.functions, self.products = self._tests.functions, self._tests.products
             if at is not None:
                 self._predictions = PredictionTests(reference, at, probability_tolerance)
 
@@ -150,11 +159,16 @@ class Gauge:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
         draws, varies = self.read(drawn), self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
-            if not (fault := find_fault(draws, varies)):
+            if not (fault := find_fault(draws, varies & ~self._tests.is_integer)):
                 draws = self._as_dependent(draws)
+            estimates = judge_estimates(draws, self.truth, self._tests, self.estimate_tolerance)
             result = Check(
+                estimate_verdict=estimates.verdict,
+                estimates=estimates.table,
+                estimate_details=estimates.details,
+                estimate_tolerance=self.estimate_tolerance,
+                conclusion=conclude(estimates, self.estimate_tolerance),
                 verdict="inconclusive",
-                message="",
                 reference=self.reference,
                 tolerance=self.tolerance,
                 diagnostics=diagnose(draws)[varies],
@@ -165,21 +179,19 @@ class Gauge:
             )
             result = self._with_evidence(result, log_evidence_estimates(draws.tree))
             if fault:
-                message = f"The draws cannot be judged: {fault}."
-                return self._throughout(result, Ruling("inconclusive", Cause.FAULTY_DRAWS, message))
-            result, ruling = self._judged(result, draws)
-        advice = advise(
-            *(ruling, result.table, draws, self.truth),
-            is_of_this_model=is_of_this_model,
-            has_predictions=self._predictions is not None,
-        )
-        return replace(result, message=" ".join([ruling.message, *advice]))
+                message = f"The sampler cannot be judged: {fault}."
+                ruling = Ruling("inconclusive", Cause.FAULTY_DRAWS, message)
+                result = self._throughout(result, ruling)
+            else:
+                result, ruling = self._judged(result, draws)
+            cause, remedy = Adviser(result, ruling, draws, is_of_this_model).advise()
+        # Wrong estimates have a remedy of their own, which a second number of draws would blur.
+        message = ruling.message if estimates.verdict == "fail" else ruling.in_full
+        return replace(result, cause=cause, remedy=remedy, sampler_message=message)
 
     def failure(self, error: Exception) -> Check:
         """Return the result for a method that could not be run."""
-        result = Check(
-            verdict="error", message="", reference=self.reference, tolerance=self.tolerance
-        )
+        result = Check(verdict="error", reference=self.reference, tolerance=self.tolerance)
         message = f"It could not be run. {type(error).__name__}: {error}"
         return self._throughout(result, Ruling("error", Cause.FAULTY_DRAWS, message))
 
@@ -188,7 +200,8 @@ class Gauge:
         found, message = ruling.verdict, ruling.message
         if self._predictions is not None:
             result = replace(result, prediction_verdict=found, prediction_message=message)
-        return replace(result, verdict=found, message=message, draws_needed=ruling.draws_needed)
+        needed = ruling.draws_needed
+        return replace(result, verdict=found, sampler_message=message, draws_needed=needed)
 
     def _judged(self, result: Check, draws: Draws) -> tuple[Check, Ruling]:
         points, diagnostics = Points(draws.flat, self.truth), result.diagnostics
@@ -259,7 +272,7 @@ class Gauge:
         return replace(
             result,
             prediction_verdict=ruling.verdict,
-            prediction_message=ruling.message,
+            prediction_message=ruling.in_full,
             prediction_table=finding.table.drop(columns="variable"),
             draws_needed=max(result.draws_needed, ruling.draws_needed),
         )
@@ -289,8 +302,7 @@ def _notes_on(draws: Draws, own: list[str]) -> Iterator[str]:
         yield f"The draws are weighted by {draws.name_of_weights!r}."
     elif names := lookalikes(posterior, [*draws.layout.columns, *own]):
         yield (
-            f"The draws are not weighted: {listed(names)} may be the model's own. To weight them, "
-            "pass log_weights=."
+            f"The draws are not weighted: {listed(names)} may be the model's own.{readers.WEIGHTS}"
         )
     if draws.divergences:
-        yield f"The sampler reported {draws.divergences:,} divergences."
+        yield f"The sampler reported {sentences.counted(draws.divergences, 'divergence')}."

@@ -15,6 +15,8 @@ def limits(truth: Parts) -> list[str]:
             "means, spreads and correlations" if truth.has_correlations else "means and spreads"
         )
         found.append(f"That covers only {moments}.")
+    elif not truth.has_correlations:
+        found.append("Correlations are not covered: there are too many parameters.")
     if truth.has_correlations and (size := truth.whitening.size) > MAX_COORDINATES:
         found.append(
             f"Products are covered only among the {MAX_COORDINATES:,} narrowest of the {size:,} "

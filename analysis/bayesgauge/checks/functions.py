@@ -67,6 +67,7 @@ class Functions:
     # paired with the quantity it is an indicator of.
     underlying: Evaluate | None = None
     parameters: np.ndarray | None = None  # the one that each is a function of, if there is one
+    is_rough: bool = False  # whether the truth is from only a few of a sampled reference's draws
 
     def batches(self, points: int) -> list[slice]:
         return batches(len(self.labels), points, least=_LEAST_FUNCTIONS_IN_A_BATCH)

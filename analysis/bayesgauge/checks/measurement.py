@@ -41,6 +41,7 @@ class Measurement:
     own_unit: np.ndarray | float = 1.0
     # How far what the draws cannot show could lower, and raise, the error. It stops only proofs.
     unseen: tuple[np.ndarray | float, np.ndarray | float] = (0.0, 0.0)
+    is_rough: bool = False
     stands_for: int = 1  # how many functions each is the worst of
     variable: list[str] | str = JOINTLY
 
@@ -91,6 +92,7 @@ def _measure(functions: Functions, at: slice, points: Points, draws: Draws) -> M
         *(ess, series_ess, functions.bound[at] / unit, functions.standard_error[at] / unit),
         half_widths,
         is_variance=functions.is_variance,
+        is_rough=functions.is_rough,
     )
     if functions.parameters is not None:
         found = replace(found, variable=[points.owners[i] for i in functions.parameters[at]])

@@ -122,7 +122,9 @@ def lasting_disagreement(
         return None
     chains = [draws.chain(number) for number in range(draws.chains)]
     for each in functions:
-        label = table["ess"][each.labels].idxmin()
+        if not len(own_ess := table["ess"].filter(each.labels)):
+            continue
+        label = own_ess.idxmin()
         index = each.labels.index(label)
         values = np.split(each.evaluate(points, slice(index, index + 1)), draws.chains)
         pairs = zip(chains, values, strict=True)

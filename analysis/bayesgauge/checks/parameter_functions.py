@@ -5,34 +5,46 @@ They are fixed by the reference alone, before any draws are seen.
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import special
 
 from bayesgauge.checks.functions import Evaluate, Functions, Points
 from bayesgauge.checks.products import Products
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.parts import Parts
+from bayesgauge_models.core.batches import batches
 
 TAIL_LEVELS = (0.05, 0.5, 0.95)
+QUANTILE_LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
 _TIED = 0.002  # a share of the posterior
-_POINTS_FOR_SDS = 2**16
+_POINTS_FOR_SDS, _POINTS_FOR_INTEGERS = 2**16, 2**10
 _NEARLY_ONE = 0.99
+_SCORES = np.linspace(-4, 4, 81)
 # Even a short run reaches all but the outer 2.5% on each side.
 _LEVELS_REACHED = np.linspace(0, 1, 401)[1:-1].clip(0.025, 0.975)
 
-_by_reference: WeakKeyDictionary[Parts, tuple[list[Functions], Products]] = WeakKeyDictionary()
+
+@dataclass(frozen=True, eq=False)
+class ParameterTests:
+    functions: list[Functions]
+    products: Products
+    tails: dict[float, Functions]  # some of ``functions``, by level
+    is_integer: np.ndarray  # for each parameter
+    quantiles: np.ndarray  # (QUANTILE_LEVELS, parameters), or NaN if the reference has none
 
 
-def parameter_functions(truth: Parts) -> tuple[list[Functions], Products]:
+_by_reference: WeakKeyDictionary[Parts, ParameterTests] = WeakKeyDictionary()
+
+
+def parameter_tests(truth: Parts) -> ParameterTests:
     if truth not in _by_reference:
-        builder = _Builder(truth)
-        _by_reference[truth] = [each for each in builder.all() if each.labels], builder.products()
+        _by_reference[truth] = _Builder(truth).tests()
     return _by_reference[truth]
 
 
@@ -49,6 +61,8 @@ class _Builder:
         self._truth, self._sample = truth, truth.sample and truth.sample()
         # The error of trusted draws is random, and is measured for each function by itself.
         self._is_of_draws = truth.allowed_bias is not None
+        # A sampled reference keeps only some of the draws that its moments come from.
+        self._is_thinned = truth.standard_errors is not None
         self._bounds = np.where(self._is_of_draws, truth.allowed_bias or 0.0, truth.errors)
         self._coordinates: list[str] = []
         self._bounds_of_coordinates = np.empty(0)
@@ -57,20 +71,35 @@ class _Builder:
             # Errors in correlated parameters can add up in the narrow direction between them.
             bounds = self._bounds @ np.abs(truth.whitening.slopes)
             self._bounds_of_coordinates = np.minimum(bounds, truth.error_in_any_direction)
+        self._is_integer = np.zeros(truth.layout.size, dtype=bool)
         if self._sample:
+            some = self._sample.theta[self._sample.first(_POINTS_FOR_INTEGERS)]
+            self._is_integer = ((some == some.round()) & (np.abs(some) < 2**31)).all(axis=0)
             self._points = Points(self._sample.theta, truth)
             self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
             is_whole = self._thinned is self._sample
             self._thinned_points = self._points if is_whole else Points(self._thinned.theta, truth)
 
-    def all(self) -> Iterator[Functions]:
-        for functions in self._moments():
-            if self._sample and self._is_of_draws and functions.labels:
-                functions = functions.on_sample(self._sample, self._points)
-            yield functions
+    def tests(self) -> ParameterTests:
+        varying = np.flatnonzero(self._truth.varies)
+        tails = {level: self._tails(varying, level) for level in TAIL_LEVELS if self._sample}
+        functions = [each for each in self._all(tails.values()) if each.labels]
+        quantiles = np.array([self._quantiles[level] for level in QUANTILE_LEVELS])
+        return ParameterTests(functions, self._products(), tails, self._is_integer, quantiles)
+
+    @cached_property
+    def _quantiles(self) -> dict[float, np.ndarray]:
+        truth, levels = self._truth, sorted({*TAIL_LEVELS, *QUANTILE_LEVELS})
+        found = np.full((len(levels), truth.layout.size), np.nan)
+        if marginal := truth.marginal:
+            found = np.column_stack([marginal(i).ppf(levels) for i in range(truth.layout.size)])
+        return dict(zip(levels, np.where(self._is_integer, found.round(), found), strict=True))
+
+    def _all(self, tails: Iterable[Functions]) -> Iterator[Functions]:
+        yield from (self._with_noise(each) for each in self._moments() if each.labels)
         varies, heavy = self._truth.varies, self._truth.tail_index <= 4
         if self._sample:
-            yield from (self._tails(np.flatnonzero(varies), level) for level in TAIL_LEVELS)
+            yield from tails
             for level in _LEVELS_WITHOUT_MOMENTS if heavy.any() else ():
                 yield self._tails(np.flatnonzero(varies & heavy), level)
             yield from self._logs_of_scales(self._sample)
@@ -81,7 +110,23 @@ class _Builder:
                 "moments alone. Call bg.reference on the model again."
             )
 
-    def products(self) -> Products:
+    def _with_noise(self, moments: Functions) -> Functions:
+        """Add the random error of a reference of draws."""
+        if not (self._sample and self._is_of_draws):
+            return moments
+        if (errors := self._truth.standard_errors) is None:
+            return moments.on_sample(self._sample, self._points)
+        if moments.parameters is None:
+            return replace(self._on_sample(moments), mean=moments.mean)
+        of_means, of_sds = errors[:, moments.parameters]
+        noise = 2 * of_sds if moments.is_variance else of_means * moments.sd
+        return replace(moments, standard_error=noise)
+
+    def _on_sample(self, functions: Functions) -> Functions:
+        assert self._sample is not None
+        return replace(functions.on_sample(self._sample, self._points), is_rough=self._is_thinned)
+
+    def _products(self) -> Products:
         products = Products.of(self._coordinates, self._bounds_of_coordinates)
         if not (self._sample and products):
             return products
@@ -89,7 +134,8 @@ class _Builder:
         if not self._is_of_draws:
             return products
         errors = products.standard_errors(self._sample, self._points)
-        return replace(products, standard_error=errors * self._variances_of_fresh_draws[1])
+        errors *= self._variances_of_fresh_draws[1]
+        return replace(products, standard_error=errors, is_rough=self._is_thinned)
 
     def _moments(self) -> Iterator[Functions]:
         truth = self._truth
@@ -167,45 +213,50 @@ class _Builder:
         for at in functions.batches(len(self._thinned.theta)):
             squares = np.square(evaluate(self._thinned_points, at) - mean[at])
             sd[at] = np.sqrt(self._thinned.weights @ squares)
-        return functions
+        # The square of a fair coin's score is a constant, in whose sds no error could be measured.
+        return replace(functions, sd=np.maximum(sd, 1.0)) if self._is_integer.any() else functions
 
     def _tails(self, index: np.ndarray, level: float) -> Functions:
-        truth = self._truth
-        assert truth.marginal is not None
-        assert self._sample is not None
-        marginals = [truth.marginal(i) for i in index]
-        ends = np.array([marginal.ppf(level) for marginal in marginals])
+        truth, sample, ends = self._truth, self._sample, self._quantiles[level]
+        assert sample is not None
+        is_upper, each = level > 0.5, batches(len(ends), len(sample.theta), least=64)
+        below = np.hstack([sample.weights @ (sample.theta[:, at] <= ends[at]) for at in each])
         # No share can be cut off where many values tie, as they do once they round to a bound.
-        columns = (self._sample.theta[:, i] <= end for i, end in zip(index, ends, strict=True))
-        below = np.array([self._sample.weights @ is_below for is_below in columns])
-        is_untied = np.abs(below - level) < _TIED + 5 * np.sqrt(
-            level * (1 - level) / self._sample.effective_size
+        # Whole numbers tie by nature, and so are tested on whatever share lies past the end.
+        room = _TIED + 5 * np.sqrt(level * (1 - level) / sample.effective_size)
+        is_usable = np.where(
+            self._is_integer, abs(below - 0.5) < 0.5 - _TIED, abs(below - level) < room
         )
-        index, ends = index[is_untied], ends[is_untied]
-        marginals = list(itertools.compress(marginals, is_untied))
-        side, share = (
-            "above" if level > 0.5 else "below",
-            np.full(len(index), min(level, 1 - level)),
-        )
-        sd = np.sqrt(share * (1 - share))
+        index = index[is_usable[index]]
+        ends, below = ends[index], np.where(self._is_integer, below, level)[index]
+        share, sd = 1 - below if is_upper else below, np.sqrt(below * (1 - below))
+        side = "above" if is_upper else "below"
         functions = Functions(
             "tail",
             [f"share of {name} {side} its {level:.0%} point" for name in self._names(index)],
-            lambda points, at: 1.0 * ((points.theta[:, index[at]] > ends[at]) == (level > 0.5)),
+            lambda points, at: 1.0 * ((points.theta[:, index[at]] > ends[at]) == is_upper),
             *(share, sd, self._bounds[index] * sd, 0 * sd),
             underlying=lambda points, at: points.theta[:, index[at]],
             parameters=index,
         )
         if not len(index):
             return functions
-        if not truth.has_exact_marginals:
-            functions = functions.on_sample(self._sample, self._points)
+        if not truth.has_exact_marginals or self._is_integer.any():
+            functions = self._on_sample(functions)
         if truth.allowed_bias:
-            # Where the density is high, a small shift moves a large share past the end.
-            shifts = np.outer(truth.allowed_bias * truth.sd[index], [-1, 1]) + ends[:, None]
-            moved = [abs(m.cdf(at) - level).max() for m, at in zip(marginals, shifts, strict=True)]
+            moved = [self._moved_by_bias(i, end, level) for i, end in zip(index, ends, strict=True)]
             functions = replace(functions, bound=np.maximum(functions.bound, moved))
         return functions
+
+    def _moved_by_bias(self, index: int, end: float, level: float) -> float:
+        """Where the density is high, a small shift moves a large share past the end."""
+        truth = self._truth
+        assert truth.marginal is not None
+        if self._is_integer[index] or not np.isfinite(truth.sd[index]):
+            return 0.0
+        shifted = end + self._bounds[index] * truth.sd[index] * np.array([-1, 1])
+        scores = np.interp(shifted, truth.marginal(index).ppf(special.ndtr(_SCORES)), _SCORES)
+        return float(np.abs(special.ndtr(scores) - level).max())
 
     def _logs_of_scales(self, sample: WeightedSample) -> Iterator[Functions]:
         """The neck of a funnel hardly moves the mean of an sd, and is all in its logarithm."""
@@ -233,7 +284,7 @@ class _Builder:
             bounds,
         )
         for functions in (means, spreads):
-            yield replace(functions.on_sample(sample, self._points), parameters=index)
+            yield replace(self._on_sample(functions), parameters=index)
 
     def _log_density(self, sample: WeightedSample) -> Iterator[Functions]:
         if sample.log_density is None:
@@ -247,4 +298,5 @@ class _Builder:
                 ["mean log density"],
                 lambda points, at: points.log_density[:, None],
                 *(mean, sd, self._bounds.max() * sd, standard_error),
+                is_rough=self._is_thinned,
             )

@@ -34,6 +34,7 @@ class Products:
     standard_error: np.ndarray
     sd: np.ndarray
     has_true_sd: bool = False
+    is_rough: bool = False
 
     @classmethod
     def of(cls, names: list[str], bounds: np.ndarray) -> Products:
@@ -81,6 +82,7 @@ class Products:
                 own_unit=1.0 if self.has_true_sd else own_sd[at],
                 # Batches of a slow chain are too alike, so they prove no error.
                 unseen=(np.inf, np.inf),
+                is_rough=self.is_rough,
                 stands_for=len(self) - MAX_LISTED,
             )
 
@@ -107,6 +109,7 @@ class Products:
             *(np.zeros(len(pairs)), self.sd[pairs], self.bound[pairs], self.standard_error[pairs]),
             has_true_sd=self.has_true_sd,
             factors=factors,
+            is_rough=self.is_rough,
         )
 
     def _mean_squares(self, coordinates: np.ndarray, weights: np.ndarray) -> np.ndarray:

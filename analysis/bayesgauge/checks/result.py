@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgauge.checks.obstacles import heavy_weights, poor_mixing
 from bayesgauge.checks.sentences import largest_possible_error
 from bayesgauge.references.reference import Reference
-from bayesgauge.support.display import Displayed, Section
+from bayesgauge.support.display import Displayed, Section, as_text, posterior_table
 from bayesgauge.support.outputs import Path, write_page
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 WORST_FIRST = ("error", "timeout", "fail", "inconclusive", "pass")
 _STATUSES = ("outside", "unsettled", "within")
-_FEW_PARAMETERS = 8
+_FEW_PARAMETERS, _ESTIMATES_SHOWN = 8, 12
+ESTIMATE_TOLERANCE = 0.25  # in true sds: that of Stan's own benchmarks
 
 
 class Verdict(Displayed):
@@ -37,10 +38,13 @@ class Verdict(Displayed):
         """
         __tracebackhide__ = True
         if not self._passed():
-            raise AssertionError(repr(self))
+            raise AssertionError(self._complaint())
 
     def _passed(self) -> bool:
         return self.verdict == "pass"
+
+    def _complaint(self) -> str:
+        return repr(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,10 +53,21 @@ class Check(Verdict):
 
     Attributes
     ----------
-    verdict : "pass", "fail" or "inconclusive"
-        For the parameters. In a validation, it is "error" if the method could not be run.
+    estimate_verdict : "pass", "fail" or "inconclusive"
+        Whether the means, sds and intervals of these very draws are right.
+    estimates : DataFrame
+        One row for each parameter: ``mean``, ``sd`` and the 95% interval ``lower`` to ``upper``,
+        the same with ``true_`` before them, and ``error``, the larger of those in the mean and
+        the sd, in true sds.
+    estimate_details : DataFrame
+        For each again: its own ``verdict``, what it ``misses``, and its ``severity``, the largest
+        share of any limit that it uses.
     message : str
-        The worst error, in a sentence.
+        Whether to report the estimates (``conclusion``), why not (``cause``), what to do
+        (``remedy``), and then the sampler's verdict (``sampler_message``).
+    verdict : "pass", "fail" or "inconclusive"
+        Whether the sampler would converge to the truth. In a validation, it is "error" if the
+        method could not be run.
     bias_detected : bool
         Whether some error is shown not to be zero, however small.
     table : DataFrame
@@ -75,14 +90,23 @@ class Check(Verdict):
     --------
     >>> ref = bg.reference(bg.BetaBinomial(6, 9))
     >>> result = bg.check(ref.sample(random_seed=1).posterior["p"] + 0.05, ref)
-    >>> result.verdict, result.message
+    >>> result.estimate_verdict, result.conclusion
+    ('fail', 'Do not report p: your mean is 0.68... and the true one is 0.636 (0.3... sd off)...')
+    >>> result.verdict, result.sampler_message
     ('fail', 'The mean of p is 0.3... sd too high...')
     """
 
     verdict: str
-    message: str
     reference: Reference
     tolerance: float
+    estimate_verdict: str | None = None
+    estimate_tolerance: float = ESTIMATE_TOLERANCE
+    estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    estimate_details: pd.DataFrame = field(default_factory=pd.DataFrame)
+    conclusion: str = ""
+    cause: str = ""
+    remedy: str = ""
+    sampler_message: str = ""
     bias_detected: bool = False
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     diagnostics: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -96,6 +120,10 @@ class Check(Verdict):
     evidence_verdict: str | None = None
     notes: tuple[str, ...] = ()
     draws: xr.DataTree | None = None
+
+    @property
+    def message(self) -> str:
+        return " ".join(paragraphs(self))
 
     @property
     def worst_error(self) -> float:
@@ -167,10 +195,55 @@ class Check(Verdict):
     def _passed(self) -> bool:
         return overall_verdict(self) == "pass"
 
+    def _complaint(self) -> str:
+        return as_text([*verdict_lines(self), *self._particulars()])
+
     def _sections(self) -> list[Section]:
+        if not self.conclusion:
+            return [*verdict_lines(self), *self._particulars()]
+        lead, on_sampler = paragraphs(self)
+        others = [line for subject, line in _lines(self).items() if subject != "parameters"]
+        return [lead, *_estimate_sections(self), on_sampler, *others, *self._particulars()]
+
+    def _particulars(self) -> list[Section]:
         summary = pd.DataFrame([summary_row(self)], index=[""])
-        notes = (f"Note: {note}" for note in self.notes)
-        return [*verdict_lines(self), summary, *variable_sections(self), *notes]
+        return [summary, *variable_sections(self), *(f"Note: {note}" for note in self.notes)]
+
+
+def paragraphs(check: Check) -> list[str]:
+    """Return the message: a paragraph on the estimates, and one on the sampler."""
+    advice, on_sampler = f"{check.cause} {check.remedy}".strip(), check.sampler_message
+    if not check.conclusion:  # nothing was run, or it is from a file that has no estimates
+        return [on_sampler]
+    if check.estimate_verdict != "pass":
+        opening = f"The sampler's verdict is {check.verdict}."
+    elif check.verdict == "fail":
+        opening = (
+            "But check anything else that you take from these draws, such as differences or "
+            "predictions: the sampler fails its stricter test."
+        )
+        return [check.conclusion, f"{opening} {on_sampler} {advice}"]
+    elif check.verdict == "pass":
+        opening = "The sampler passes its stricter test too."
+    else:
+        opening = "The stricter test of the sampler, which you need not pass, is inconclusive."
+    return [f"{check.conclusion} {advice}".strip(), f"{opening} {on_sampler}"]
+
+
+def worst_first(check: Check) -> pd.DataFrame:
+    """Return ``estimates`` in order of their own verdicts, and then of their severity."""
+    details = check.estimate_details
+    order = np.lexsort([-details["severity"], details["verdict"].map(WORST_FIRST.index)])
+    return check.estimates.iloc[order]
+
+
+def _estimate_sections(check: Check) -> list[Section]:
+    table, caption = check.estimates, []
+    if len(table) > _ESTIMATES_SHOWN:
+        table = worst_first(check)[:_ESTIMATES_SHOWN]
+        caption = [f"The worst {_ESTIMATES_SHOWN} of {len(check.estimates):,} estimates:"]
+    errors = table["error"].map("{:.2f}".format)
+    return [*caption, posterior_table(table.drop(columns="error")).assign(error=errors)]
 
 
 def variable_sections(check: Check, method: str = "") -> list[Section]:
@@ -199,6 +272,7 @@ def overall_verdict(check: Check) -> str:
 def summary_row(check: Check) -> dict[str, object]:
     row: dict[str, object] = {
         "verdict": check.verdict,
+        "estimate_verdict": check.estimate_verdict,
         "prediction_verdict": check.prediction_verdict,
         "worst_error": check.worst_error,
         "bias_detected": check.bias_detected,
@@ -207,23 +281,24 @@ def summary_row(check: Check) -> dict[str, object]:
         "divergences": check.divergences,
         "draws": check.draw_count,
     }
-    if check.prediction_verdict is None:
-        del row["prediction_verdict"]
-    return row
+    return {name: value for name, value in row.items() if value or not name.endswith("_verdict")}
 
 
 def verdict_lines(check: Check, prefix: str = "") -> list[str]:
-    """Return a line for each verdict, worst first."""
+    """Return a line for each verdict on the sampler, worst first."""
+    first, *rest = _lines(check).values()
+    return [prefix + line for line in (first.removeprefix("parameters: "), *rest)]
+
+
+def _lines(check: Check) -> dict[str, str]:
     settled = {"pass": "within", "fail": "not within"}
     standing = settled.get(str(check.evidence_verdict), "perhaps within")
+    advice = () if check.verdict == "pass" else (check.cause, check.remedy)
     messages = {
-        "parameters": check.message,
+        "parameters": " ".join(filter(None, [check.sampler_message, *advice])),
         "predictions": check.prediction_message,
         "evidence": f"Its log evidence, {check.log_evidence:.3f}, is {standing} "
         f"{check.tolerance:g} of the true {check.reference.log_evidence:.3f}.",
     }
-    lines: list[str] = []
-    for subject, found in sorted(verdicts(check).items(), key=lambda v: WORST_FIRST.index(v[1])):
-        label = "" if subject == "parameters" and not lines else f"{subject}: "
-        lines.append(f"{prefix}{label}{found}. {messages[subject]}")
-    return lines
+    found = sorted(verdicts(check).items(), key=lambda item: WORST_FIRST.index(item[1]))
+    return {subject: f"{subject}: {verdict}. {messages[subject]}" for subject, verdict in found}

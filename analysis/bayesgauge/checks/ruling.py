@@ -29,6 +29,11 @@ class Ruling:
     cause: Cause
     message: str
     draws_needed: float = np.nan
+    outlook: str = ""  # what would settle an inconclusive verdict
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.message} {self.outlook}".strip()
 
 
 def rule_on_errors(
@@ -51,8 +56,10 @@ def rule_on_errors(
     if finding.unprovable and not obstacle:
         message = sentences.too_narrow(finding.table.loc[finding.unprovable])
         return Ruling("inconclusive", Cause.RARE_VALUES, message, np.inf)
+    if finding.searched:
+        limits = [*limits, sentences.ONLY_SEARCHED.format(count=finding.searched)]
     shown = obstacle or " ".join([shown, *limits])
     if finding.verdict == "pass" and not obstacle:
         return Ruling("pass", cause, shown, needed)
     needed = max(needed, 2 * count)
-    return Ruling("inconclusive", cause, f"{shown} {sentences.what_would_settle(needed)}", needed)
+    return Ruling("inconclusive", cause, shown, needed, sentences.what_would_settle(needed))

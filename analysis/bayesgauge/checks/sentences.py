@@ -3,31 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from bayesgauge.checks import readers
+
 # When several errors are proven, the one a reader can picture is named first.
 _PLAINEST_FIRST = (
     *("mean", "spread", "tail", "prediction", "interval end"),
     *("whitened", "product", "log density"),
 )
-AFTER_LAPLACE = "Laplace suits only a nearly Gaussian posterior: sample it with bg.nuts instead."
-AFTER_APPROXIMATION = (
-    "{name} is an approximation, and too rough a one for this posterior: sample it with bg.nuts "
-    "instead."
-)
-PREDICTIONS_MAY_DO = "If only predictions matter, at= judges those, and they may be good enough."
-ANOTHER_MODEL = (
-    "The chains look healthy and miss by a long way, so the draws may come from another model, "
-    "prior or parameterisation, or from an approximation such as ADVI."
-)
-NON_CENTRED = (
-    "Chains miss the neck of a funnel in this way. If that is the spread of {names}, try a "
-    "non-centred form."
-)
-COPIES = (
-    "The draws come in clumps of copies or near copies, each of which counts once. Resampling more "
-    "of them will not help: use more particles, or pass independent runs as chains."
-)
 FAR_FROM_MIXED = "They are too far from mixed for any error to be measured."
-UNREAD = "The draws also hold {names}, which was not read. If that is a weight, use log_weights=."
+ONLY_SEARCHED = (
+    "That leaves out {count:,} tails and joint functions, for which the reference is too rough. "
+    "They show no bias."
+)
 DISAGREEMENT = (
     "Each chain mixes well, yet they disagree on the {label}, so longer chains will not settle "
     "it. They may be in separate modes, or have run on different models or settings. Check each "
@@ -43,23 +30,23 @@ def round_up(value: float) -> float:
     return float(np.ceil(value / unit) * unit)
 
 
+def joined(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def what_would_settle(draws_needed: float) -> str:
     if np.isinf(draws_needed):
-        return "The reference is not accurate enough to settle it; ask for more accuracy."
+        return f"The reference is not accurate enough to settle it.{readers.ACCURACY}"
     return f"About {draws_needed:,.0f} draws in all should settle it."
 
 
 def largest_possible_error(table: pd.DataFrame) -> float:
     """Only the interval of the truly largest error need hold, so this is as sure as any one."""
     return float(np.abs(table[["lower", "upper"]].to_numpy()).max())
-
-
-def far_off_means(table: pd.DataFrame, least: float) -> list[str]:
-    """Name the worst mean, if it is that far off. Chains that mix badly cannot prove it."""
-    means = table["error"][table["kind"] == "mean"].abs() if len(table) else pd.Series()
-    if not means.max() >= least:
-        return []
-    return [f"As the draws stand, {_error(table, str(means.idxmax()), 'sd')}."]
 
 
 def too_narrow(table: pd.DataFrame) -> str:
@@ -69,7 +56,7 @@ def too_narrow(table: pd.DataFrame) -> str:
     return (
         f"The draws cannot pass: {_error(table, str(worst), 'sd')}. Either they are too narrow, "
         "or the rest of the variance is in values too rare to have been drawn. Moments alone "
-        "cannot tell which: check against the model, or against Reference.from_draws."
+        f"cannot tell which.{readers.MORE_THAN_MOMENTS}"
     )
 
 

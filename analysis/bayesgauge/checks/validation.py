@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesgauge.checks import planning
+from bayesgauge.checks import planning, readers
 from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.completion import completion
 from bayesgauge.checks.coverage import omissions
@@ -23,6 +23,7 @@ from bayesgauge.checks.result import (
     verdict_lines,
     verdicts,
 )
+from bayesgauge.checks.sentences import joined
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.references.selection import VarNames
 from bayesgauge.support.display import Displayed, Section
@@ -187,11 +188,9 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
         by_outcome: dict[str, list[str]] = {}
         for name, check in self.items():
             by_outcome.setdefault(_outcome(check), []).append(_title(name, check))
-        outcomes = [f"{_joined(titles)} {outcome}" for outcome, titles in by_outcome.items()]
-        return (
-            f"On this model, {'; '.join(outcomes)}. Other samplers and settings may differ: "
-            "judge your own fit with bg.check(draws, model)."
-        )
+        outcomes = [f"{joined(titles)} {outcome}" for outcome, titles in by_outcome.items()]
+        found = f"On this model, {'; '.join(outcomes)}."
+        return f"{found} Other samplers and settings may differ.{readers.OWN_FIT}"
 
     def _sections(self) -> list[Section]:
         return [
@@ -223,9 +222,5 @@ def _outcome(check: Check) -> str:
     for verdict in sorted(set(found.values()), key=WORST_FIRST.index):
         subjects = [f"the {subject}" for subject in found if found[subject] == verdict]
         needs_subjects = len(found) > 1 and verdict != "error"
-        parts.append(_PHRASES[verdict] + (f" for {_joined(subjects)}" if needs_subjects else ""))
+        parts.append(_PHRASES[verdict] + (f" for {joined(subjects)}" if needs_subjects else ""))
     return ", but ".join(parts)
-
-
-def _joined(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -24,6 +24,7 @@ FALSE_BIAS = 0.003
 # within the tolerance. So an sd must also be within this factor of the truth.
 MAX_SD_RATIO = 1.25
 _CHANCE_OF_NO_VERDICT = 0.01  # in a run of the length that is advised
+_ROOM_FOR_THE_REFERENCE = 0.6  # the share of the tolerance that its noise may take
 _NO_LIMITS = np.array([[-np.inf], [np.inf]])
 
 
@@ -35,6 +36,8 @@ class Finding:
     growth: float  # about how many times the draws would settle the verdict
     # The functions that would be outside the tolerance, but that rare values could account for.
     unprovable: list[str]
+    # How many were only searched for a bias, since the reference is too rough for them to pass.
+    searched: int
 
 
 def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float) -> Finding:
@@ -67,6 +70,11 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
     unprovable = (as_drawn[1] < floor) & is_variance & ~column("has_true_sd") & np.isinf(unseen[1])
     of_draws = np.hstack([np.mean(m.half_widths(np.ones(len(m.labels))), 0) for m in measurements])
     of_reference, bound = column("reference_standard_error"), column("reference_bound")
+    # The largest of n normal errors is about √(2 log n), and a pass needs an interval past that.
+    reach = (np.sqrt(2 * np.log(tests)) - special.ndtri(FALSE_PASS)) * of_reference
+    reach += np.where(is_variance, np.abs(unseen).max(axis=0), 0)
+    is_hopeless = column("is_rough") & (reach > _ROOM_FOR_THE_REFERENCE * tolerance)
+    counts = within | biased | ~is_hopeless
     table = pd.DataFrame(
         {
             "kind": column("kind"),
@@ -99,9 +107,11 @@ def judge(measurements: list[Measurement], tolerance: float, slowest_ess: float)
         needed = growth(size - 1.5 * noise - limit, FALSE_FAIL / (2 * tests), 1)[beyond].min()
     else:
         expected = np.where(biased, size + 1.5 * noise, np.clip(size - 2 * noise, 0, to_pass / 3))
-        needed = growth(np.minimum(to_pass - expected, -2 * least), FALSE_PASS, 2 * tests).max()
-    verdict = "fail" if outside.any() else "pass" if within.all() else "inconclusive"
-    return Finding(verdict, bool(biased.any()), table, float(needed), list(table.index[unprovable]))
+        needed = growth(np.minimum(to_pass - expected, -2 * least), FALSE_PASS, 2 * tests)
+        needed = needed[~is_hopeless].max()
+    verdict = "fail" if outside.any() else "pass" if within[counts].all() else "inconclusive"
+    short, searched = list(table.index[unprovable]), int(column("stands_for")[~counts].sum())
+    return Finding(verdict, bool(biased.any()), table[counts], float(needed), short, searched)
 
 
 def _variance_limits(tolerance: float) -> np.ndarray:

@@ -23,11 +23,12 @@ from bayesgauge.support.outputs import Savable
 from bayesgauge_models.core.snapshot import stored_name
 
 _CHECK_FACTS = (
-    *("verdict", "message", "tolerance", "bias_detected", "divergences", "draw_count"),
+    *("verdict", "tolerance", "bias_detected", "divergences", "draw_count"),
     *("draws_needed", "prediction_verdict", "prediction_message", "log_evidence"),
     "evidence_verdict",
 )
-_CHECK_TABLES = ("table", "diagnostics", "prediction_table")
+_ESTIMATE_FACTS = ("estimate_verdict", "estimate_tolerance", "conclusion", "cause", "remedy")
+_CHECK_TABLES = ("table", "diagnostics", "prediction_table", "estimates", "estimate_details")
 
 
 def save(result: Savable, path: str | PathLike[str]) -> None:
@@ -66,7 +67,8 @@ def _store_validation(result: Validation) -> tuple[Facts, Groups]:
     methods = {}
     for name, check in result.items():
         prefix = f"methods/{stored_name(name)}"
-        methods[name] = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, "notes")}
+        methods[name] = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, *_ESTIMATE_FACTS)}
+        methods[name] |= {"message": check.sampler_message, "notes": check.notes}
         for table in _CHECK_TABLES:
             if (values := getattr(check, table)) is not None and len(values):
                 groups[f"checks/{stored_name(name)}/{table}"] = from_table(values)
@@ -102,6 +104,8 @@ def _validation(facts: Facts, tree: xr.DataTree) -> Validation:
 
 def _check(name: str, facts: Facts, tree: xr.DataTree, reference: Reference) -> Check:
     found = {fact: facts[fact] for fact in _CHECK_FACTS}
+    found |= {fact: facts[fact] for fact in _ESTIMATE_FACTS if fact in facts}
+    found["sampler_message"] = facts["message"]
     if facts["verdict"] != "error":
         found["draws"] = netcdf.detached(tree[f"methods/{stored_name(name)}"])
         stored = tree[f"checks/{stored_name(name)}"].children
