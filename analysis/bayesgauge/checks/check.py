@@ -41,6 +41,7 @@ from bayesgauge.references.selection import VarNames
 from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel
 from bayesgauge_models.core.arguments import Table, listed, positive
+from bayesgauge_models.core.capabilities import HasData
 
 
 def check(
@@ -149,7 +150,11 @@ class Gauge:
         """What nested sampling, or a user, may have sorted the draws by."""
         if self.truth.log_density:
             yield self.truth.log_density
-        if (model := self.truth.model) and self.truth.is_of_whole_model and model.has_known_data:
+        if (
+            (model := self.truth.model)
+            and self.truth.is_of_whole_model
+            and isinstance(model, HasData)
+        ):
             yield lambda theta: sum(
                 (terms.sum(axis=1) for terms in model.pointwise_log_likelihood(theta)),
                 np.zeros(len(theta)),

@@ -12,8 +12,8 @@ from bayesgauge.methods.runs import Run
 from bayesgauge.targets.target import Target
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.core.arguments import derive_seed
+from bayesgauge_models.core.capabilities import CanSimulate
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
-from bayesgauge_models.core.snapshot import Snapshot
 
 RANK_DRAWS = 127
 # Ranks among correlated draws pile up at the ends, just as those of a too narrow method do.
@@ -27,7 +27,7 @@ class Replicate:
     mixed: bool
 
 
-def run_replicate(model: Snapshot, method: Method, length: int, seed: int) -> Replicate:
+def run_replicate(model: CanSimulate, method: Method, length: int, seed: int) -> Replicate:
     rng = np.random.default_rng(seed)
     true_theta, simulated = model.replicate(rng)
     target = Target(simulated)
