@@ -145,3 +145,23 @@ def test_the_step_works_beside_a_discrete_one():
     assert set(np.unique(draws["posterior"]["k"])) == {0, 1}
     exact = bg.Reference.from_moments({"x": 0.6}, sd={"x": np.sqrt(1.84)})
     bg.check(draws, exact, tolerance=0.2).assert_pass()
+
+
+@pytest.mark.parametrize("options", [{"scale": 2.0}, {"proposal": "auto"}])
+def test_a_chain_from_a_chosen_start_keeps_its_proposals(options):
+    tree = bg.metropolis(logistic(), start=[8, -3], tune=0, draws=300, **options, **QUIET)
+    start, draws, proposals = (tree[g]["w"].values for g in ("start", "posterior", "proposals"))
+    accepted = tree["sample_stats"]["accepted"].values
+    before = np.concatenate([start, draws[:, :-1]], axis=1)
+    np.testing.assert_allclose(start, np.tile([8, -3], (4, 1, 1)))
+    np.testing.assert_allclose(draws, np.where(accepted[..., None], proposals, before))
+    is_uphill = logistic().log_joint(proposals) > logistic().log_joint(before)
+    is_walk = ~tree["sample_stats"]["independence"].values
+    assert accepted[is_uphill & is_walk].all()
+    assert not accepted.all()
+
+
+@pytest.mark.parametrize(("start", "words"), [([0.1, 0.2], "each of 'p'"), (1.5, "above zero")])
+def test_a_start_that_is_no_point_of_the_model_is_refused(start, words):
+    with pytest.raises(ValueError, match=words):
+        bg.metropolis(bg.BetaBinomial(6, 9), start=start, **QUIET)

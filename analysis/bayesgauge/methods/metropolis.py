@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from bayesgauge.methods.kernel import Moves, draw_moves, walk
 from bayesgauge.methods.runs import Run
-from bayesgauge.methods.start import starting_gaussian
+from bayesgauge.methods.start import chosen_position, starting_gaussian
 from bayesgauge.methods.tuning import Tuning, Window, window_lengths
 from bayesgauge.support.threads import ONE_BLAS_THREAD, map_on_threads
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
@@ -44,6 +44,7 @@ def metropolis(
     proposal: str = "auto",
     scale: ArrayLike | None = None,
     thin: int | None = None,
+    start: ArrayLike | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -63,11 +64,16 @@ def metropolis(
     thin : int
         Steps for each kept draw. By default warm-up chooses it, and it is 1 unless the chain
         is slow or ``scale`` is given.
+    start : (parameters,)
+        Start every chain here, on the variables' own scales, and record what
+        ``bg.plots.path`` draws. With ``tune=0`` the whole way from it is kept.
 
     Returns
     -------
     DataTree
-        ``sample_stats`` records ``accepted`` for the step that ended in each draw.
+        ``sample_stats`` records ``accepted`` for the step that ended in each draw. With
+        ``start``, the group ``proposals`` has what that step proposed, and the group ``start`` has
+        where each chain was before its first draw.
 
     Examples
     --------
@@ -77,7 +83,7 @@ def metropolis(
     """
     density = density_for_methods(model)
     run = Run.of(density, draws, chains, random_seed, cores, progressbar)
-    return run_metropolis(density, run, tune, proposal, scale, thin)
+    return run_metropolis(density, run, tune, proposal, scale, thin, start)
 
 
 def run_metropolis(
@@ -87,9 +93,11 @@ def run_metropolis(
     proposal: str = "auto",
     scale: ArrayLike | None = None,
     thin: int | None = None,
+    start: ArrayLike | None = None,
 ) -> xr.DataTree:
     tune = run.warm_up_length(tune, density.size)
     thin = None if thin is None else whole_number("thin", thin)
+    chosen = None if start is None else chosen_position(density, start)
     with ONE_BLAS_THREAD, run.progress("Metropolis", run.chains * (tune + run.draws)) as bar:
         gaussian, _ = starting_gaussian(density)
         if scale is None:
@@ -100,7 +108,8 @@ def run_metropolis(
             max_thin = min(tuning.max_thin, 1 + _STEPS_TIMES_EFFECTS // density.size)
             tuning = replace(tuning, max_thin=max_thin)
         rngs = np.random.default_rng(run.seed).spawn(run.chains)
-        chains = Chains(density, [_start(density, gaussian, rng) for rng in rngs], rngs, run.cores)
+        starts = [_start(density, gaussian, rng) if chosen is None else chosen for rng in rngs]
+        chains = Chains(density, starts, rngs, run.cores)
 
         # Warm-up pools the chains, which gives each a better fit than it could make alone.
         started = time.perf_counter()
@@ -110,10 +119,11 @@ def run_metropolis(
             )
         tuning = replace(tuning, thin=thin or tuning.thin)
         tuned, warm_up_steps = time.perf_counter(), chains.steps
-        kept = chains.advance(tuning, run.draws, bar)
+        first = chains.positions[:, None]
+        kept = chains.advance(tuning, run.draws, bar, keeps_candidates=start is not None)
 
     window = kept.window
-    return run.tree(
+    tree = run.tree(
         density,
         map_points(tuning.whitening, window.x),
         {"accepted": kept.accepted, "independence": kept.independent},
@@ -127,6 +137,11 @@ def run_metropolis(
         gradient_calls=0,
         warmup_calls=warm_up_steps,
     )
+    if kept.candidates is not None:
+        proposed = map_points(tuning.whitening, kept.candidates)
+        for group, positions in (("start", first), ("proposals", proposed)):
+            tree[group] = density.model.layout.to_dataset(density.to_parameters(positions))
+    return tree
 
 
 def _start(density: Density, gaussian: Affine, rng: np.random.Generator) -> np.ndarray:
@@ -146,6 +161,7 @@ class Stretch:
     window: Window
     accepted: np.ndarray  # (chain, draw), like ``independent``
     independent: np.ndarray
+    candidates: np.ndarray | None  # (chain, draw, size), if they are kept
 
 
 class Chains:
@@ -162,20 +178,29 @@ class Chains:
         is_compiled = density.stepwise(Affine.identity(density.size)).address is not None
         self._density, self._rngs, self._cores = density, rngs, cores
         self._walk: Callable[..., None] = _compiled_walk() if is_compiled else walk
-        self._positions = np.array(starts)
-        self._log_g = density.values(self._positions)
+        self.positions = np.array(starts)
+        self._log_g = density.values(self.positions)
         self._cells_a_step = _CELLS_A_STEP + density.data_size / _DATA_A_CELL
         if not is_compiled:
             self._cells_a_step = _CELLS_A_PYTHON_CALL
         self.steps = 0
 
-    def advance(self, tuning: Tuning, draws: int, progress: tqdm | None = None) -> Stretch:
-        chains, size = self._positions.shape
+    def advance(
+        self,
+        tuning: Tuning,
+        draws: int,
+        progress: tqdm | None = None,
+        keeps_candidates: bool = False,
+    ) -> Stretch:
+        chains, size = self.positions.shape
+        accepted, independent = np.empty((2, chains, draws), dtype=bool)
         kept = Stretch(
             Window(np.empty((chains, draws, size)), np.empty((chains, draws)), *np.zeros((2, 2))),
-            *np.empty((2, chains, draws), dtype=bool),
+            accepted,
+            independent,
+            np.empty((chains, draws, size)) if keeps_candidates else None,
         )
-        x = np.array(tuning.whiten(self._positions), order="C")
+        x = np.array(tuning.whiten(self.positions), order="C")
         walk_one = partial(self._walk_one, self._density.stepwise(tuning.whitening), x, kept)
 
         def advance_group(span: slice, group: range) -> list[np.ndarray]:
@@ -190,7 +215,7 @@ class Chains:
             kept.window.accepted[:] += accepted
             if progress is not None:
                 progress.update(chains * (span.stop - span.start))
-        self._positions = tuning.whitening(x)
+        self.positions = tuning.whitening(x)
         self.steps += chains * draws * tuning.thin
         return kept
 
@@ -235,13 +260,16 @@ class Chains:
             log_g,
             accepted,
         )
-        x[chain], self._log_g[chain] = path[-1], log_g[-1]
 
         thin = steps // (span.stop - span.start)
         last = slice(thin - 1, None, thin)
         kept.window.x[chain, span], kept.window.log_g[chain, span] = path[last], log_g[last]
         kept.accepted[chain, span] = accepted[last]
         kept.independent[chain, span] = moves.independent[last]
+        if kept.candidates is not None:
+            origins = np.vstack([x[chain], path[:-1]]) * ~moves.independent[:, None]
+            kept.candidates[chain, span] = (origins + moves.vectors)[last]
+        x[chain], self._log_g[chain] = path[-1], log_g[-1]
         kinds = moves.independent.astype(int)
         return np.array([np.bincount(kinds, weights, minlength=2) for weights in (None, accepted)])
 
