@@ -124,7 +124,7 @@ def test_check_reads_netcdf_and_cmdstan(run, tmp_path):
     assert run("check", *LINE, "--draws", "draws.nc", "--json", "--strict")["verdict"] == "pass"
     found = run("check", *LINE, "--draws", "draws.nc", "--json", "--html", "fit.html")
     assert found["worst_error"] < found["error_bound"] < 0.1
-    assert "<h1>pass." in (tmp_path / "fit.html").read_text()
+    assert "You can report these estimates" in (tmp_path / "fit.html").read_text()
     assert "input file" in run(
         "check", *LINE, "--draws", "draws.nc", "--html", "draws.nc", status=2
     )
