@@ -35,6 +35,8 @@ from .support.errors import ConvergenceError as ConvergenceError
 from .support.errors import PriorWarning as PriorWarning
 from .support.errors import UnreliableReferenceError as UnreliableReferenceError
 from .targets.frontends.custom_model import CustomModel as CustomModel
+from .targets.frontends.numpyro_model import NumPyroModel as NumPyroModel
+from .targets.frontends.stan_model import StanModel as StanModel
 from .targets.target import Target as Target
 
 __version__: str

@@ -7,6 +7,7 @@ import math
 
 import pandas as pd
 
+from bayesgauge.checks.readers import reworded
 from bayesgauge.checks.result import Check, summary_row
 from bayesgauge.references.reference import Reference
 
@@ -36,6 +37,7 @@ def of_reference(reference: Reference) -> dict[str, object]:
 def of_check(check: Check) -> dict[str, object]:
     names = (
         "message",
+        "estimates",
         "error_bound",
         "draws_needed",
         "prediction_verdict",
@@ -56,4 +58,6 @@ def _plain(value: object) -> object:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, str):
+        return reworded(value, "command line")
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import bayesgauge as bg
+from bayesgauge.checks.readers import sections_for
 from bayesgauge.checks.result import overall_verdict
 from bayesgauge.cli import as_json
 from bayesgauge.cli.models import Source, build_model, from_script, is_script
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge.support.atomic import require_writable
+from bayesgauge.support.display import as_text
 from bayesgauge.support.extras import require_extra
+from bayesgauge.targets.adapters import snapshot
+from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.regression import Regression
 
 NOT_ALL_PASSED = 1
@@ -26,23 +30,26 @@ def validate(options: Namespace) -> int:
     _check_outputs(options)
     # Standard output is for the result, so whatever a user's script prints goes beside it.
     with redirect_stdout(sys.stderr):
-        model = build_model(options)
+        model, methods = snapshot(build_model(options)), _methods(options.methods)
+        is_default = options.accuracy is None and options.max_seconds is None
         result = bg.validate(
             model,
-            _methods(options.methods),
+            methods,
+            reference=None if is_default else _truth(options, model),
+            var_names=options.var_names,
             max_draws=options.max_draws,
             random_seed=options.seed,
             **_judging(options, model),
         )
-    methods = {name: as_json.of_check(check) for name, check in result.items()}
-    facts = {"methods": methods, "seed": result.random_seed, "versions": result.versions}
+    checks = {name: as_json.of_check(check) for name, check in result.items()}
+    facts = {"methods": checks, "seed": result.random_seed, "versions": result.versions}
     _output(result, as_json.of_reference(result.reference) | facts, options)
     return _status(options, all(overall_verdict(check) == "pass" for check in result.values()))
 
 
 def reference(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
-        result = bg.reference(build_model(options), accuracy=options.accuracy)
+        result = _truth(options, snapshot(build_model(options)))
     _output(result, as_json.of_reference(result), options)
     return 0
 
@@ -53,11 +60,12 @@ def check(options: Namespace) -> int:
 
     _check_outputs(options)
     with redirect_stdout(sys.stderr):
-        model = build_model(options)
-        truth = bg.reference(model)
-    layout = truth.parts.layout
-    draws = as_tree(options.draws, layout, truth.parts.variables_of_model)
-    draws = under_model_names(draws, layout, options.variables, options.noise_sd)
+        model = snapshot(build_model(options))
+        # A fault in the draws should show before the wait for the truth.
+        draws = as_tree(options.draws, model.layout, [*model.layout.columns, *model.derived_names])
+        model.require_own_log_density(draws)
+        truth = _truth(options, model)
+    draws = under_model_names(draws, truth.parts.layout, options.variables, options.noise_sd)
     result = bg.check(draws, truth, **_judging(options, model))
     _output(result, as_json.of_reference(truth) | as_json.of_check(result), options)
     return _status(options, overall_verdict(result) == "pass")
@@ -150,6 +158,11 @@ def explore(options: Namespace) -> int:
     return 0
 
 
+def _truth(options: Namespace, model: Snapshot) -> bg.Reference:
+    limit = {} if options.max_seconds is None else {"max_seconds": options.max_seconds}
+    return bg.reference(model, var_names=options.var_names, accuracy=options.accuracy, **limit)
+
+
 def _methods(names: list[str]) -> dict[str, Any]:
     return {
         name.rpartition(":")[2]: from_script(name) if is_script(name) else name for name in names
@@ -185,7 +198,9 @@ def _check_outputs(options: Namespace) -> None:
     """Refuse an output that cannot be written or would overwrite a file in use, before the work."""
     given = vars(options)
     saved = given["draws"] if options.command == "check" else ()
-    names = filter(None, [options.file, given.get("at"), *given.get("methods", ()), *saved])
+    names = filter(
+        None, [options.file, given.get("data"), given.get("at"), *given.get("methods", ()), *saved]
+    )
     inputs = [name.rpartition(":")[0] if is_script(name) else name for name in names]
     in_use = {Path(name): "the input file" for name in inputs if os.path.isfile(name)}
     if out := given.get("out"):
@@ -200,7 +215,9 @@ def _check_outputs(options: Namespace) -> None:
 
 
 def _output(result: Any, facts: Mapping[str, object], options: Namespace) -> None:
-    print(as_json.dumps(facts) if getattr(options, "json", False) else repr(result), flush=True)
+    is_json = getattr(options, "json", False)
+    print(as_json.dumps(facts) if is_json else as_text(sections_for(result, "command line")))
+    sys.stdout.flush()
     if getattr(options, "save", None):
         result.save(options.save)
     if getattr(options, "html", None):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import bayesgauge as bg
 from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge.cli.through_bambi import (
@@ -40,9 +41,19 @@ _ONLY_FOR = {
     "linear": ("noise_var",),
     "polynomial": ("noise_var", "degree"),
 }
+_OF_A_TABLE = (
+    *("target", "features", "formula", "model", "family", "no_intercept", "standardize"),
+    *("prior_var", "prior_scale", *(name for names in _ONLY_FOR.values() for name in names)),
+)
 
 
 def build_model(options: Namespace) -> Any:
+    if options.file.endswith(".stan"):
+        if given := [name for name in _OF_A_TABLE if getattr(options, name) not in (None, False)]:
+            raise ValueError(f"--{given[0].replace('_', '-')} does not apply to a Stan program.")
+        return bg.StanModel(Path(options.file), options.data)
+    if options.data is not None:
+        raise ValueError(f"--data is for a Stan program, and {options.file} does not end in .stan.")
     if is_script(options.file):
         return from_script(options.file)
     source = Source(options, [options.formula] if options.formula else [], [options.features])

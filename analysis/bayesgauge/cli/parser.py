@@ -8,7 +8,7 @@ from bayesgauge import __version__
 
 _FILE = (
     "a CSV, TSV, Excel or Parquet file; example:penguins or example:cars; "
-    "or SCRIPT.py:NAME for a PyMC model of your own"
+    "a Stan program, MODEL.stan; or SCRIPT.py:NAME for a model of your own"
 )
 _METHODS = "names, or SCRIPT.py:FUNCTION for your own (default: nuts,metropolis,laplace)"
 
@@ -27,6 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     validate = command("validate", "run methods on a model and judge each")
     _add_model(validate)
+    _add_reference(validate)
     _add_judging(validate)
     _add_running(validate)
     validate.add_argument("--max-draws", type=int, metavar="N", help="for one method (400,000)")
@@ -34,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     reference = command("reference", "print the true posterior alone")
     _add_model(reference)
-    reference.add_argument("--accuracy", type=float, metavar="SDS", help="largest error to accept")
+    _add_reference(reference)
     _add_output(reference, html=False, save=False)
 
     compare = command("compare", "weigh models by their evidence")
@@ -45,6 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     check = command("check", "judge draws that another tool saved")
     _add_model(check)
+    _add_reference(check)
     check.add_argument(
         "--draws",
         nargs="+",
@@ -64,7 +66,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     benchmark = command("benchmark", "measure each method's cost to the right answer")
     _add_model(benchmark, optional=True)
-    benchmark.add_argument("--problems", type=_names, metavar="A,B", help="default: all, or FILE")
+    benchmark.add_argument(
+        "--problems",
+        type=_names,
+        metavar="A,B",
+        help="default: all, or FILE, which may be a folder of Stan programs",
+    )
     benchmark.add_argument("--list", action="store_true", help="list the problems and stop")
     _add_running(benchmark)
     _add_judging(benchmark, predictions=False)
@@ -101,6 +108,7 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     parser.add_argument("file", metavar="FILE", nargs="?" if optional else None, help=_FILE)
     action, again = ("append", "; give it once for each model") if several else ("store", "")
     add = parser.add_argument_group("model").add_argument
+    add("--data", metavar="FILE", help="the JSON data of a Stan program")
     add("--target", metavar="COLUMN")
     add("--features", type=_names, action=action, metavar="A,B", help=f"default: all others{again}")
     add("--formula", action=action, help=f"such as 'y ~ a + log(b)', for the two above{again}")
@@ -140,6 +148,13 @@ def _add_reading(parser: Any) -> None:
         metavar="NAME",
         help="of an Excel file (default: the one with the target)",
     )
+
+
+def _add_reference(parser: Any) -> None:
+    add = parser.add_argument_group("the true posterior").add_argument
+    add("--var-names", type=_names, metavar="A,B", help="these variables, which may be transformed")
+    add("--accuracy", type=float, metavar="SDS", help="the largest error to accept")
+    add("--max-seconds", type=float, metavar="S", help="give up after this long (300)")
 
 
 def _add_judging(parser: Any, predictions: bool = True) -> None:

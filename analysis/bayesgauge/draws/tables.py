@@ -23,6 +23,7 @@ _AXES = {
     "draw": ("draw", ".iteration", "iter__", "iteration", "iter", ".draw", "draw__"),
 }
 _STATISTICS = {
+    "lp__": "lp",
     "diverging": "diverging",
     "divergent__": "diverging",
     "n_divergent__": "diverging",

@@ -10,7 +10,6 @@ import multiprocessing
 import time
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 from bayesgauge.draws.draws import log_evidence_estimates
@@ -32,6 +31,8 @@ def _pm_sample(
     target: Target, run: dict[str, int], calls_per_step: int | None = None, **options: object
 ) -> xr.DataTree:
     """``calls_per_step`` counts density calls. Gradient samplers count their own."""
+    import pymc as pm
+
     tree = pm.sample(
         model=target.model,
         cores=_cores(run["chains"]),
@@ -76,15 +77,21 @@ def pymc_nuts(target: Target, **run: int) -> xr.DataTree:
 
 
 def pymc_metropolis(target: Target, **run: int) -> xr.DataTree:
+    import pymc as pm
+
     # It moves one element at a time, and evaluates the density at both points for each.
     return _pm_sample(target, run, 2 * target.ndim, step=pm.Metropolis(model=target.model))
 
 
 def pymc_demetropolisz(target: Target, **run: int) -> xr.DataTree:
+    import pymc as pm
+
     return _pm_sample(target, run, 2, step=pm.DEMetropolisZ(model=target.model))
 
 
 def pymc_smc(target: Target, **run: int) -> xr.DataTree:
+    import pymc as pm
+
     tree = pm.sample_smc(
         model=target.model,
         cores=_cores(run["chains"]),
@@ -99,6 +106,8 @@ def pymc_smc(target: Target, **run: int) -> xr.DataTree:
 
 
 def pymc_advi(target: Target, *, draws: int, chains: int, random_seed: int) -> xr.DataTree:
+    import pymc as pm
+
     started = time.perf_counter()
     fit = pm.fit(model=target.model, random_seed=random_seed, progressbar=False)
     fitted = time.perf_counter()

@@ -32,9 +32,14 @@ def snapshot(model: AnyModel) -> Snapshot:
         from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 
         return PyMCSnapshot(model)
+    if "bridgestan.model" in modules:
+        from bayesgauge.targets.frontends.stan_model import StanModel
+
+        return StanModel(model)
     raise ValueError(
         "model must be a bayesgauge model, a pm.Model or a Bambi model; "
-        f"got {type(model).__name__}."
+        f"got {type(model).__name__}. Wrap any other in bg.StanModel, bg.NumPyroModel or "
+        "bg.CustomModel."
     )
 
 

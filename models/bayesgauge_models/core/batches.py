@@ -29,3 +29,9 @@ def map_points(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray)
     for at in batches(len(flat), flat.shape[1] * CELLS_IN_A_BATCH / _CELLS_WORTH_SPLITTING):
         mapped[at] = function(flat[at])
     return mapped.reshape(*points.shape[:-1], -1)
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
+    """Apply a map of (points, size) to an array with any leading axes."""
+    mapped = function(points.reshape(-1, points.shape[-1]))
+    return mapped.reshape(*points.shape[:-1], mapped.shape[-1])

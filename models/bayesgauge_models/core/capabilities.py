@@ -72,8 +72,6 @@ class Observed(NamedTuple):
 class HasData(Snapshot):
     """Its likelihood is known observation by observation."""
 
-    has_known_data = True
-
     @abstractmethod
     def observed(self) -> list[Observed]:
         """Return what the likelihood is a probability or density of."""

@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ class Variable:
     name: str
     dims: tuple[str, ...] = ()
     labels: tuple[tuple[Hashable, ...], ...] = ()
+    separator: str = field(default=", ", compare=False)  # between the labels of an element
 
     @classmethod
     def unlabelled(cls, name: str, shape: tuple[int, ...]) -> Variable:
@@ -53,7 +54,7 @@ class Variable:
         if not self.dims:
             return [self.name]
         cells = itertools.product(*self.labels)
-        return [f"{self.name}[{', '.join(map(str, cell))}]" for cell in cells]
+        return [f"{self.name}[{self.separator.join(map(str, cell))}]" for cell in cells]
 
     def align(self, array: xr.DataArray) -> np.ndarray:
         """Return values as (chain, draw, element), by name and label wherever they are ours."""

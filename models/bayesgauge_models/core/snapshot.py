@@ -156,18 +156,8 @@ class Snapshot(ABC):
     def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
         """Raise ``ValueError`` if draws with these attributes and variables are not its own."""
 
-    # For callers that do not yet ask for a capability
-
-    has_known_data = False
-
-    def peak(self) -> np.ndarray | None:
-        return None
-
-    if TYPE_CHECKING:
-        observed: Any
-        pointwise_log_likelihood: Any
-        draw_outcomes: Any
-        replicate: Any
+    def require_own_log_density(self, tree: xr.DataTree) -> None:
+        """Raise ``ValueError`` if the log density that a sampler recorded is not this model's."""
 
 
 def stored_name(label: object) -> str:

@@ -1,0 +1,276 @@
+"""A NumPyro model function and its arguments.
+
+JAX works in float32 unless told otherwise. So each call here switches float64 on for its own
+thread and duration, and the user's settings stay as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesgauge.support.extras import require_extra
+from bayesgauge.targets.density import HasOwnDensity
+from bayesgauge.targets.plain_density import PlainDensity
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import batch_size, map_rows
+from bayesgauge_models.core.capabilities import HasPrior
+from bayesgauge_models.core.layout import Layout, Variable
+
+if TYPE_CHECKING:
+    from jax import Array
+
+type Site = dict[str, Any]  # an entry of NumPyro's trace
+
+_MOST_POINTS_AT_ONCE = 256
+
+
+class NumPyroModel(HasOwnDensity, HasPrior):
+    """A NumPyro model, with the arguments that ``MCMC.run`` would pass to it.
+
+    ``var_names`` may ask for its deterministic sites.
+
+    >>> import numpyro, numpyro.distributions as dist
+    >>> def rate(shape):
+    ...     numpyro.sample("rate", dist.Gamma(shape, 1))
+    >>> bg.reference(bg.NumPyroModel(rate, 3.0)).mean.round(4)
+    array([3.])
+    """
+
+    gradient_source = "automatic"
+
+    def __init__(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
+        require_extra("numpyro", "numpyro")
+        import jax
+        from numpyro.distributions import ImproperUniform, Unit
+        from numpyro.infer import init_to_uniform, util
+
+        if not callable(function):
+            raise ValueError(f"function must be a NumPyro model function; got {function!r}.")
+        self.function, self._arguments = function, jax.tree.map(_in_float64, (args, kwargs))
+        self._bound = partial(function, *self._arguments[0], **self._arguments[1])
+        with jax.enable_x64(True):
+            sites = _trace(self._bound)
+            latent = [s for s in sites if s["type"] == "sample" and not s["is_observed"]]
+            _require_continuous(latent, sites)
+            try:
+                strategy = partial(init_to_uniform, radius=0.5)
+                found = util.initialize_model(
+                    jax.random.key(0), self._bound, init_strategy=strategy
+                )
+            except RuntimeError as error:
+                raise ValueError(f"The NumPyro model has no density to start at: {error}") from None
+        start = {site["name"]: np.asarray(found.param_info.z[site["name"]]) for site in latent}
+        self._start = np.concatenate([values.ravel() for values in start.values()])
+        self._free = Layout(tuple(Variable.unlabelled(name, z.shape) for name, z in start.items()))
+        self._layout = _layout(latent)
+        self._derived = _layout([site for site in sites if site["type"] == "deterministic"])
+        self._bounded = [s["name"] for s in latent if not _is_unbounded(s)]
+        observed = [site for site in sites if site.get("is_observed")]
+        self.data_size = sum(np.size(site["value"]) for site in observed)
+        self._factors = [site["name"] for site in observed if isinstance(site["fn"], Unit)]
+        self.has_proper_prior = not any(isinstance(_base(s["fn"]), ImproperUniform) for s in latent)
+        self._reweighted = [s["name"] for s in latent if _is_reweighted(s)]
+        self._compiled: dict[object, Callable[[np.ndarray], Array]] = {}
+
+    def __reduce__(self) -> tuple[Callable[..., NumPyroModel], tuple[object, ...]]:
+        args, kwargs = self._arguments
+        return partial(NumPyroModel, **kwargs), (self.function, *args)
+
+    def __repr__(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return f"NumPyro model: the function {name}, of {listed(self.layout.columns)}"
+
+    def describe(self) -> list[str]:
+        return [f"{self}."]
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    def density(self, derived: tuple[str, ...] = ()) -> NumPyroDensity:
+        return NumPyroDensity(self, derived)
+
+    def traceable_log_density(self, position: Array) -> Array:
+        from numpyro.infer.util import potential_energy
+
+        return -potential_energy(self._bound, (), {}, _split(position, self._free))
+
+    def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self._map("value", self.traceable_log_density, unconstrained)[..., 0]
+
+    def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        import jax
+
+        both = self._map("gradient", jax.value_and_grad(self.traceable_log_density), unconstrained)
+        return both[:, 0], both[:, 1:]
+
+    @cached_property
+    def unconstrained_names(self) -> list[str]:
+        renamed = (
+            Variable.unlabelled(v.name + "_free__" * (v.name in self._bounded), v.shape)
+            for v in self._free.variables
+        )
+        return Layout(tuple(renamed)).names
+
+    def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self.derive(unconstrained, tuple(self.layout.columns))
+
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        from numpyro.infer.util import unconstrain_fn
+
+        def free(point: Array) -> list[Array]:
+            found = unconstrain_fn(self._bound, (), {}, _split(point, self.layout))
+            return [found[name] for name in self.layout.columns]
+
+        return self._map("unconstrain", free, theta)
+
+    def log_jacobian(self, unconstrained: np.ndarray) -> np.ndarray:
+        from numpyro.infer.util import log_density
+
+        def on_own_scales(point: Array) -> Array:
+            return log_density(self._bound, (), {}, _split(point, self.layout))[0]
+
+        without = self._map("own scales", on_own_scales, self.constrain(unconstrained))[:, 0]
+        return self.unconstrained_log_density(unconstrained) - without
+
+    def prior_center(self) -> np.ndarray:
+        return self._start
+
+    @property
+    def derived_names(self) -> list[str]:
+        return list(self._derived.columns)
+
+    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
+        variables = {variable.name: variable for variable in self._derived.variables}
+        return tuple(variables[name] for name in names)
+
+    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        from numpyro.infer.util import constrain_fn
+
+        def sites(position: Array) -> list[Array]:
+            free = _split(position, self._free)
+            found = constrain_fn(self._bound, (), {}, free, return_deterministic=True)
+            return [position[:0], *(found[name] for name in names)]
+
+        return self._map(names, sites, unconstrained)
+
+    @property
+    def log_prior_mass(self) -> float:
+        return np.nan if self._reweighted else super().log_prior_mass
+
+    def prior_alone(self) -> NumPyroModel:
+        raise ValueError(f"The prior of {listed(self._reweighted)} is scaled or masked.")
+
+    @property
+    def evidence_notes(self) -> tuple[str, ...]:
+        note = f"The evidence takes {listed(self._factors)} for a likelihood, constants included."
+        return (note,) if self._factors else ()
+
+    def _map(
+        self, key: object, function: Callable[[Array], object], points: np.ndarray
+    ) -> np.ndarray:
+        """Apply a function of one point to (..., size), and join its outputs into one vector.
+
+        JAX compiles for each shape, so points go singly or in batches of one length.
+        """
+        import jax
+        import jax.numpy as jnp
+
+        def flat(point: Array) -> Array:
+            return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(function(point))])
+
+        if key not in self._compiled:
+            self._compiled[key] = jax.jit(jax.vmap(flat))
+        length = min(batch_size(self.data_size + self.layout.size), _MOST_POINTS_AT_ONCE)
+
+        def by_rows(rows: np.ndarray) -> np.ndarray:
+            if len(rows) == 1:
+                return np.array(self._compiled[key](rows))
+            padded = np.resize(rows, (max(1, -(-len(rows) // length)), length, rows.shape[1]))
+            return np.vstack([self._compiled[key](batch) for batch in padded])[: len(rows)]
+
+        with jax.enable_x64(True):
+            return map_rows(by_rows, np.asarray(points, dtype=float))
+
+
+class NumPyroDensity(PlainDensity):
+    model: NumPyroModel
+    is_faster_in_batches = True
+
+    @property
+    def data_size(self) -> int:
+        return self.model.data_size
+
+    def in_jax(self) -> Callable[..., Any]:
+        return self.model.traceable_log_density
+
+
+def _in_float64(given: object) -> object:
+    """A copy of an array, so that a later change to the user's own does not reach the model."""
+    import jax
+
+    if not isinstance(given, np.ndarray | jax.Array) or given.dtype.kind not in "fiub":
+        return given
+    with jax.enable_x64(True):
+        return jax.numpy.array(given, dtype=float if given.dtype.kind == "f" else None)
+
+
+def _trace(model: Callable[[], object]) -> list[Site]:
+    from numpyro import handlers
+    from numpyro.infer import init_to_uniform
+
+    seeded = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_uniform)
+    try:
+        return list(handlers.trace(seeded).get_trace().values())
+    except Exception as error:
+        raise ValueError(f"The NumPyro model raised {type(error).__name__}: {error}") from error
+
+
+def _require_continuous(latent: list[Site], sites: list[Site]) -> None:
+    if not latent:
+        raise ValueError("The NumPyro model has no latent sample site, so it has no posterior.")
+    if discrete := [site["name"] for site in latent if site["fn"].support.is_discrete]:
+        raise ValueError(
+            f"{listed(discrete)} is discrete. If it is data, pass its values. If not, sum it out "
+            "of the model, as dist.MixtureSameFamily does."
+        )
+    plates = [site for site in sites if site["type"] == "plate"]
+    if sampled := [site["name"] for site in plates if len(site["value"]) < site["args"][0]]:
+        raise ValueError(
+            f"The plate {listed(sampled)} is subsampled, so the log density is random. Declare "
+            "it on the whole data."
+        )
+
+
+def _base(distribution: Any) -> object:
+    """What is under any expanding, masking or transforming."""
+    inner = getattr(distribution, "base_dist", None)
+    return distribution if inner is None else _base(inner)
+
+
+def _is_reweighted(site: Site) -> bool:
+    from numpyro.distributions import MaskedDistribution
+
+    distribution = site["fn"]
+    while distribution is not None and not isinstance(distribution, MaskedDistribution):
+        distribution = getattr(distribution, "base_dist", None)
+    return distribution is not None or site["scale"] is not None
+
+
+def _is_unbounded(site: Site) -> bool:
+    from numpyro.distributions import constraints
+
+    support = site["fn"].support
+    return getattr(support, "base_constraint", support) is constraints.real
+
+
+def _layout(sites: list[Site]) -> Layout:
+    return Layout(tuple(Variable.unlabelled(s["name"], np.shape(s["value"])) for s in sites))
+
+
+def _split(flat: Array, layout: Layout) -> dict[str, Array]:
+    return {v.name: flat[layout.columns[v.name]].reshape(v.shape) for v in layout.variables}

@@ -1,0 +1,310 @@
+"""A Stan program and its data."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+
+from bayesgauge.draws import read_draws
+from bayesgauge.draws.weights import language_of
+from bayesgauge.support.extras import require_extra
+from bayesgauge.targets.density import HasOwnDensity
+from bayesgauge.targets.frontends.stan_support import printed
+from bayesgauge.targets.frontends.stan_support.runtime import Runtime
+from bayesgauge.targets.gradients import GradientCode
+from bayesgauge.targets.plain_density import PlainDensity
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import batches, map_rows
+from bayesgauge_models.core.capabilities import HasPrior
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.limits import MAX_FILE_BYTES, require_at_most
+
+if TYPE_CHECKING:
+    import bridgestan
+    import xarray as xr
+
+type File = str | os.PathLike[str]
+
+_STARTS, _START_RADIUS = 100, 2.0  # as Stan tries
+_TRIAL_POINTS, _DRAWS_COMPARED = 8, 64
+_MOST_MISMATCHED = 0.2  # of the draws compared, since a few may have been rounded onto a bound
+_COMMENTS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"]*"', re.DOTALL)
+_AFTER_PARAMETERS = re.compile(r"\b(?:transformed\s+parameters|model|generated\s+quantities)\s*\{")
+_MAY_DROP_CONSTANTS = re.compile(r"~|_lup[dm]f\b|#include")
+
+
+class StanModel(HasOwnDensity, HasPrior):
+    """A Stan program with its data. It needs the ``stan`` extra, and no C++ compiler.
+
+    Variables are on their own scales, and named as Stan prints them. ``var_names`` may ask for
+    transformed parameters, and for generated quantities that draw no random number.
+
+    Parameters
+    ----------
+    program : code, a path, or a ``bridgestan.StanModel``
+    data : a mapping, or the path of a JSON file
+
+    Examples
+    --------
+    >>> code = "data { real k; } parameters { real<lower=0> rate; } model { rate ~ gamma(k, 1); }"
+    >>> bg.reference(bg.StanModel(code, {"k": 3})).mean.round(4)
+    array([3.])
+    """
+
+    gradient_source = "automatic"
+
+    def __init__(
+        self, program: File | bridgestan.StanModel, data: Mapping[str, object] | File | None = None
+    ) -> None:
+        if isinstance(program, str | os.PathLike):
+            path = None if isinstance(program, str) and "{" in program else Path(program)
+            code, self._name = (_read(path), path.name) if path else (str(program), "")
+            text, bare = _as_json(data), _COMMENTS_AND_STRINGS.sub(lambda m: " " * len(m[0]), code)
+            self._runtime = Runtime.of_code(code, path and path.parent, text)
+            # stanli runs every block to constrain, which is slow, and fails if any block does.
+            self._transforms = Runtime.of_code(
+                code[: len(_AFTER_PARAMETERS.split(bare)[0])], path and path.parent, text
+            )
+            may_drop = bool(_MAY_DROP_CONSTANTS.search(bare))
+        elif hasattr(program, "lib_path") and data is None:
+            self._name, text, may_drop = program.name(), program.data, True
+            self._runtime = self._transforms = Runtime.of_bridgestan(program)
+        else:
+            raise ValueError(
+                "program must be Stan code, the path of a .stan file, or a bridgestan.StanModel, "
+                f"which has its data already; got {type(program).__name__}."
+            )
+        if not self._runtime.size:
+            raise ValueError("The Stan program has no parameters, so it has no posterior.")
+        self.data_size = text.count(",")
+        self._lacks_constants = may_drop and self._runtime.drops_constants
+        self._layout, self._order = printed.read_names(self._runtime.first.param_names())
+        self._start = self._find_start()
+
+    def __repr__(self) -> str:
+        return f"Stan program {self._name}".strip() + f", of {listed(self.layout.columns)}"
+
+    def describe(self) -> list[str]:
+        return [f"{self}."]
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    def density(self, derived: tuple[str, ...] = ()) -> StanDensity:
+        return StanDensity(self, derived)
+
+    def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
+        return self._runtime.log_density(unconstrained)
+
+    def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._runtime.gradient(unconstrained)
+
+    def gradient_code(self) -> GradientCode | None:
+        return self._runtime.gradient_code()
+
+    # Constraining
+
+    @cached_property
+    def unconstrained_names(self) -> list[str]:
+        """Stan's own names do not follow the order of an array of vectors, so those are counted."""
+        free, _ = printed.read_names(self._runtime.first.param_unc_names())
+        point, names = self._trial_points[0], []
+        theta = self.constrain(point)
+        for variable in free.variables:
+            own, image = (
+                point[free.columns[variable.name]],
+                theta[self.layout.columns[variable.name]],
+            )
+            is_plain = len(variable.shape) < 2 and np.array_equal(own, image)
+            name = variable.name if is_plain else f"{variable.name}_free__"
+            names += printed.numbered(name, own.shape if variable.shape else ()).element_names
+        return names
+
+    def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
+        return map_rows(self._transforms.constrain, unconstrained)[..., self._order]
+
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        def by_rows(rows: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                rows = printed.with_sums_restored(rows, self.layout, self._trial_parameters)
+            return self._transforms.unconstrain(rows[:, np.argsort(self._order)])
+
+        return map_rows(by_rows, theta)
+
+    def log_jacobian(self, unconstrained: np.ndarray) -> NoReturn:
+        raise ValueError(
+            "A StanModel has its density only with the Jacobian, so it has no MAP on the "
+            "variables' own scales. Use the mode of bg.laplace, or Stan's optimize."
+        )
+
+    def prior_center(self) -> np.ndarray:
+        return self._start
+
+    # Transformed parameters and generated quantities
+
+    @cached_property
+    def derived_names(self) -> list[str]:
+        layout, order = self._written
+        first, second = (self._runtime.constrain(self._trial_points, 3, seed) for seed in (1, 2))
+        is_random = _differ(first, second).any(axis=0)[order]
+        others = {
+            name: at for name, at in layout.columns.items() if name not in self.layout.columns
+        }
+        return [name for name, at in others.items() if not is_random[at].any()]
+
+    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
+        variables = {variable.name: variable for variable in self._written[0].variables}
+        return tuple(variables[name] for name in names)
+
+    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        layout, order = self._written
+        places = np.concatenate([order[:0], *(order[layout.columns[name]] for name in names)])
+        is_generated = places >= self._runtime.first.param_num(include_tp=True)
+
+        def run(rows: np.ndarray, seed: int) -> np.ndarray:
+            blocks, spans = 3 if is_generated.any() else 2, batches(max(len(rows), 1), len(order))
+            return np.vstack(
+                [self._runtime.constrain(rows[s], blocks, seed)[:, places] for s in spans]
+            )
+
+        def by_rows(rows: np.ndarray) -> np.ndarray:
+            # A random count can come out the same at every trial point, so look again.
+            values = run(rows, seed=1)
+            if is_generated.any() and _differ(values, run(rows, seed=2)).any():
+                raise ValueError(
+                    f"One of {listed(names)} draws random numbers, so it is no function of the "
+                    "parameters. Leave it out of var_names."
+                )
+            return values
+
+        return map_rows(by_rows, unconstrained)
+
+    # Evidence
+
+    @property
+    def log_prior_mass(self) -> float:
+        return np.nan if self._lacks_constants else 0.0
+
+    def prior_alone(self) -> NoReturn:
+        raise ValueError(
+            "Stan drops the constants of each ~ statement and _lupdf function. To keep them, write "
+            "target += normal_lpdf(y | mu, sigma) and the like, with no #include."
+        )
+
+    @property
+    def evidence_notes(self) -> tuple[str, ...]:
+        return (
+            "The evidence is the integral of exp(target). It is the model's only if every "
+            "parameter has a proper prior, normalised within its bounds.",
+        )
+
+    # Refusals
+
+    def require_integrable(self) -> None:
+        points = self._trial_points
+        is_lost = (abs(self.unconstrain(self._trial_parameters) - points) > 1e-6).all(axis=0)
+        if is_lost.any():
+            name = self.unconstrained_names[is_lost.argmax()].partition("_free__")[0]
+            raise ValueError(
+                f"The unconstrained values of {name!r} cannot be told from its draws, as is so for "
+                "a unit_vector. Declare a plain vector with a normal prior, and divide by its norm."
+            )
+
+    def require_own_log_density(self, tree: xr.DataTree) -> None:
+        stats, posterior = tree.children.get("sample_stats"), tree.children.get("posterior", tree)
+        if "lp__" in posterior:
+            theirs = posterior["lp__"]
+        elif stats and "lp" in stats and language_of(posterior.to_dataset()) == "stan":
+            theirs = stats["lp"]
+        else:
+            return
+        if not all(name in posterior for name in self.layout.columns):
+            return  # they may be of another form of the model, and share only some variables
+        theta = read_draws(posterior.to_dataset()[list(self.layout.columns)], self.layout).flat
+        lp = theirs.transpose(..., "draw").values.astype(float).ravel()
+        # Variational inference writes zeros.
+        usable = np.flatnonzero(np.isfinite(lp + theta.sum(axis=1)) & (lp != 0))
+        if not len(some := usable[:: 1 + len(usable) // _DRAWS_COMPARED]):
+            return
+        gaps = printed.unexplained_gaps(
+            lambda at: self.unconstrained_log_density(self.unconstrain(at)), theta[some], lp[some]
+        )
+        if np.mean(gaps > 0) > _MOST_MISMATCHED:
+            raise ValueError(
+                "These draws are not of this program with these data: their lp__ differs from its "
+                f"log density by up to {gaps.max():.3g}, beyond any constant. Give the program and "
+                "data that Stan ran. If they are, stanli is at fault: pass a bridgestan.StanModel. "
+                "To judge the draws of another program, drop their lp__."
+            )
+
+    def _find_start(self) -> np.ndarray:
+        rng, size = np.random.default_rng(0), self._runtime.size
+        for radius in (0.0, *np.full(_STARTS, _START_RADIUS)):
+            point = rng.uniform(-radius, radius, size)
+            value, gradient = self._runtime.gradient(point[None])
+            if np.isfinite(value + gradient).all():
+                return point
+        raise ValueError(
+            f"The Stan program has no density at any of {_STARTS} starting points. "
+            f"{self._runtime.rejection_at(point)} Declare the bounds that its parameters need."
+        )
+
+    @cached_property
+    def _trial_points(self) -> np.ndarray:
+        shape = (_TRIAL_POINTS, len(self._start))
+        return self._start + np.random.default_rng(0).uniform(-0.5, 0.5, shape)
+
+    @cached_property
+    def _trial_parameters(self) -> np.ndarray:
+        return self.constrain(self._trial_points)
+
+    @cached_property
+    def _written(self) -> tuple[Layout, np.ndarray]:
+        return printed.read_names(self._runtime.first.param_names(include_tp=True, include_gq=True))
+
+
+class StanDensity(PlainDensity):
+    model: StanModel
+
+    @property
+    def data_size(self) -> int:
+        return self.model.data_size
+
+    def gradient_code(self) -> GradientCode | None:
+        return self.model.gradient_code() or super().gradient_code()
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first < second) | (first > second)  # so NaN differs from nothing
+
+
+def _read(path: Path) -> str:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    require_at_most("bytes", path.stat().st_size, MAX_FILE_BYTES, "Use fewer data.")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _as_json(data: Mapping[str, object] | File | None) -> str:
+    if data is None or isinstance(data, Mapping):
+        try:
+            return str(require_extra("stanio", "stan").dump_stan_json(data or {}))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"data must hold numbers and arrays of them: {error}") from None
+    if not isinstance(data, str | os.PathLike):
+        raise ValueError(f"data must be a mapping or a JSON file; got {type(data).__name__}.")
+    try:
+        json.loads(text := _read(Path(data)))
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"{data} is not JSON ({error}). In R, write it with cmdstanr::write_stan_json."
+        ) from None
+    return text

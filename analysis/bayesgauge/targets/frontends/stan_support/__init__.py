@@ -1,0 +1,1 @@
+"""How a Stan program is run and its output read, for ``stan_model.py``."""

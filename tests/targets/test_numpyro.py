@@ -1,0 +1,89 @@
+"""NumPyro models, against SciPy's densities."""
+
+import pickle
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpyro.infer import MCMC, NUTS
+from scipy import stats
+
+import bayesgauge as bg
+from bayesgauge.targets.adapters import density_for_references
+from cases import error_in_sds
+
+
+@pytest.fixture(autouse=True)
+def _in_single_precision():
+    """As JAX is by default. Other tests may have switched that off."""
+    with jax.enable_x64(False):
+        yield
+
+
+def rates(exposure, counts=None):
+    with numpyro.plate("site", len(exposure)):
+        rate = numpyro.sample("rate", dist.Gamma(3.0, 0.1))
+        numpyro.sample("counts", dist.Poisson(rate * exposure), obs=counts)
+    numpyro.deterministic("total", rate.sum())
+
+
+def constrained():
+    top = numpyro.sample("top", dist.Exponential(0.1))
+    numpyro.sample("below", dist.Uniform(0, top))
+    numpyro.sample("share", dist.Dirichlet(np.array([2.0, 3, 4])))
+    numpyro.sample("m", dist.Normal(np.arange(6.0).reshape(2, 3)).to_event(2))
+
+
+EXPOSURE, COUNTS = np.array([1.1, 20.3]), np.array([7, 900])
+
+
+def test_the_reference_is_in_double_precision_and_judges_an_mcmc_object():
+    model = bg.NumPyroModel(rates, EXPOSURE, counts=COUNTS)
+    truth = bg.reference(model, var_names=["rate", "total"])
+    law = stats.gamma(3 + COUNTS, scale=1 / (0.1 + EXPOSURE))
+    mean, sd = [*law.mean(), law.mean().sum()], [*law.std(), np.hypot(*law.std())]
+    assert truth.names == ["rate[0]", "rate[1]", "total"]
+    assert error_in_sds(truth, np.array(mean), np.array(sd)) <= truth.error
+    evidence = stats.nbinom(3, 0.1 / (0.1 + EXPOSURE)).logpmf(COUNTS).sum()
+    assert abs(truth.log_evidence - evidence) <= truth.log_evidence_error
+
+    assert jax.numpy.ones(1).dtype == np.float32
+    mcmc = MCMC(NUTS(rates), num_warmup=300, num_samples=4000, progress_bar=False)
+    mcmc.run(jax.random.key(0), EXPOSURE, counts=COUNTS)
+    assert bg.check(mcmc, truth).estimate_verdict == "pass"
+
+
+def test_constraints_may_depend_on_other_parameters():
+    model = pickle.loads(pickle.dumps(bg.NumPyroModel(constrained)))
+    density = density_for_references(model)
+    points = np.random.default_rng(0).normal(size=(3, density.size))
+    theta = density.to_parameters(points)
+    np.testing.assert_allclose(density.to_positions(theta), points, atol=1e-12)
+    top, share, m = theta[:, 0], theta[:, 2:5], theta[:, 5:]
+    expected = stats.expon(scale=10).logpdf(top) - np.log(top)
+    expected += stats.dirichlet([2, 3, 4]).logpdf(share.T) + stats.norm(range(6)).logpdf(m).sum(1)
+    np.testing.assert_allclose(density.values(points) - model.log_jacobian(points), expected, 1e-12)
+    steps = 1e-6 * np.eye(density.size)
+    slope = (density.values(points[0] + steps) - density.values(points[0] - steps)) / 2e-6
+    np.testing.assert_allclose(density.gradient_code().evaluate(points)[1][0], slope, atol=1e-7)
+
+
+def subsampled():
+    with numpyro.plate("rows", 10, subsample_size=2):
+        numpyro.sample("x", dist.Normal())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((rates, EXPOSURE), "'counts' is discrete"),
+        ((rates,), "raised TypeError.*exposure"),
+        ((subsampled,), "'rows' is subsampled"),
+        ((lambda: None,), "no latent sample site"),
+    ],
+)
+def test_models_with_no_one_density_are_refused(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        bg.NumPyroModel(*arguments)

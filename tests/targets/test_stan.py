@@ -1,0 +1,191 @@
+"""Stan programs, against closed forms and against what CmdStan itself wrote."""
+
+import json
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import stanli
+from arviz_base import from_dict
+from scipy import stats
+
+import bayesgauge as bg
+from bayesgauge.cli import main
+from bayesgauge.draws import read_draws
+from bayesgauge.draws.reading import as_tree
+from bayesgauge.targets.adapters import density_for_references, snapshot
+from cases import QUIET, error_in_sds
+
+HERE, OUTPUTS = Path(__file__).parent / "stan", Path(__file__).parents[1] / "draws/outputs"
+PROGRAM, DATA, FIT = (HERE / f"constrained.{kind}" for kind in ("stan", "json", "csv"))
+COUNT = """
+data { int<lower=0> count; }
+parameters { real<lower=0> rate; }
+transformed parameters { real twice = 2 * rate; }
+model { rate ~ gamma(30, 1); count ~ poisson(rate); }
+"""
+COUNT_POSTERIOR = stats.gamma(70, scale=1 / 2)
+
+
+@pytest.fixture(scope="module")
+def constrained():
+    return bg.StanModel(PROGRAM, DATA)
+
+
+@pytest.fixture(scope="module")
+def count():
+    return bg.StanModel(COUNT, {"count": np.int64(40)})
+
+
+@pytest.fixture(scope="module")
+def truth(count):
+    return bg.reference(count, var_names=["rate", "twice"])
+
+
+def test_the_density_and_the_derived_variables_are_cmdstans(constrained):
+    written = pd.read_csv(FIT, comment="#")
+    free = constrained.unconstrain(read_draws(FIT, constrained.layout).flat)
+    # Six digits of m, which is about 20, leave four of its deviation.
+    gaps = constrained.unconstrained_log_density(free) - written["lp__"]
+    np.testing.assert_allclose(gaps, gaps.mean(), atol=2e-3)
+    assert constrained.derived_names == ["wait", "gap"]
+    found = constrained.derive(free, ("gap", "wait"))
+    np.testing.assert_allclose(found, written[["gap", "wait"]], atol=2e-4)
+
+
+def test_each_element_has_the_name_and_the_value_that_stan_prints(constrained):
+    names, written = constrained.layout.names, pd.read_csv(FIT, comment="#")
+    assert names[3:8] == ["share[3]", "m[1,1]", "m[1,2]", "m[1,3]", "m[2,1]"]
+    columns = [name.replace("[", ".").replace(",", ".").strip("]") for name in names]
+    theta = written[columns].to_numpy()
+    np.testing.assert_array_equal(read_draws(FIT, constrained.layout).flat, theta)
+    np.testing.assert_allclose(
+        constrained.constrain(constrained.unconstrain(theta)), theta, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["chain_1", "thinned", "pathfinder", "variational", "laplace"])
+def test_the_lp_of_each_of_stans_methods_is_accepted_even_to_four_digits(name):
+    own = bg.StanModel(OUTPUTS / "model.stan")
+    own.require_own_log_density(tree := as_tree(OUTPUTS / f"{name}.csv"))
+    if name in ("chain_1", "pathfinder"):
+        other = (OUTPUTS / "model.stan").read_text().replace("gamma(10, 4)", "gamma(10, 0.25)")
+        with pytest.raises(ValueError, match="not of this program with these data"):
+            bg.StanModel(other).require_own_log_density(tree)
+
+
+def test_draws_of_slightly_other_data_are_refused_in_any_form(constrained):
+    fit = as_tree(FIT)
+    groups = {group: {n: v.values for n, v in fit[group].data_vars.items()} for group in fit}
+    tree = from_dict(groups, attrs={"posterior": {"inference_library": "cmdstanpy"}})
+    other = bg.StanModel(PROGRAM, {"counts": [21, 50, 30]})
+    for draws in (fit, tree):
+        constrained.require_own_log_density(draws)
+        with pytest.raises(ValueError, match="their lp__ differs"):
+            other.require_own_log_density(draws)
+
+
+def test_threads_each_have_machine_code_for_the_gradient(constrained):
+    density = density_for_references(pickle.loads(pickle.dumps(constrained)))
+    points = np.random.default_rng(0).normal(size=(500, density.size))
+    with ThreadPoolExecutor(3) as threads:
+        found = list(threads.map(lambda _: density.gradient_code().evaluate(points), range(3)))
+    steps = 1e-6 * np.eye(density.size)
+    slope = (density.values(points[0] + steps) - density.values(points[0] - steps)) / 2e-6
+    for values, gradients in found:
+        np.testing.assert_allclose(values, density.values(points), rtol=1e-13)
+        np.testing.assert_allclose(gradients[0], slope, atol=1e-5)
+
+
+def test_a_reference_has_transformed_parameters_and_no_evidence_without_constants(truth):
+    mean, sd = np.outer([COUNT_POSTERIOR.mean(), COUNT_POSTERIOR.std()], [1, 2])
+    assert error_in_sds(truth, mean, sd) <= truth.error
+    assert np.isnan(truth.log_evidence)
+    assert "drops the constants" in truth.notes[-1]
+
+
+def test_a_program_with_all_its_constants_has_an_evidence():
+    terms = "target += gamma_lpdf(rate | 30, 1) + poisson_lpmf(count | rate); /* no ~ */ }"
+    code = COUNT[: COUNT.index("rate ~")] + terms
+    found = bg.reference(bg.StanModel(code, {"count": 40}))
+    assert abs(found.log_evidence - stats.nbinom(30, 0.5).logpmf(40)) <= found.log_evidence_error
+
+
+def test_a_model_of_bridgestans_interface_goes_wherever_a_model_does(count):
+    given = stanli.bridgestan_model(stan_code=COUNT, data={"count": 40})
+    points = np.array([[3.0], [4.0]])
+    expected = 70 * points[:, 0] - 2 * np.exp(points[:, 0])
+    for model in (snapshot(given), count):
+        np.testing.assert_allclose(bg.Target(model).log_density(points), expected)
+
+
+def test_a_rejected_point_has_no_density_and_prints_nothing(capfd):
+    code = (
+        'parameters { real x; } model { print(x); if (x < 0.5) reject("low"); x ~ std_normal(); }'
+    )
+    density = density_for_references(bg.StanModel(code))
+    points = np.array([[0.0], [1.0]])
+    assert density.values(points).tolist() == [-np.inf, -0.5]
+    assert density.gradient_code().evaluate(points)[0].tolist() == [-np.inf, -0.5]
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("program", "data", "words"),
+    [
+        ("parameters { real x; }\nmodel { x ~ nrmal(0, 1); }", None, "(?s)line 2.*nrmal"),
+        (COUNT, None, "unknown data variable count"),
+        (COUNT, {"count": -1}, "count is -1"),
+        (COUNT, PROGRAM, "is not JSON"),
+        ("missing.stan", None, "There is no file missing.stan"),
+        ("generated quantities { real x = 1; }", None, "has no parameters"),
+        ('parameters { real x; } model { reject("never"); }', None, "starting points. never"),
+        ("parameters { unit_vector[2] u; }", None, "'u' cannot be told from its draws"),
+    ],
+)
+def test_bad_programs_and_data_are_refused(program, data, words):
+    with pytest.raises(ValueError, match=words):
+        bg.reference(bg.StanModel(program, data))
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """A program, its data, and four chains of exact draws as Stan writes them."""
+    monkeypatch.chdir(tmp_path)
+    Path("count.stan").write_text(COUNT)
+    Path("count.json").write_text('{"count": 40}')
+    for chain, rate in enumerate(COUNT_POSTERIOR.rvs((4, 5000), np.random.default_rng(0))):
+        columns = {"lp__": 70 * np.log(rate) - 2 * rate, "rate": rate, "twice": 2 * rate}
+        pd.DataFrame(columns).to_csv(f"out_{chain}.csv", index=False, float_format="%.6g")
+    return ["count.stan", "--draws", *(f"out_{chain}.csv" for chain in range(4))]
+
+
+def test_the_command_refuses_the_wrong_data(files, capsys):
+    Path("other.json").write_text('{"count": 45}')
+    assert main(["check", *files, "--data", "other.json"]) == 2
+    assert "not of this program with these data" in capsys.readouterr().err
+
+
+def test_models_of_other_kinds_are_judged_without_importing_pymc(files):
+    script = f"""
+import sys
+import bayesgauge as bg
+from bayesgauge.cli import main
+main(["check", *{files}, "--data", "count.json", "--html", "report.html", "--json"])
+plain = bg.CustomModel(lambda x: -x @ x, [0.0], gradient=lambda x: -2 * x)
+for model in (bg.StanModel("count.stan", "count.json"), plain):
+    result = bg.validate(model, tolerance=0.3, **{QUIET})
+    assert set(result.table["verdict"]) == {{"pass"}}, result
+assert not {{"pymc", "pytensor"}} & set(sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    found = json.loads(run.stdout)
+    assert (found["verdict"], found["estimate_verdict"]) == ("pass", "pass")
+    assert found["estimates"][0]["true_mean"] == pytest.approx(35)
+    assert "count.stan" in Path("report.html").read_text()
