@@ -5,7 +5,21 @@ For traces, ranks and autocorrelation use ArviZ: ``az.plot_trace(result["nuts"].
 
 from bayesgauge.reports.error_plots import errors
 from bayesgauge.reports.evidence_plots import evidence, sensitivity
-from bayesgauge.reports.fit_plots import boundaries, fit
+from bayesgauge.reports.fit_plots import boundaries, curves, fit, plug_in
+from bayesgauge.reports.method_plots import bayes_rule, newton, path
 from bayesgauge.reports.posterior_plots import marginals, posterior
 
-__all__ = ["boundaries", "errors", "evidence", "fit", "marginals", "posterior", "sensitivity"]
+__all__ = [
+    "bayes_rule",
+    "boundaries",
+    "curves",
+    "errors",
+    "evidence",
+    "fit",
+    "marginals",
+    "newton",
+    "path",
+    "plug_in",
+    "posterior",
+    "sensitivity",
+]

@@ -12,10 +12,12 @@ from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
 from bayesgauge_models.components.margins import HasMargins
+from bayesgauge_models.core.arguments import whole_number
 from bayesgauge_models.regression import Regression
 
 _MAX_POINTS = 2000
 _DRAWS_FOR_BANDS = 4096
+_MAP, _PROBABILITIES = "#D55E00", (0.05, 0.25, 0.5, 0.75, 0.95)
 _CLASSES = (("o", "#4b2a85"), ("s", "#a5520a"))
 
 
@@ -33,7 +35,7 @@ def fit(source: Source, draws: Overlay = None, *, ax: Axes | None = None) -> Axe
         raise ValueError("Only a regression has a fit to draw. Use plots.marginals.")
     if _is_planar(model):
         return _boundaries(subject, model, axes(ax), lines=12)
-    if len(model.coding.columns) == 1 and not model.coding.levels:
+    if _is_curve(model):
         return _curve(subject, model, axes(ax))
     return _against_outcomes(subject.reference, model, axes(ax))
 
@@ -55,9 +57,84 @@ def boundaries(
     return _boundaries(subject, model, axes(ax), lines)
 
 
+def curves(
+    source: Source, draws: Overlay = None, *, lines: int = 25, ax: Axes | None = None
+) -> Axes:
+    """Draw the curves of ``lines`` draws over the data, for a regression on one numeric feature.
+
+    Without ``draws``, they are from the true posterior.
+
+    >>> x = np.linspace(-1, 1, 8)
+    >>> model = bg.PolynomialRegression(x, np.cos(3 * x), 4, noise_var=0.1)
+    >>> ax = bg.plots.curves(model, {"prior": model.sample_prior(random_seed=1)})
+    """
+    subject, lines = Subject.of(source, draws), whole_number("lines", lines)
+    if (model := regression_of(subject.reference)) is None or not _is_curve(model):
+        raise ValueError("Curves need a regression on one numeric feature.")
+    ax, [column] = axes(ax), model.coding.columns
+    x, rng = _span(model, column, 200), np.random.default_rng(0)
+    each = subject.draws or {"true posterior": subject.reference.parts.draws(lines, rng)}
+    for name, colour in colours(each).items():
+        values = model.predictor({column: x}).curve(spaced(each[name], lines))
+        first, *_ = ax.plot(x, values.T, color=colour, linewidth=0.8, alpha=0.6)
+        first.set_label(plain(name))
+    # A prior's curves can swing so far that the data would look flat.
+    outcomes = model.plotted_outcomes()[1]
+    if reach := 2 * np.ptp(outcomes):
+        ax.set_ylim(*np.clip(ax.get_ylim(), outcomes.min() - reach, outcomes.max() + reach))
+    return _over_points(model, ax, size=22)
+
+
+def plug_in(source: Source, *, ax: Axes | None = None) -> Axes:
+    """Draw what the MAP alone predicts, dashed, beside the true predictions of all the weights.
+
+    The model is a regression on one numeric feature, or a logistic one on two.
+
+    >>> ax = bg.plots.plug_in(bg.LogisticRegression([1, 2, 3, 4], [0, 1, 0, 1]))
+    """
+    from bayesgauge.methods.laplace import map_estimate
+
+    reference = Subject.of(source).reference
+    if (model := regression_of(reference)) is None or not (_is_curve(model) or _is_planar(model)):
+        raise ValueError(
+            "This needs a regression on one numeric feature, or a logistic one on two."
+        )
+    ax, peak = axes(ax), model.layout.flatten(map_estimate(model).expand_dims(["chain", "draw"]))[0]
+    sides = np.meshgrid(*(_span(model, column, 50) for column in model.coding.columns))
+    nodes = pd.DataFrame(np.reshape(sides, (len(sides), -1)).T, columns=list(model.coding.columns))
+    predictor = model.predictor(nodes)
+    of_map = predictor.curve(peak)
+    if _is_planar(model):
+        sample, _ = _mapped(Subject.of(reference))
+        true = sample.weights @ predictor.curve(sample.theta)
+        for values, style, colour, name in (
+            (true, "-", "black", "true"),
+            (of_map, "--", _MAP, "MAP"),
+        ):
+            heights = values.reshape(sides[0].shape)
+            found = ax.contour(*sides, heights, _PROBABILITIES, colors=colour, linestyles=style)
+            ax.clabel(found, fontsize="small")
+            ax.plot([], [], style, color=colour, label=f"{name} probability")
+        return _over_classes(model, ax)
+
+    [x], true = sides, reference.predict(nodes)
+    if predictor.outcome:
+        ax.fill_between(x, true["lower"], true["upper"], color="0.85", label="true 95% of new data")
+        ends = predictor.outcome(of_map, peak).ppf(np.array([[0.025], [0.975]]))
+        first, _ = ax.plot(x, ends.T, ":", color=_MAP)
+        first.set_label("the MAP's 95%")
+    ax.plot(x, true["mean"], color="black", label="true mean")
+    ax.plot(x, of_map[0], "--", color=_MAP, label="MAP")
+    return _over_points(model, ax, size=22)
+
+
 def regression_of(reference: Reference) -> Regression | None:
     model = reference.parts.model
     return model if isinstance(model, Regression) and reference.parts.is_of_whole_model else None
+
+
+def _is_curve(model: Regression) -> bool:
+    return len(model.coding.columns) == 1 and not model.coding.levels
 
 
 def _is_planar(model: Regression) -> bool:
@@ -82,9 +159,6 @@ def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
         ax.fill_between(x, new["lower"], new["upper"], color="0.91", label="95% of new data")
     curve = subject.reference.predict({column: x}, noise=False)
     ax.fill_between(x, curve["lower"], curve["upper"], color="0.75", label="95% for the curve")
-    shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
-    points = model.table[column].to_numpy()[shown], model.plotted_outcomes()[1][shown]
-    ax.scatter(*points, s=9, color="0.25", alpha=0.6, linewidths=0, rasterized=True)
     ax.plot(x, curve["mean"], color="black", label="true mean")
     if "plug_in" in curve:
         ax.plot(x, curve["plug_in"], color="black", linestyle=":", label="MAP plug-in")
@@ -93,7 +167,15 @@ def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
         low, high = np.quantile(values, [0.025, 0.975], axis=0)
         ax.plot(x, low, color=colour, linestyle="--", linewidth=1, label=plain(name))
         ax.plot(x, high, color=colour, linestyle="--", linewidth=1)
-    return finish(ax, xlabel=plain(column), ylabel=plain(model.plotted_outcomes()[0]))
+    return _over_points(model, ax, size=9)
+
+
+def _over_points(model: Regression, ax: Axes, size: float) -> Axes:
+    [column], (target, outcomes) = model.coding.columns, model.plotted_outcomes()
+    shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
+    points = model.table[column].to_numpy()[shown], outcomes[shown]
+    ax.scatter(*points, s=size, color="0.2", alpha=0.7, linewidths=0, rasterized=True, zorder=3)
+    return finish(ax, xlabel=plain(column), ylabel=plain(target))
 
 
 def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Axes:
@@ -128,6 +210,11 @@ def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Ax
         draw(spaced(subject.draws[name], lines), plain(name), colour, 0.5)
     if not subject.are_of_prior:
         draw(np.array([model.peak()]), "MAP", "black", 2)
+    return _over_classes(model, ax)
+
+
+def _over_classes(model: Regression, ax: Axes) -> Axes:
+    first, second = model.coding.columns
     shown = spaced(np.arange(len(model.y)), _MAX_POINTS)
     points = model.table.iloc[shown]
     size = 45 if len(shown) < 100 else 18

@@ -59,14 +59,37 @@ def posterior(
         "grid points a side", whole_number("grid", grid, 10), MAX_GRID_SIDE, "Use fewer."
     )
     subject = Subject.of(source, draws)
-    reference = subject.reference
-    chosen = reference.names[:2] if names is None else list(names)
-    if len(set(chosen)) != 2:
-        raise ValueError(f"A heat map needs two parameters; got {chosen}. Use plots.marginals.")
-    pair = [reference.names.index(one_of("parameter", name, reference.names)) for name in chosen]
-    x, y, log_density, is_joint = _surface(reference, pair, grid)
+    pair = indices_of(subject.reference, names)
+    chosen = [subject.reference.names[index] for index in pair]
+    ax = landscape(subject.reference, pair, axes(ax), grid)
+    for name, colour in colours(subject.draws).items():
+        across, up = spaced(subject.draws[name], 250)[:, pair].T
+        ax.scatter(across, up, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
+        fit = subject.fits.get(name)
+        if fit is not None and set(chosen) <= set(fit["parameter"].values):
+            ax.plot(*ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
+    return finish(ax)
 
-    ax, peak = axes(ax), log_density.max()
+
+def indices_of(reference: Reference, names: Names, counts: tuple[int, ...] = (2,)) -> list[int]:
+    """Return where the parameters to be drawn are. By default they are the first two."""
+    names = [names] if isinstance(names, str) else names
+    chosen = reference.names[:2] if names is None else list(dict.fromkeys(names))
+    if len(chosen) not in counts:
+        raise ValueError(f"A heat map needs two parameters; got {chosen}. Use plots.marginals.")
+    return [reference.names.index(one_of("parameter", name, reference.names)) for name in chosen]
+
+
+def landscape(
+    reference: Reference,
+    pair: list[int],
+    ax: Axes,
+    grid: int = 200,
+    covering: np.ndarray | None = None,
+) -> Axes:
+    """Draw the true posterior, and fix the axes to show it and any ``covering`` (points, 2)."""
+    x, y, log_density, is_joint = _surface(reference, pair, grid)
+    peak = log_density.max()
     floor = peak - _LOG_DENSITY_SHOWN
     shown = np.maximum(log_density, floor)
     mesh = ax.pcolormesh(
@@ -81,14 +104,11 @@ def posterior(
     levels = np.unique(ordered[np.searchsorted(mass / mass[-1], _CONTOUR_MASSES)])
     ax.contour(x, y, shown, levels, colors="black", linewidths=0.8, linestyles="solid")
     ax.plot([], [], color="black", linewidth=0.8, label="true 50, 90, 99%")
-    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    if covering is not None:
+        ax.update_datalim(covering)
+        ax.autoscale_view()
+    ax.set_autoscale_on(False)
 
-    for name, colour in colours(subject.draws).items():
-        across, up = spaced(subject.draws[name], 250)[:, pair].T
-        ax.scatter(across, up, s=5, color=colour, alpha=0.7, linewidths=0, label=plain(name))
-        fit = subject.fits.get(name)
-        if fit is not None and set(chosen) <= set(fit["parameter"].values):
-            ax.plot(*ellipse(fit, chosen), color=colour, label=f"{plain(name)} 90%")
     mark = partial(ax.plot, linestyle="", markeredgecolor="black")
     if is_joint:
         model, highest = reference.parts.model, log_density.argmax()
@@ -97,8 +117,9 @@ def posterior(
         mark(*mode, marker="^", color="white", markersize=13, label="mode")
     # The mean may be at the mode, so its mark is small enough to stand inside the mode's.
     mark(*reference.mean[pair], marker="o", color="gold", markersize=6, label="mean")
-    ax.set(**limits)
-    return finish(ax, xlabel=plain(chosen[0]), ylabel=plain(chosen[1]))
+    across, up = (plain(reference.names[index]) for index in pair)
+    ax.set(xlabel=across, ylabel=up)
+    return ax
 
 
 def _surface(
