@@ -4,6 +4,7 @@ For traces, ranks and autocorrelation use ArviZ: ``az.plot_trace(result["nuts"].
 """
 
 from bayesgauge.reports.error_plots import errors
+from bayesgauge.reports.estimate_plots import estimates
 from bayesgauge.reports.evidence_plots import evidence, sensitivity
 from bayesgauge.reports.fit_plots import boundaries, curves, fit, plug_in
 from bayesgauge.reports.method_plots import bayes_rule, newton, path
@@ -14,6 +15,7 @@ __all__ = [
     "boundaries",
     "curves",
     "errors",
+    "estimates",
     "evidence",
     "fit",
     "marginals",

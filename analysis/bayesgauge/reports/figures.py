@@ -16,7 +16,13 @@ from bayesgauge.comparison.compare import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports import error_plots, evidence_plots, fit_plots, posterior_plots
+from bayesgauge.reports import (
+    error_plots,
+    estimate_plots,
+    evidence_plots,
+    fit_plots,
+    posterior_plots,
+)
 from bayesgauge.reports.canvas import Subject, checks_of, is_narrow, shared_key
 from bayesgauge.reports.diagnostic_plots import chain_ranks
 from bayesgauge.reports.posterior_plots import MAX_MARGINALS, furthest_off, panels
@@ -38,6 +44,12 @@ def _one_plot[Result](
         plot(result, ax=figure.add_subplot())
 
     return draw
+
+
+def estimates(result: Validation | Check) -> Drawing | None:
+    if not estimate_plots.with_estimates(result):
+        return None
+    return _one_plot(estimate_plots.estimates, result, estimate_plots.height_of)
 
 
 def errors(result: Validation | Check) -> Drawing | None:

@@ -120,7 +120,7 @@ def plug_in(source: Source, *, ax: Axes | None = None) -> Axes:
     [x], true = sides, reference.predict(nodes)
     if predictor.outcome:
         ax.fill_between(x, true["lower"], true["upper"], color="0.85", label="true 95% of new data")
-        ends = predictor.outcome(of_map, peak).ppf(np.array([[0.025], [0.975]]))
+        ends = np.vstack([predictor.outcome(of_map, peak).ppf(q) for q in (0.025, 0.975)])
         first, _ = ax.plot(x, ends.T, ":", color=_MAP)
         first.set_label("the MAP's 95%")
     ax.plot(x, true["mean"], color="black", label="true mean")

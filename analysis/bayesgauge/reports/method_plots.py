@@ -57,7 +57,7 @@ def path(
         layout.flatten(first[group].to_dataset())[0][:, pair]
         for group in ("start", "posterior", "proposals")
     )
-    is_rejected = ~first["sample_stats"]["accepted"].values[0]
+    is_rejected = ~np.ravel(first["sample_stats/accepted"])
     walked, rejected = np.vstack([start, visited]), proposed[is_rejected]
 
     ax = landscape(reference, pair, axes(ax), covering=np.vstack([walked, rejected]))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Mapping
+from itertools import dropwhile
 from os import PathLike
 
 from bayesgauge.benchmarks.result import Benchmark, brief, legend, reasons
@@ -13,6 +16,7 @@ from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports import figures, tables
 from bayesgauge.reports.canvas import checks_of
+from bayesgauge.reports.estimate_plots import MOST_ESTIMATES
 from bayesgauge.reports.fit_plots import regression_of
 from bayesgauge.reports.rendering import TEMPLATES
 from bayesgauge.support.atomic import replacing
@@ -40,12 +44,19 @@ def write_page(result: object, path: str | PathLike[str]) -> None:
 
 
 def _of_check(check: Check) -> Context:
-    model = check.reference.parts.model
+    model, (lead, *rest) = check.reference.parts.model, sections_of(check)
+    # "Do not report tau: your interval ..." is a headline, and then its grounds.
+    headline, *grounds = re.split(r": (?=every |your |the )", str(lead), maxsplit=1)
+    if check.conclusion:  # the page has its own table of estimates
+        _, *rest = dropwhile(lambda section: isinstance(section, str), rest)
     return {
         **_of_draws(check),
+        "headline": headline,
+        "grounds": [text[0].upper() + text[1:] for text in grounds],
+        "on_sampler": rest,
         "description": _description(model, model.record()) if model else [],
         "notes": check.reference.notes,
-        "error_bound": round_up(check.error_bound),
+        "error_bound": round_up(check.error_bound) if check.error_bound < math.inf else None,
         "versions": versions(),
     }
 
@@ -54,6 +65,11 @@ def _of_validation(result: Validation) -> Context:
     return {
         **_of_draws(result),
         "description": _description(result.model, result.record_model()),
+        "findings": [
+            section
+            for name, check in result.items()
+            for section in (*verdict_lines(check, f"{name}: "), *variable_sections(check, name))
+        ],
         "notes": shared_notes(result),
         "versions": result.versions,
         "seed": result.random_seed,
@@ -68,8 +84,7 @@ def _of_draws(result: Check | Validation) -> Context:
         "accuracy": describe(result.reference)[-1],
         "regression": regression_of(result.reference),
         "tolerance": next(iter(checks.values())).tolerance,
-        "verdict_lines": verdict_lines,
-        "variable_sections": variable_sections,
+        "most_estimates": MOST_ESTIMATES,
     }
 
 

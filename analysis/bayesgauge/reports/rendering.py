@@ -10,6 +10,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jinja2
@@ -17,10 +18,12 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesgauge.checks.readers import reworded
 from bayesgauge.checks.result import WORST_FIRST
 from bayesgauge.support.display import formatted
 
 _CHARACTERS_ON_A_PHONE, _CHARACTERS_OF_A_NAME = 38, 12
+_CAPITALS = {"ess": "ESS", "mcse": "MCSE", "bayes": "Bayes", "pareto": "Pareto"}
 
 
 class Cell(NamedTuple):
@@ -52,16 +55,16 @@ def _kind(text: str) -> str:
     """A number must never be broken over lines, and a long name may be."""
     if text in WORST_FIRST:
         return text
-    if re.fullmatch(r"[\d.,e+-]+( ± .*)?", text):
-        return "number"
+    if text.startswith("no: "):
+        return "fail"
+    if found := re.fullmatch(r"[\d.,e+-]+( (±|to) \S+)?", text):
+        return "pair" if found[1] else "number"
     return "text" if re.search(r"\S{24}", text) else ""
 
 
 def _heading(column: object) -> str:
-    name = str(column).replace("r_hat", "R\N{NON-BREAKING HYPHEN}hat").replace("_", " ")
-    return re.sub(
-        r"\b(ess|mcse)\b", lambda found: found[0].upper(), name.replace("bayes ", "Bayes ")
-    )
+    words = str(column).replace("r_hat", "R\N{NON-BREAKING HYPHEN}hat").split("_")
+    return " ".join(_CAPITALS.get(word, word) for word in words)
 
 
 def picture(draw: Callable[[Figure], object], inches: float) -> str:
@@ -84,5 +87,5 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(grid=grid, picture=picture, without_hints=str)
+TEMPLATES.filters.update(grid=grid, picture=picture, without_hints=partial(reworded, reader="page"))
 TEMPLATES.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}

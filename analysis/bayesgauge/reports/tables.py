@@ -5,9 +5,29 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from bayesgauge.checks.result import Check, worst_first
 from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
+from bayesgauge.support.display import number, posterior_table
+
+
+def estimates(check: Check) -> pd.DataFrame:
+    """The fit beside the truth, worst first."""
+    table = worst_first(check)
+    texts, details = posterior_table(table), check.estimate_details.loc[table.index]
+    verdicts = details["verdict"].map({"pass": "yes", "fail": "no", "inconclusive": "unsettled"})
+    columns = {
+        "mean ± sd": texts["mean"] + " ± " + texts["sd"],
+        "true mean ± sd": texts["true_mean"] + " ± " + texts["true_sd"],
+        "95% interval": texts["lower"] + " to " + texts["upper"],
+        "true 95% interval": (texts["true_lower"] + " to " + texts["true_upper"]).replace(
+            "- to -", "-"
+        ),
+        "error": [f"{each:z.2f}" if abs(each) < 1000 else number(each) for each in table["error"]],
+        "right?": verdicts + (": " + details["misses"]).where(details["misses"] != "", ""),
+    }
+    return pd.DataFrame(columns, table.index)
 
 
 def odds_ratios(reference: Reference) -> pd.DataFrame:
