@@ -43,7 +43,7 @@ def test_validate_writes_json_a_report_and_a_file(run, tmp_path):
     assert verdicts == {"nuts": "pass", "metropolis": "pass", "laplace": "fail"}
     assert found["reference"]["mean"] == pytest.approx(truth("logregdata_v10")["mean"], abs=1e-8)
     assert "The mean of w[x2] is 0.60 sd too low" in run("report", "a.nc", "--html", "b.html")
-    assert (tmp_path / "b.html").read_text().count("<img") == 5
+    assert (tmp_path / "b.html").read_text().count("<img") == 6
 
 
 def test_missing_rows_are_counted_aloud(run):

@@ -76,7 +76,7 @@ def test_validation_and_its_report(tmp_path):
     result["metropolis"].assert_pass()
     result.to_html(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert ("Poisson regression of y on dose" in page, page.count("<img")) == (True, 5)
+    assert ("Poisson regression of y on dose" in page, page.count("<img")) == (True, 6)
     assert 'alt="Posterior predictive check of y.' in page
     result.save(tmp_path / "result.nc")
     assert bg.load(tmp_path / "result.nc").table.equals(result.table)

@@ -39,17 +39,27 @@ def wide(tmp_path_factory):
     return path / "wide.html"
 
 
-def test_the_report_opens_offline_with_names_as_text(hostile, page, tmp_path):
-    hostile.to_html(tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
-    assert page.inner_text("h1") == hostile.summary
+@pytest.fixture(scope="module")
+def hostile_page(hostile, tmp_path_factory):
+    hostile.to_html(path := tmp_path_factory.mktemp("hostile") / "report.html")
+    return path
+
+
+def test_the_report_opens_offline_with_names_as_text(hostile, hostile_page, page):
+    page.goto(hostile_page.as_uri())
+    assert hostile.summary.startswith(page.inner_text("h1"))
     assert all(name in page.inner_text("body") for name in HOSTILE)
     assert page.evaluate("[window.ran ?? 0, document.scripts.length]") == [0, 0]
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
-    pictures = re.findall('base64,([^"]+)', (tmp_path / "report.html").read_text())
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    pictures = re.findall('base64,([^"]+)', hostile_page.read_text())
     drawn = "".join(base64.b64decode(picture).decode() for picture in pictures)
     assert HOSTILE[1] in drawn
     assert HOSTILE[2] in drawn
+
+
+def test_a_page_tells_its_reader_to_type_nothing(hostile, hostile_page):
+    assert re.search(r"bg\.check.*bg\.nuts.* at= ", " ".join(repr(hostile).split()))
+    assert not re.search(r"\bbg\.[a-z]| at= | --at", hostile_page.read_text())
 
 
 def test_the_report_stays_readable_at_sixty_weights(wide, page):
@@ -95,8 +105,11 @@ def test_the_answer_comes_first_and_the_data_are_accounted_for(page, tmp_path):
     main(["report", saved, "--html", str(html)])
     page.goto(html.as_uri())
     text, median = page.inner_text("body"), bg.load(saved).reference.quantile(0.5)[1]
-    assert page.locator("h2").all_inner_texts()[:2] == ["Verdicts", "True posterior"]
-    assert f"{np.exp(median):.3g}" in page.locator("table").nth(2).inner_text()
+    assert page.locator("h2").all_inner_texts()[:2] == [
+        "Verdicts",
+        "The estimates beside the truth",
+    ]
+    assert f"{np.exp(median):.3g}" in page.locator("table").nth(3).inner_text()
     for words in (
         "Dropped 11 of 344",
         "body_mass_g (mean 4207.1",

@@ -66,7 +66,7 @@ def test_a_pymc_model_is_stored_as_text_and_still_makes_a_report(tmp_path):
     loaded = bg.load(tmp_path / "own.nc")
     loaded.to_html(tmp_path / "own.html")
     assert "rate ~ Gamma" in loaded.model
-    assert (tmp_path / "own.html").read_text().count("<img") == 2
+    assert (tmp_path / "own.html").read_text().count("<img") == 3
 
 
 def test_comparisons_and_benchmarks_come_back_whole(tmp_path):
