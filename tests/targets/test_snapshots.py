@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info
 
 import bayesgauge as bg
 from bayesgauge.support.threads import ONE_BLAS_THREAD
+from bayesgauge.targets.adapters import snapshot
 from cases import QUIET, error_in_sds
 
 
@@ -169,3 +170,16 @@ def test_a_check_and_its_reference_work_after_pickling(declare):
     loaded = cloudpickle.loads(cloudpickle.dumps(check)).reference
     assert loaded.sample(500, random_seed=1).equals(draws)
     assert bg.check(draws, loaded).table.equals(check.table)
+
+
+def test_a_description_gives_the_users_own_numbers():
+    with pm.Model() as model:
+        sd = pm.Exponential("sd", 0.5)
+        pm.Gamma("rate", 2, 4)
+        pm.Normal("y", pm.Normal("mu", [1, 2], sd), pm.HalfNormal("t", np.arange(1.0, 7))[:2])
+    assert str(snapshot(model)).splitlines()[:4] == [
+        "sd ~ Exponential(rate 0.5)",
+        "rate ~ Gamma(2, rate 4)",
+        "mu ~ Normal([1, 2], sd)",
+        "t ~ HalfNormal(0, 6 values from 1 to 6)",
+    ]

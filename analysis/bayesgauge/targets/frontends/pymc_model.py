@@ -15,7 +15,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayesgauge.targets.density import HasOwnDensity
-from bayesgauge.targets.frontends.pymc_support import probes, structure
+from bayesgauge.targets.frontends.pymc_support import description, probes, structure
 from bayesgauge.targets.frontends.pymc_support.compiled import CompiledDensity
 from bayesgauge.targets.frontends.pymc_support.compiling import (
     PYTENSOR_LOCK,
@@ -76,7 +76,7 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         return PyMCSnapshot, (self.to_pymc(), None, self.stand_ins)
 
     def __str__(self) -> str:
-        return str(self.to_pymc().str_repr())
+        return description.describe(self.to_pymc())
 
     @property
     def source(self) -> pm.Model:
