@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -224,3 +225,11 @@ def test_a_process_group_that_has_finished_may_refuse_to_be_killed(monkeypatch):
     monkeypatch.setattr(os, "killpg", as_on_macos)
     result = bg.benchmark(COIN, samplers()["exact"], repeats=1, timeout=60, **QUIET)
     assert result.runs["verdict"].tolist() == ["pass"]
+
+
+def test_a_benchmark_opens_with_the_cheapest_method_or_says_that_none_passed():
+    result = bg.benchmark("bounded", ["laplace", "metropolis"], repeats=1, **QUIET)
+    assert repr(result).startswith("On bounded, metropolis was the only method to pass")
+    assert "NUTS" not in result.runs["message"]["bounded", "laplace", 0]
+    failed = replace(result, runs=result.runs.drop(index="metropolis", level="method"))
+    assert repr(failed).startswith("On bounded, no method passed")

@@ -91,7 +91,23 @@ class Benchmark(Displayed, outputs.Savable):
         return outputs.plot(self, ax, problem=problem, cost=cost)
 
     def _sections(self) -> list[Section]:
-        return [legend(self), brief(self), *failures(self), f"Seed {self.random_seed}."]
+        lines = conclusions(self)
+        return [*lines, brief(self), legend(self), *failures(self), f"Seed {self.random_seed}."]
+
+
+def conclusions(result: Benchmark) -> list[str]:
+    """For each problem, name the cheapest method that always passed, or say that none did."""
+    lines = []
+    for problem, methods in result.table.groupby(level="problem", sort=False):
+        (_, method), best = methods.index[0], methods.iloc[0]
+        if best["verdict"] == "pass":
+            is_alone = (methods["verdict"] == "pass").sum() == 1
+            standing = "the only method" if is_alone else "the cheapest method"
+            cost = f"{number(best['seconds_to_tolerance'])} s to reach the tolerance"
+            lines.append(f"On {problem}, {method} was {standing} to pass every run: {cost}.")
+        else:
+            lines.append(f"On {problem}, no method passed every run.")
+    return lines
 
 
 def brief(result: Benchmark) -> pd.DataFrame:
@@ -138,7 +154,7 @@ def legend(result: Benchmark) -> str:
     return (
         f"Cost until the worst error stays under {result.tolerance:g} sd, as the median (and "
         "range) of the runs that passed. Methods are in order of their worst verdict, then of that "
-        f"cost in seconds.{_unequal_draws(result)}"
+        f"cost in seconds. What is compiled once for all runs is left out.{_unequal_draws(result)}"
     )
 
 

@@ -42,6 +42,7 @@ def score(timed: Timed, gauge: Gauge, complete: Callable[[xr.DataTree], xr.DataT
         return Scored(row | {"message": str(refusal)}, no_curve, timed.draws)
     attrs, message = (
         dict(next(iter(timed.draws.children.values()), timed.draws).attrs),
+        # A remedy would name another method, which may have failed in the next row.
         f"{check.sampler_message} {check.cause}".strip(),
     )
     split = {name: float(attrs[name]) for name in _SPLIT if name in attrs}
