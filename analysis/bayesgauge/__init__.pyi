@@ -16,6 +16,8 @@ from .checks.check import check as check
 from .checks.invariance import KernelCheck as KernelCheck
 from .checks.invariance import check_kernel as check_kernel
 from .checks.result import Check as Check
+from .checks.sameness import Sameness as Sameness
+from .checks.sameness import check_same as check_same
 from .checks.validation import Validation as Validation
 from .checks.validation import validate as validate
 from .comparison.compare import Comparison as Comparison

@@ -1,0 +1,190 @@
+"""Whether two programs are the same model: whether their log densities differ by a constant."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesgauge.checks.result import Verdict
+from bayesgauge.checks.sameness_of_densities import compare_densities
+from bayesgauge.references.compute import reference
+from bayesgauge.support.display import Section
+from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.targets.adapters import AnyModel, snapshot
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.snapshot import Snapshot
+
+_NEGLIGIBLE = 1e-4  # sds
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sameness(Verdict):
+    """What ``check_same`` found.
+
+    Attributes
+    ----------
+    verdict, message : str
+    constant : float
+        The log density of b less that of a, if that is constant. Otherwise NaN.
+    variables : list of str
+        Those that the difference depends on or, between references, shows in.
+    table : DataFrame or None
+        Each posterior's means and sds, if they were needed. ``error`` bounds that of the
+        ``mean_change`` and ``sd_change`` from a to b, and all three are in a's sds.
+
+    Examples
+    --------
+    >>> same = bg.check_same(bg.BetaBinomial(6, 9), bg.BetaBinomial(6, 9, alpha=3))
+    >>> same.verdict, same.variables
+    ('fail', ['p'])
+    """
+
+    verdict: str
+    message: str
+    constant: float
+    variables: list[str]
+    table: pd.DataFrame | None = None
+
+    def _sections(self) -> list[Section]:
+        shown = [] if self.table is None else [self.table.loc[_worst_first(self.table)]]
+        return [f"{self.verdict}. {self.message}", *(each.head(_ROWS_SHOWN) for each in shown)]
+
+
+def check_same(
+    a: AnyModel, b: AnyModel, rename: Mapping[str, str] | None = None, *, progressbar: bool = True
+) -> Sameness:
+    """Tell whether two models, of any kinds, have one posterior. Return a ``Sameness``.
+
+    Their log densities are compared on the variables' own scales, in the bulk and the tails of
+    each. Models with different variables, such as a centred and a non-centred form, are compared
+    by their references on those that they share. ``rename`` pairs names that differ.
+
+    >>> coin = bg.StanModel("parameters { real<lower=0, upper=1> q; } model { q ~ beta(7, 4); }")
+    >>> bg.check_same(bg.BetaBinomial(6, 9), coin, rename={"p": "q"}).verdict
+    'pass'
+    """
+    a, b = snapshot(a), snapshot(b)
+    in_b = _names_in_b(a, b, rename or {})
+    if sorted(in_b.get(name, "") for name in a.layout.columns) != sorted(b.layout.columns):
+        return _by_references(a, b, in_b, progressbar)
+
+    found = compare_densities(a, b, _places(a.layout, b.layout, in_b))
+    if found.is_constant:
+        message = (
+            "The two models have one posterior. In the bulk and the tails of both, the log density "
+            f"of b is that of a plus a constant, {round(found.constant, 4) + 0.0:.8g}."
+        )
+        return Sameness("pass", message, found.constant, [])
+
+    message = "The two models differ, by a term"
+    message += f" that depends on {listed(found.variables)}." if found.variables else "."
+    for own, other in found.wider_supports:
+        message += f" {own} has a density where {other} has none: look for a bound."
+    try:
+        table = _changes(a, b, {name: in_b[name] for name in a.layout.columns}, progressbar)
+    except UnreliableReferenceError as refusal:
+        message += (
+            f" What that does to the posterior is unknown, for want of a reference. {refusal}"
+        )
+        return Sameness("fail", message, np.nan, found.variables)
+    effect = _effect(table) or f"That moves no mean or sd by more than {_bound(table):.2g} sd."
+    return Sameness("fail", f"{message} {effect}", np.nan, found.variables, table)
+
+
+def _by_references(a: Snapshot, b: Snapshot, in_b: dict[str, str], progressbar: bool) -> Sameness:
+    free = {k: v for k, v in in_b.items() if k in a.layout.columns or v in b.layout.columns}
+    if not (shared := free or in_b):
+        raise ValueError(
+            f"The models share no variable: a has {listed(_variables(a))}, and b has "
+            f"{listed(_variables(b))}. Pair them with rename=."
+        )
+    how = f"They have different variables, so their references were compared on {listed(shared)}."
+    try:
+        table = _changes(a, b, shared, progressbar)
+    except UnreliableReferenceError as refusal:
+        message = f"The models have different variables, and one has no reference. {refusal}"
+        return Sameness("inconclusive", message, np.nan, [])
+    if effect := _effect(table):
+        moved = table.index[_largest_change(table) > table["error"] + _NEGLIGIBLE]
+        variables = list(dict.fromkeys(name.partition("[")[0] for name in moved))
+        return Sameness("fail", f"The two models differ. {effect} {how}", np.nan, variables, table)
+    if len(lacking := table.index[table["mean_change"].isna()]):
+        message = f"{how} No difference shows, but {listed(lacking)} has no mean and sd to compare."
+        return Sameness("inconclusive", message, np.nan, [], table)
+    message = f"Every mean and sd of the two models agrees within {_bound(table):.2g} sd. {how}"
+    return Sameness("pass", message, np.nan, [], table)
+
+
+def _variables(model: Snapshot) -> list[str]:
+    return [*model.layout.columns, *model.derived_names]
+
+
+def _names_in_b(a: Snapshot, b: Snapshot, rename: Mapping[str, str]) -> dict[str, str]:
+    """Map each variable of a that b has too, free or derived, to its name there."""
+    ours, theirs, pairs = _variables(a), _variables(b), {}
+    for one, other in rename.items():
+        own, given = (one, other) if one in ours and other in theirs else (other, one)
+        if own not in ours or given not in theirs:
+            raise ValueError(
+                f"rename pairs {one!r} with {other!r}, but a has {listed(ours)}, and b has "
+                f"{listed(theirs)}."
+            )
+        pairs[own] = given
+    unpaired = set(theirs) - set(pairs.values())
+    return {name: pairs.get(name, name) for name in ours if name in pairs or name in unpaired}
+
+
+def _places(ours: Layout, theirs: Layout, in_b: Mapping[str, str]) -> np.ndarray:
+    """Where each of our parameters is among theirs, by its labels if both have them."""
+    numbered = theirs.to_dataset(np.arange(theirs.size, dtype=float)[None, None])
+    renamed = numbered.rename_vars({in_b[name]: name for name in ours.columns})
+    return ours.flatten(renamed)[0, 0].astype(int)
+
+
+def _changes(a: Snapshot, b: Snapshot, shared: dict[str, str], progressbar: bool) -> pd.DataFrame:
+    first = reference(a, var_names=list(shared), progressbar=progressbar).parts
+    second = reference(b, var_names=list(shared.values()), progressbar=progressbar).parts
+    at = _places(first.layout, second.layout, shared)
+    mean, sd = second.mean[at], second.sd[at]
+    unit = np.where(first.sd > 0, first.sd, np.where(sd > 0, sd, 1.0))
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "mean_a": first.mean,
+            "mean_b": mean,
+            "sd_a": first.sd,
+            "sd_b": sd,
+            "mean_change": (mean - first.mean) / unit,
+            "sd_change": (sd - first.sd) / unit,
+            "error": first.errors + second.errors[at] * sd / unit,
+        }
+    return pd.DataFrame(columns, index=first.layout.names)
+
+
+def _largest_change(table: pd.DataFrame) -> pd.Series:
+    return table[["mean_change", "sd_change"]].abs().max(axis=1)
+
+
+def _worst_first(table: pd.DataFrame) -> pd.Index:
+    return (_largest_change(table) - table["error"]).sort_values(ascending=False).index
+
+
+def _bound(table: pd.DataFrame) -> float:
+    return float((_largest_change(table) + table["error"]).max())
+
+
+def _effect(table: pd.DataFrame) -> str | None:
+    """Put into words the largest change that the references' errors do not explain."""
+    name = _worst_first(table)[0]
+    shift, stretch, error = table.loc[name, ["mean_change", "sd_change", "error"]]
+    if not max(abs(shift), abs(stretch)) > error + _NEGLIGIBLE:
+        return None
+    if abs(shift) >= abs(stretch):
+        return f"`{name}`'s mean is {abs(shift):.2g} sd {'higher' if shift > 0 else 'lower'} in b."
+    return (
+        f"`{name}`'s sd is {100 * abs(stretch):.3g}% {'larger' if stretch > 0 else 'smaller'} in b."
+    )
