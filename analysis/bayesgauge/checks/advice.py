@@ -119,7 +119,7 @@ class Adviser:
         struggles = bool(self.check.divergences) or self._is_stuck
         if self.draws.count < _LONG_ENOUGH and not struggles:
             return None
-        if side == "small" and (centred or struggles):
+        if side == "small" and (centred or struggles or truth.model is None):
             cause = f"{missed} The chains miss the neck of a funnel."
         elif centred and struggles and self._is_wrong[suspects].any():
             cause = "The chains stick in the neck of a funnel, or cannot enter it."

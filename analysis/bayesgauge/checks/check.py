@@ -13,11 +13,18 @@ from scipy import special
 
 from bayesgauge.checks import obstacles, readers, sentences, verdict
 from bayesgauge.checks.advice import Adviser
-from bayesgauge.checks.completion import completion
+from bayesgauge.checks.completion import (
+    completion,
+    inputs_of_quantities,
+    parents_of_elements,
+    with_elements,
+    with_quantities,
+)
 from bayesgauge.checks.conclusion import conclude
 from bayesgauge.checks.coverage import limits, omissions
 from bayesgauge.checks.estimates import judge_estimates
 from bayesgauge.checks.functions import Functions, Points
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.measurement import measure
 from bayesgauge.checks.parameter_functions import parameter_tests
 from bayesgauge.checks.prediction_functions import PredictionTests
@@ -36,10 +43,11 @@ from bayesgauge.draws.ordering import Key, unsorted
 from bayesgauge.draws.reading import as_tree
 from bayesgauge.draws.weights import lookalikes, with_log_weights
 from bayesgauge.references.compute import as_reference
+from bayesgauge.references.quantities import Quantities
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.selection import VarNames
+from bayesgauge.references.selection import VarNames, stem
 from bayesgauge.support.threads import ONE_BLAS_THREAD
-from bayesgauge.targets.adapters import AnyModel
+from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import Table, listed, positive
 from bayesgauge_models.core.capabilities import HasData
 
@@ -48,7 +56,9 @@ def check(
     draws: DrawsLike,
     model_or_reference: AnyModel | Reference,
     *,
+    reference: Reference | None = None,
     var_names: VarNames = None,
+    quantities: Quantities = None,
     log_weights: ArrayLike | None = None,
     tolerance: float = 0.1,
     estimate_tolerance: float = ESTIMATE_TOLERANCE,
@@ -67,8 +77,12 @@ def check(
     log_weights : (chain, draw), or one for each row of a DataFrame
         Importance weights, unnormalised. Weights that the draws hold under a name such as
         ``log_weight`` or ``weights`` are used without this, unless they are the model's own.
+    reference : Reference
+        The model's truth, if you have it already. It is refused if it is of another model.
     var_names : list of str
-        Judge these variables, which may be Deterministics. By default, the free variables.
+        Judge these variables, elements or Deterministics. By default, the free variables.
+    quantities : dict
+        Judge these functions of the variables too, as in ``bg.reference``.
     tolerance : float
         The error to allow in each test function, in its true sds.
     estimate_tolerance : float
@@ -86,14 +100,32 @@ def check(
     """
     positive("tolerance", tolerance)
     positive("estimate_tolerance", estimate_tolerance)
-    truth = as_reference(model_or_reference, var_names)
+    if reference is None:
+        truth = as_reference(model_or_reference, var_names, quantities=quantities)
+    elif isinstance(model_or_reference, Reference):
+        raise ValueError("reference= goes with a model. Two references were given.")
+    else:
+        model = snapshot(model_or_reference)
+        truth = reference_for(model, reference, var_names, quantities=quantities)
+    truth, left_out = with_quantities_in_reach(truth)
     gauge = Gauge(truth, tolerance, at, probability_tolerance, estimate_tolerance)
     if isinstance(draws, pd.DataFrame) and log_weights is not None and np.ndim(log_weights) == 1:
         # As a column, they follow their rows when those are sorted into chains.
         draws = draws.assign(log_weights=log_weights)
     elif log_weights is not None:
         draws = with_log_weights(gauge.read(draws).tree, log_weights)
-    return gauge.check(draws)
+    result = gauge.check(draws)
+    return replace(result, notes=(*result.notes, *left_out))
+
+
+def with_quantities_in_reach(truth: Reference) -> tuple[Reference, list[str]]:
+    """Leave out, with a note, the quantities of a loaded reference that were not given again."""
+    lost = [name for name, function in truth.parts.quantities.items() if function is None]
+    kept = [name for name in truth.parts.layout.columns if stem(name) not in lost]
+    if not (lost and kept):
+        return truth, []
+    note = f"{listed(lost)} is not judged, since a file holds no function.{readers.QUANTITIES}"
+    return as_reference(truth, kept), [note]
 
 
 class Gauge:
@@ -122,12 +154,17 @@ class Gauge:
     def read(self, drawn: DrawsLike) -> Draws:
         import xarray as xr
 
-        model = self.truth.model
-        if isinstance(drawn, str | os.PathLike):
-            drawn = as_tree(drawn, self.truth.layout, self.truth.variables_of_model)
+        model, own = self.truth.model, self.truth.variables_of_model
+        if any(self.truth.quantities.values()):
+            tree = as_tree(drawn, inputs_of_quantities(self.truth), own)
+            drawn = with_quantities(tree, self.truth)
+        elif isinstance(drawn, str | os.PathLike):
+            drawn = as_tree(drawn, self.truth.layout, own)
         if model and model.derived_names and isinstance(drawn, xr.DataTree):
             drawn = completion(model, self.reference)(drawn)
-        draws = read_draws(drawn, self.truth.layout, self.truth.variables_of_model)
+        if parents_of_elements(self.truth).variables:
+            drawn = with_elements(as_tree(drawn, self.truth.layout, own), self.truth)
+        draws = read_draws(drawn, self.truth.layout, own)
         if model:
             model.require_own_draws(draws.attrs, list(draws.tree.children.get("posterior", ())))
         return draws
@@ -162,7 +199,10 @@ class Gauge:
 
     def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
-        draws, varies = self.read(drawn), self.truth.varies
+        draws = self.read(drawn)
+        # Right draws of a whole number, such as a rare event, may have one value throughout.
+        varies = self.truth.varies & ~(self._tests.is_integer & (np.ptp(draws.flat, axis=0) == 0))
+        varies = varies if varies.any() else self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
             if not (fault := find_fault(draws, varies & ~self._tests.is_integer)):
                 draws = self._as_dependent(draws)
@@ -172,7 +212,7 @@ class Gauge:
                 estimates=estimates.table,
                 estimate_details=estimates.details,
                 estimate_tolerance=self.estimate_tolerance,
-                conclusion=conclude(estimates, self.estimate_tolerance),
+                conclusion=conclude(estimates, self.estimate_tolerance, self.truth.quantities),
                 verdict="inconclusive",
                 reference=self.reference,
                 tolerance=self.tolerance,

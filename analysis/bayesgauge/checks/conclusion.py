@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from bayesgauge.checks.estimates import Estimates
 from bayesgauge.checks.sentences import joined, round_up
+from bayesgauge.references.selection import stem
 
 _MOST_NAMED = 4
 
 
-def conclude(estimates: Estimates, tolerance: float) -> str:
+def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]) -> str:
     rows = estimates.table.join(estimates.details).sort_values("severity", ascending=False)
     heavy = rows.index[~np.isfinite(rows["true_sd"])]
     if estimates.verdict == "pass":
@@ -41,10 +44,12 @@ def conclude(estimates: Estimates, tolerance: float) -> str:
             f"to its limit ({tolerance:g} sd, or 2% to 10% of the draws in a true 5% tail) than "
             "the reference can resolve."
         ]
-    if len(right) == 1:
-        sentences.append(f"The estimates of {right.index[0]} are right.")
+    if len(right) > _MOST_NAMED:
+        asked = right.index[[stem(name) in quantities for name in right.index]]
+        among = f", among them those of {_names(asked)}" if len(asked) else ""
+        sentences.append(f"The estimates of the other {len(right):,} are right{among}.")
     elif len(right):
-        sentences.append(f"The estimates of the other {len(right):,} are right.")
+        sentences.append(f"The estimates of {_names(right.index)} are right.")
     return " ".join(sentences)
 
 

@@ -27,6 +27,7 @@ _IQR_OF_A_NORMAL = 1.349
 # The standard error of a median or of an interquartile range, in those of a mean. It is 1.25 and
 # 1.17 for a normal, and 1.06 and 1.57 for a Cauchy.
 _NOISE_OF_QUARTILES = 2.0
+_LEAST_SD_OF_AN_EVENT = 0.1  # that of one in a hundred: a rarer one may well not be drawn at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,12 @@ def judge_estimates(
     by_quartiles = ~np.isfinite(truth.sd)
     centre, spread = _centre_and_spread(own, by_quartiles)
     true_centre, true_spread = _centre_and_spread(true, by_quartiles)
-    errors = np.array([centre - true_centre, spread - true_spread]) / true_spread
+    # The sd of an event says nothing that its probability does not.
+    unit = np.where(tests.is_event, np.maximum(true_spread, _LEAST_SD_OF_AN_EVENT), true_spread)
+    errors = np.array([centre - true_centre, (spread - true_spread) * ~tests.is_event]) / unit
     # An error in a constant has no scale: it is none at all, or it is infinite.
     is_kept = np.isclose([centre, centre + spread], true_centre, 1e-3, 1e-4)
-    errors = np.where(truth.varies, errors, np.where(is_kept, 0.0, np.inf))
+    errors = np.where(unit != 0, errors, np.where(is_kept, 0.0, np.inf))
 
     tails = tests.tails.get(TAIL), tests.tails.get(1 - TAIL)
     points = Points(draws.flat, truth)
@@ -58,6 +61,7 @@ def judge_estimates(
     is_untested = np.isnan(true_shares) | tests.is_integer
     shares[is_untested] = np.nan
     bounds, noise = _uncertainty(truth)
+    bounds = bounds * np.nan_to_num(true_spread / unit)
     if not truth.has_exact_marginals:
         of_a_mean = np.nan_to_num(share_noise).max(axis=0) / np.sqrt(TAIL * (1 - TAIL))
         noise = np.where(by_quartiles, _NOISE_OF_QUARTILES * of_a_mean, noise)

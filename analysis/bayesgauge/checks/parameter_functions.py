@@ -23,7 +23,7 @@ TAIL_LEVELS = (0.05, 0.5, 0.95)
 QUANTILE_LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _LEVELS_WITHOUT_MOMENTS = (0.25, 0.75)  # added for a parameter whose spread is not tested
 _TIED = 0.002  # a share of the posterior
-_POINTS_FOR_SDS, _POINTS_FOR_INTEGERS = 2**16, 2**10
+_POINTS_FOR_SDS = 2**16
 _NEARLY_ONE = 0.99
 _SCORES = np.linspace(-4, 4, 81)
 # Even a short run reaches all but the outer 2.5% on each side.
@@ -36,6 +36,7 @@ class ParameterTests:
     products: Products
     tails: dict[float, Functions]  # some of ``functions``, by level
     is_integer: np.ndarray  # for each parameter
+    is_event: np.ndarray  # the same: whether it is 0 or 1
     quantiles: np.ndarray  # (QUANTILE_LEVELS, parameters), or NaN if the reference has none
 
 
@@ -56,6 +57,13 @@ def positive_scales(truth: Parts) -> np.ndarray:
     return index[(truth.sample().theta[:, index] > 0).all(axis=0)]
 
 
+def _are_whole(theta: np.ndarray) -> np.ndarray:
+    """For each column. The first point rules out nearly all that are not."""
+    found = (theta[0] == theta[0].round()) & (np.abs(theta[0]) < 2**31)
+    found[found] = (theta[:, found] == theta[:, found].round()).all(axis=0)
+    return found
+
+
 class _Builder:
     def __init__(self, truth: Parts) -> None:
         self._truth, self._sample = truth, truth.sample and truth.sample()
@@ -71,21 +79,25 @@ class _Builder:
             # Errors in correlated parameters can add up in the narrow direction between them.
             bounds = self._bounds @ np.abs(truth.whitening.slopes)
             self._bounds_of_coordinates = np.minimum(bounds, truth.error_in_any_direction)
-        self._is_integer = np.zeros(truth.layout.size, dtype=bool)
+        self._is_integer = self._is_event = np.zeros(truth.layout.size, dtype=bool)
         if self._sample:
-            some = self._sample.theta[self._sample.first(_POINTS_FOR_INTEGERS)]
-            self._is_integer = ((some == some.round()) & (np.abs(some) < 2**31)).all(axis=0)
+            self._is_integer = _are_whole(self._sample.theta)
+            is_binary = np.isin(self._sample.theta[:, self._is_integer], (0, 1)).all(axis=0)
+            self._is_event = np.zeros_like(self._is_integer)
+            self._is_event[self._is_integer] = is_binary
+            self._is_event &= truth.varies | truth.is_added
             self._points = Points(self._sample.theta, truth)
             self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
             is_whole = self._thinned is self._sample
             self._thinned_points = self._points if is_whole else Points(self._thinned.theta, truth)
 
     def tests(self) -> ParameterTests:
-        varying = np.flatnonzero(self._truth.varies)
+        varying = np.flatnonzero(self._truth.varies & ~self._is_event)
         tails = {level: self._tails(varying, level) for level in TAIL_LEVELS if self._sample}
         functions = [each for each in self._all(tails.values()) if each.labels]
         quantiles = np.array([self._quantiles[level] for level in QUANTILE_LEVELS])
-        return ParameterTests(functions, self._products(), tails, self._is_integer, quantiles)
+        kinds = self._is_integer, self._is_event
+        return ParameterTests(functions, self._products(), tails, *kinds, quantiles)
 
     @cached_property
     def _quantiles(self) -> dict[float, np.ndarray]:
@@ -140,7 +152,9 @@ class _Builder:
     def _moments(self) -> Iterator[Functions]:
         truth = self._truth
         yield self._means(np.flatnonzero(truth.varies & (truth.tail_index > 2)))
-        yield self._variances(np.flatnonzero(truth.varies & (truth.tail_index > 4)))
+        yield self._variances(
+            np.flatnonzero(truth.varies & (truth.tail_index > 4) & ~self._is_event)
+        )
         if not (size := len(self._coordinates)):
             return
         yield Functions(
@@ -297,6 +311,6 @@ class _Builder:
                 "log density",
                 ["mean log density"],
                 lambda points, at: points.log_density[:, None],
-                *(mean, sd, self._bounds.max() * sd, standard_error),
+                *(mean, sd, self._bounds[~self._truth.is_added].max() * sd, standard_error),
                 is_rough=self._is_thinned,
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -12,15 +13,16 @@ from scipy import special
 from bayesgauge.checks.functions import Evaluate, Functions, Points
 from bayesgauge.checks.measurement import Measurement, measure, wilson_interval
 from bayesgauge.draws import Draws
+from bayesgauge.references.predictions import count_rows, points_for, predictor_for
 from bayesgauge.references.reference import Reference
+from bayesgauge.references.selection import positions
 from bayesgauge_models.core.arguments import Table, fraction
-from bayesgauge_models.core.capabilities import predictor_of
-from bayesgauge_models.core.limits import require_at_most
+from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_at_most
+from bayesgauge_models.core.predictor import Predictor
 
 MAX_PREDICTION_ROWS = 2_000
 _TAIL = 0.025
 _LEVELS = {"lower": _TAIL, "upper": 1 - _TAIL}
-_POINTS = 2**17
 
 
 class PredictionTests:
@@ -30,12 +32,21 @@ class PredictionTests:
         self, reference: Reference, at: Table, probability_tolerance: float | None
     ) -> None:
         truth, self.probability_tolerance = reference.parts, probability_tolerance
-        predictor = predictor_of(truth.require_model(), at)
-        if not truth.is_of_whole_model:
-            raise ValueError("Predictions need all the parameters in order: leave out var_names.")
-        require_at_most("rows in at", len(predictor), MAX_PREDICTION_ROWS, "Pass fewer.")
+        model = truth.require_model()
+        predictor = predictor_for(model, at)
+        if not truth.holds_model:
+            raise ValueError("Predictions need all the parameters: leave out var_names.")
+        self._truth, self._sample = truth, points_for(truth, predictor)
+        self._points, self._columns = (
+            Points(self._sample.theta, truth),
+            positions(model.layout, truth.layout),
+        )
+        self._curves: WeakKeyDictionary[Points, np.ndarray] = WeakKeyDictionary()
+        rows = np.arange(count_rows(predictor, self._sample.theta))
+        require_at_most("rows in at", len(rows), MAX_PREDICTION_ROWS, "Pass fewer.")
         curve = reference.predict(at, prob=1 - 2 * _TAIL, noise=False)
-        rows = np.arange(len(predictor))
+        has_formula = isinstance(predictor, Predictor) and predictor.outcome is not None
+        is_probability = not has_formula and getattr(predictor, "is_probability", True)
         if probability_tolerance is None:
             # Where a prediction is certain to the last digit, an error in sds means nothing.
             sd, mean = curve["sd"].values, curve["mean"].values
@@ -45,14 +56,12 @@ class PredictionTests:
                     "No prediction at these rows has a finite, non-zero sd to measure errors in. "
                     "For probabilities, give probability_tolerance."
                 )
-        elif fraction("probability_tolerance", probability_tolerance) and predictor.outcome:
+        elif fraction("probability_tolerance", probability_tolerance) and not is_probability:
             raise ValueError(
                 "probability_tolerance is for models that predict a probability. "
                 "For regression, use tolerance."
             )
-        assert truth.sample is not None
-        self._truth, self._sample = truth, truth.sample().thinned(_POINTS)
-        self._rows, self._predictor, self._curve = rows, predictor[rows], curve.isel(row=rows)
+        self._rows, self._predictor, self._curve = rows, predictor, curve.isel(row=rows)
 
         mean, sd = self._curve["mean"].values, self._curve["sd"].values
         labels = [f"mean prediction at row {row}" for row in rows]
@@ -64,25 +73,36 @@ class PredictionTests:
             self._errors_of_ends = {side: self._error_of_end(side) for side in _LEVELS}
             return
         self._functions = [self._means, *map(self._curve_past, _LEVELS)]
-        if predictor.outcome:
+        if has_formula:
             new = reference.predict(at, prob=1 - 2 * _TAIL, noise=True).isel(row=rows)
             self._functions += [self._outcome_past(side, new[side].values) for side in _LEVELS]
 
     def measure(self, points: Points, draws: Draws) -> list[Measurement]:
+        points = Points(points.theta[:, self._columns], self._truth)
         found = [part for each in self._functions for part in measure(each, points, draws)]
         if self.probability_tolerance is None:
             return found
         return [*found, *(part for side in _LEVELS for part in self._ends(side, points, draws))]
 
     def _evaluate(self, points: Points, at: slice) -> np.ndarray:
-        return self._predictor[at].curve(points.theta)
+        if isinstance(self._predictor, Predictor):
+            return self._predictor[self._rows[at]].curve(points.theta)
+        if points not in self._curves:  # a declared model gives all its rows at once
+            cells = len(points.theta) * len(self._rows)
+            require_at_most("values (draws x rows)", cells, MAX_DRAWN_VALUES, "Pass fewer rows.")
+            self._curves[points] = self._predictor.curve(points.theta)[:, self._rows]
+        return self._curves[points][:, at]
 
     def _with_errors(self, functions: Functions) -> Functions:
         """Add the reference's errors. Unless it is exact, its points give the true means too."""
-        functions = replace(functions, bound=self._truth.errors.max() * functions.sd)
-        if self._truth.has_exact_marginals:
+        truth = self._truth
+        bound = (
+            truth.errors[self._columns].max() if truth.allowed_bias is None else truth.allowed_bias
+        )
+        functions = replace(functions, bound=bound * functions.sd)
+        if truth.has_exact_marginals:
             return functions
-        return functions.on_sample(self._sample, Points(self._sample.theta, self._truth))
+        return functions.on_sample(self._sample, self._points)
 
     def _shares(self, labels: list[str], evaluate: Evaluate) -> Functions:
         share = np.full(len(labels), _TAIL)
@@ -99,6 +119,7 @@ class PredictionTests:
 
     def _outcome_past(self, side: str, end: np.ndarray) -> Functions:
         def past(points: Points, at: slice) -> np.ndarray:
+            assert isinstance(self._predictor, Predictor)
             assert self._predictor.outcome is not None
             below = self._predictor.outcome(self._evaluate(points, at), points.theta).cdf(end[at])
             return below if side == "lower" else 1 - below
@@ -112,7 +133,7 @@ class PredictionTests:
 
     def _error_of_end(self, side: str) -> np.ndarray:
         """The standard error of the true end: that of the share past it, over the density."""
-        points, step = Points(self._sample.theta, self._truth), _TAIL / 5
+        points, step = self._points, _TAIL / 5
         weights = self._sample.weights
         levels = [_LEVELS[side] - step, _LEVELS[side] + step]
         below, above = np.hstack(

@@ -44,6 +44,9 @@ PREDICTIONS = hint(
 WEIGHTS = hint(" To weight them, pass log_weights=.", " To weight them, name it log_weight.")
 ACCURACY = hint(" Ask bg.reference for more, with accuracy=.")
 MORE_THAN_MOMENTS = hint(" Check against the model, or against Reference.from_draws.")
+QUANTITIES = hint(" Give it again in quantities=.")
+SENSITIVITY = hint(" Call .sensitivity().", " Add --sensitivity.")
+NAMED_PRIORS = hint(" Call .sensitivity(priors=[...]).")
 OWN_FIT = hint(
     " Judge your own fit with bg.check(draws, model).", " Judge your own fit with bayesgauge check."
 )

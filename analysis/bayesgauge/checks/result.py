@@ -12,7 +12,7 @@ from bayesgauge.checks.obstacles import heavy_weights, poor_mixing
 from bayesgauge.checks.sentences import largest_possible_error
 from bayesgauge.references.reference import Reference
 from bayesgauge.support.display import Displayed, Section, as_text, posterior_table
-from bayesgauge.support.outputs import Path, write_page
+from bayesgauge.support.outputs import Savable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,7 +48,7 @@ class Verdict(Displayed):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Check(Verdict):
+class Check(Verdict, Savable):
     """How far some draws are from the true posterior.
 
     Attributes
@@ -184,14 +184,6 @@ class Check(Verdict):
         )
         return worst[["status", "error", "function"]].join(diagnostics)
 
-    def to_html(self, path: Path) -> None:
-        """Write a report as one file that opens offline.
-
-        >>> ref = bg.reference(bg.BetaBinomial(6, 9))
-        >>> bg.check(ref.sample(random_seed=1), ref).to_html("fit.html")
-        """
-        write_page(self, path)
-
     def _passed(self) -> bool:
         return overall_verdict(self) == "pass"
 
@@ -202,7 +194,7 @@ class Check(Verdict):
         if not self.conclusion:
             return [*verdict_lines(self), *self._particulars()]
         lead, on_sampler = paragraphs(self)
-        others = [line for subject, line in _lines(self).items() if subject != "parameters"]
+        others = further_lines(self)
         return [lead, *_estimate_sections(self), on_sampler, *others, *self._particulars()]
 
     def _particulars(self) -> list[Section]:
@@ -281,13 +273,20 @@ def summary_row(check: Check) -> dict[str, object]:
         "divergences": check.divergences,
         "draws": check.draw_count,
     }
-    return {name: value for name, value in row.items() if value or not name.endswith("_verdict")}
+    if check.prediction_verdict is None:
+        del row["prediction_verdict"]
+    return row
 
 
 def verdict_lines(check: Check, prefix: str = "") -> list[str]:
     """Return a line for each verdict on the sampler, worst first."""
     first, *rest = _lines(check).values()
     return [prefix + line for line in (first.removeprefix("parameters: "), *rest)]
+
+
+def further_lines(check: Check) -> list[str]:
+    """Return those on the predictions and the evidence."""
+    return [line for subject, line in _lines(check).items() if subject != "parameters"]
 
 
 def _lines(check: Check) -> dict[str, str]:

@@ -11,19 +11,23 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesgauge.checks import planning, readers
-from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.check import Gauge, with_quantities_in_reach
 from bayesgauge.checks.completion import completion
 from bayesgauge.checks.coverage import omissions
 from bayesgauge.checks.matching import is_comparable, reference_for
 from bayesgauge.checks.result import (
+    ESTIMATE_TOLERANCE,
     WORST_FIRST,
     Check,
+    further_lines,
     summary_row,
     variable_sections,
     verdict_lines,
     verdicts,
 )
 from bayesgauge.checks.sentences import joined
+from bayesgauge.draws import DrawsLike
+from bayesgauge.references.quantities import Quantities
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.references.selection import VarNames
 from bayesgauge.support.display import Displayed, Section
@@ -34,6 +38,7 @@ from bayesgauge_models.core.arguments import (
     Seed,
     Table,
     derive_seed,
+    listed,
     positive,
     resolve_seed,
     whole_number,
@@ -59,11 +64,14 @@ _PHRASES = {
 
 def validate(
     model: AnyModel,
-    methods: Methods = DEFAULT_METHODS,
+    methods: Methods | None = None,
     *,
+    fits: Mapping[str, DrawsLike] | None = None,
     reference: Reference | None = None,
     var_names: VarNames = None,
+    quantities: Quantities = None,
     tolerance: float = 0.1,
+    estimate_tolerance: float = ESTIMATE_TOLERANCE,
     at: Table | None = None,
     probability_tolerance: float | None = None,
     max_draws: int | None = None,
@@ -71,7 +79,7 @@ def validate(
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Validation:
-    """Run each method on a built-in model or a ``pm.Model``, and judge it against the truth.
+    """Run each method on a model and judge it against the truth, or judge finished ``fits``.
 
     A pilot run shows how many draws a verdict needs. That many fresh draws are then taken and
     judged once. A method that raises gets the verdict "error", and the others still run.
@@ -80,14 +88,16 @@ def validate(
     ----------
     methods
         Names, or functions ``(target, *, draws, chains, random_seed) -> draws``, or a dict of
-        either.
+        either. By default NUTS, Metropolis-Hastings and Laplace, or none if there are ``fits``.
+    fits : dict
+        Finished fits by name, in any form that ``check`` takes.
     reference : Reference
         The truth, if you already have it or supply your own. One that ``bg.reference`` made for
         another model, or for other data, is refused.
     max_draws : int
         The most draws to judge for one method, over its four chains together: 400,000, or fewer
         for more than 50 parameters.
-    var_names, tolerance, at, probability_tolerance
+    var_names, quantities, tolerance, estimate_tolerance, at, probability_tolerance
         As in ``check``.
     cores, random_seed, progressbar
         As in ``bg.nuts``.
@@ -103,12 +113,24 @@ def validate(
     {'nuts': 'pass', 'metropolis': 'pass', 'laplace': 'pass'}
     """
     # These import PyMC, which loading a saved validation should not wait for.
+    import xarray as xr
+
     from bayesgauge.methods.registry import resolve_methods
     from bayesgauge.methods.runs import Run
     from bayesgauge.targets.target import Target
 
-    chosen, seed = resolve_methods(methods), resolve_seed(random_seed)
+    if fits is not None and not (_are_fits(fits)):
+        raise ValueError('fits must be a dict from names to fits, such as {"nuts": fit}.')
+    fits, seed = dict(fits or {}), resolve_seed(random_seed)
+    chosen = (
+        resolve_methods(DEFAULT_METHODS if methods is None else methods)
+        if methods is not None or not fits
+        else {}
+    )
+    if twice := chosen.keys() & fits.keys():
+        raise ValueError(f"{listed(twice)} names both a method and a fit. Rename the fit.")
     positive("tolerance", tolerance)
+    positive("estimate_tolerance", estimate_tolerance)
     model = snapshot(model)
     target, size = Target(model), model.layout.size
     if max_draws is None:
@@ -119,8 +141,9 @@ def validate(
     limit = Run.of(target.density, longest, INDEPENDENT_CHAINS, seed, cores, progressbar)
 
     started = time.perf_counter()
-    truth = reference_for(model, reference, var_names, progressbar)
-    gauge = Gauge(truth, tolerance, at, probability_tolerance)
+    truth = reference_for(model, reference, var_names, progressbar, quantities)
+    truth, _ = with_quantities_in_reach(truth)
+    gauge = Gauge(truth, tolerance, at, probability_tolerance, estimate_tolerance)
     complete = completion(model, truth)
     reference_seconds = time.perf_counter() - started
 
@@ -130,6 +153,13 @@ def validate(
         return gauge.check(complete(chosen[name](target, run)), is_of_this_model)
 
     checks, seconds, is_costly = {}, {}, planning.is_costly(target.density)
+    for name, fit in fits.items():
+        started = time.perf_counter()
+        try:
+            checks[name] = gauge.check(complete(fit) if isinstance(fit, xr.DataTree) else fit)
+        except ValueError as error:
+            raise ValueError(f"In the fit {name!r}: {error}") from error
+        seconds[name] = time.perf_counter() - started
     for name, method in chosen.items():
         started = time.perf_counter()
         try:
@@ -142,8 +172,15 @@ def validate(
         except Exception as error:
             checks[name] = gauge.failure(error)
         seconds[name] = time.perf_counter() - started
+    if "nuts" in chosen and checks["nuts"].verdict != "pass":  # so it is no remedy for the others
+        checks |= {n: replace(c, remedy="") for n, c in checks.items() if readers.NUTS in c.remedy}
     results = checks, seconds, reference_seconds, seed, versions()
-    return Validation(model.source, truth, *results, model.record)
+    return Validation(model.source, truth, *results, model.record, tuple(fits))
+
+
+def _are_fits(fits: Mapping[str, DrawsLike]) -> bool:
+    """One fit is a mapping too, but not a dict."""
+    return isinstance(fits, dict) and bool(fits) and all(isinstance(name, str) for name in fits)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +200,7 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
     random_seed: int
     versions: dict[str, str]
     record_model: Callable[[], Record]  # as it was when the methods ran
+    fits: tuple[str, ...] = ()  # the names that are of finished fits, and not of methods
 
     def __getitem__(self, method: str) -> Check:
         return self._checks[method]
@@ -185,24 +223,56 @@ class Validation(Displayed, Savable, Mapping[str, Check]):
     @property
     def summary(self) -> str:
         """What was run and how it did, in plain words."""
+        return " ".join(filter(None, [self._on_fits(), self._on_methods()]))
+
+    def _on_fits(self) -> str:
+        right, wrong, open_ = (
+            [name for name in self.fits if self[name].estimate_verdict == verdict]
+            for verdict in ("pass", "fail", "inconclusive")
+        )
+        if len(self.fits) > 1 and len(right) == len(self.fits):
+            return (
+                f"You can report the estimates of {'both' if len(right) == 2 else 'all the'} fits."
+            )
+        if len(self.fits) > 1 and len(wrong) == len(self.fits):
+            return (
+                f"Do not report the estimates of {'either fit' if len(wrong) == 2 else 'any fit'}."
+            )
+        openings = {
+            "You can report the estimates of": right,
+            "Do not report the estimates of": wrong,
+            "The reference is too rough to judge": open_,
+        }
+        return " ".join(f"{words} {joined(names)}." for words, names in openings.items() if names)
+
+    def _on_methods(self) -> str:
         by_outcome: dict[str, list[str]] = {}
         for name, check in self.items():
-            by_outcome.setdefault(_outcome(check), []).append(_title(name, check))
+            if name not in self.fits:
+                by_outcome.setdefault(_outcome(check), []).append(_title(name, check))
         outcomes = [f"{joined(titles)} {outcome}" for outcome, titles in by_outcome.items()]
-        found = f"On this model, {'; '.join(outcomes)}."
-        return f"{found} Other samplers and settings may differ.{readers.OWN_FIT}"
+        found = f"On this model, {'; '.join(outcomes)}. Other samplers and settings may differ."
+        return found + ("" if self.fits else readers.OWN_FIT) if outcomes else ""
 
     def _sections(self) -> list[Section]:
         return [
             self.summary,
             self.table,
-            *(line for name, check in self.items() for line in verdict_lines(check, f"{name}: ")),
+            *(line for name in self for line in lines_on(self, name)),
             *(part for name, check in self.items() for part in variable_sections(check, name)),
             "",
             *describe(self.reference),
             *(f"Note: {note}" for note in shared_notes(self)),
             f"Seed {self.random_seed}.",
         ]
+
+
+def lines_on(result: Validation, name: str) -> list[str]:
+    """A fit is asked whether its estimates are right, and a method whether it converges."""
+    check = result[name]
+    if name not in result.fits:
+        return verdict_lines(check, f"{name}: ")
+    return [f"{name}: {line}" for line in (check.message, *further_lines(check))]
 
 
 def shared_notes(result: Validation) -> list[str]:

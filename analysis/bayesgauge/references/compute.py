@@ -7,10 +7,11 @@ import numpy as np
 
 from bayesgauge.references.evidence import with_evidence
 from bayesgauge.references.parts import DEFAULT_SECONDS, METHODS, Method, Parts, Request
+from bayesgauge.references.quantities import Quantities, checked_quantities, refined
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.selection import VarNames, checked_names, select
+from bayesgauge.references.selection import VarNames, checked_names, select, stem
 from bayesgauge.references.strategies import find_posterior
-from bayesgauge.support.errors import PriorWarning
+from bayesgauge.support.errors import PriorWarning, UnreliableReferenceError
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import one_of, positive
 from bayesgauge_models.core.capabilities import HasPrior
@@ -20,9 +21,10 @@ from bayesgauge_models.core.snapshot import Snapshot
 
 
 def reference(
-    model: AnyModel,
+    model: AnyModel | Reference,
     *,
     var_names: VarNames = None,
+    quantities: Quantities = None,
     accuracy: float | None = None,
     method: Method = "auto",
     max_seconds: float = DEFAULT_SECONDS,
@@ -31,10 +33,14 @@ def reference(
     """Return the true posterior of a built-in model, or of a small or multilevel ``pm.Model``.
 
     The method is chosen to suit the model and named in the result, which does not depend on any
-    seed. ``var_names`` chooses the variables and their order, and may name Deterministics; by
-    default they are the free variables. ``accuracy`` is the largest error to accept, in posterior
-    sds: a looser one saves time and a tighter one may take minutes. Left out, a few seconds are
-    spent, or up to a minute or so on a multilevel model. Past two seconds, progress is shown.
+    seed. ``accuracy`` is the largest error to accept, in posterior sds: a looser one saves time
+    and a tighter one may take minutes. Left out, a few seconds are spent, or up to a minute or so
+    on a multilevel model. Past two seconds, progress is shown.
+
+    ``var_names`` chooses the variables and their order, and may name Deterministics or single
+    elements; by default they are the free variables. ``quantities`` adds functions of them, by
+    name: each is given a mapping from names to arrays with a leading axis of points. Given a
+    ``Reference`` in place of a model, both are served from it, with no new integration.
 
     Raises ``UnreliableReferenceError`` sooner than guess, and warns with ``PriorWarning`` if
     the prior overrides the data.
@@ -44,11 +50,14 @@ def reference(
     (array([-0.2351,  0.2248]), True)
     """
     accuracy = None if accuracy is None else positive("accuracy", accuracy)
+    if isinstance(model, Reference):
+        return _accurate(as_reference(model, var_names, quantities=quantities), accuracy)
     model = snapshot(model)
-    names = list(model.layout.columns)
-    if var_names is not None:
-        names = checked_names(var_names, [*names, *model.derived_names])
-    derived = tuple(name for name in names if name in model.derived_names)
+    free, known = list(model.layout.columns), [*model.layout.columns, *model.derived_names]
+    functions = checked_quantities(quantities, known)
+    names = free if var_names is None else checked_names(var_names, [*known, *functions])
+    stems = dict.fromkeys(name if name in known else stem(name) for name in names)
+    derived = tuple(name for name in stems if name in model.derived_names)
     if derived:
         size = model.layout.size + Layout(model.derived_variables(derived)).size
         remedy = "Leave the largest Deterministics out of var_names."
@@ -57,32 +66,46 @@ def reference(
         accuracy,
         derived=derived,
         progressbar=progressbar,
+        reported=() if functions else tuple(names),
         method=one_of("method", method, METHODS),
         max_seconds=positive("max_seconds", max_seconds),
     )
-    parts = compute_parts(model, request, names)
+    parts = compute_parts(model, request)
     if isinstance(model, HasPrior) and (conflict := model.prior_conflict()):
         warnings.warn(conflict, PriorWarning, stacklevel=2)
         parts = replace(parts, notes=(*parts.notes, conflict))
-    return Reference.of(parts)
+    return _accurate(Reference.of(refined(parts, names, functions)), accuracy)
+
+
+def _accurate(truth: Reference, accuracy: float | None) -> Reference:
+    if accuracy is not None and truth.error > accuracy:
+        worst = truth.names[truth.parts.errors.argmax()]
+        raise UnreliableReferenceError(
+            f"The error of {worst} is {truth.error:.2g} posterior sds, and {accuracy:.2g} was "
+            "asked for. Accept more, or make it a Deterministic, which is integrated by itself.",
+            truth.error,
+        )
+    return truth
 
 
 def as_reference(
-    given: AnyModel | Reference, var_names: VarNames = None, progressbar: bool = True
+    given: AnyModel | Reference,
+    var_names: VarNames = None,
+    progressbar: bool = True,
+    quantities: Quantities = None,
 ) -> Reference:
     if not isinstance(given, Reference):
-        return reference(given, var_names=var_names, progressbar=progressbar)
-    if var_names is None:
-        return given
-    names = checked_names(var_names, list(given.parts.layout.columns))
-    return replace(Reference.of(select(given.parts, names)), model=given.model)
+        return reference(given, var_names=var_names, quantities=quantities, progressbar=progressbar)
+    parts = refined(given.parts, var_names, quantities)
+    return given if parts is given.parts else given.with_parts(parts)
 
 
-def compute_parts(model: Snapshot, request: Request, names: list[str] | None = None) -> Parts:
-    request = replace(request, reported=tuple(names or ()))
+def compute_parts(model: Snapshot, request: Request) -> Parts:
     parts = find_posterior(model, request)
-    parts = select(parts, names) if names else parts
-    parts = replace(parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(parts)))
+    reported = select(parts, list(request.reported)) if request.reported else parts
+    parts = replace(
+        parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(reported))
+    )
     for_mass = Request(needs_moments=False, progressbar=request.progressbar)
     return with_evidence(parts, model, lambda prior: find_posterior(prior, for_mass))
 

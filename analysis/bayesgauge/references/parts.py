@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.whitening import Whitening
@@ -20,6 +21,7 @@ from bayesgauge_models.core.snapshot import Snapshot
 _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
 DEFAULT_SECONDS = 300.0
 
+type Quantity = Callable[[Mapping[str, np.ndarray]], ArrayLike]
 type Method = Literal["auto", "sampling"]
 METHODS: tuple[Method, ...] = ("auto", "sampling")
 
@@ -69,6 +71,12 @@ class Parts:
     whiten: Callable[[np.ndarray], np.ndarray] | None = None
     predictive: Callable[[Predictor, bool], Predictive] | None = None
 
+    whole: Parts | None = None  # the posterior as it was computed, if this is taken from it
+    # The variables that were computed afterwards from its points, and the functions of those that
+    # are the user's quantities. A file holds no function.
+    added: tuple[str, ...] = ()
+    quantities: Mapping[str, Quantity | None] = field(default_factory=dict)
+
     @property
     def varies(self) -> np.ndarray:
         """False for a constant, such as a zero in a Cholesky factor."""
@@ -80,15 +88,25 @@ class Parts:
         return self.model is not None and self.model.layout.names == self.layout.names
 
     @property
+    def holds_model(self) -> bool:
+        """Whether ``theta`` has all the model's parameters, in any order and among any others."""
+        return self.model is not None and {*self.model.layout.names} <= {*self.layout.names}
+
+    @property
+    def is_added(self) -> np.ndarray:
+        return np.array([owner.partition("[")[0] in self.added for owner in self.layout.owners])
+
+    @property
     def variables_of_model(self) -> list[str]:
         """All of them, whether or not they are in ``layout``."""
-        return [*self.model.layout.columns, *self.model.derived_names] if self.model else []
+        own = [*self.model.layout.columns, *self.model.derived_names] if self.model else []
+        return [*own, *self.quantities]
 
     @cached_property
     def whitening(self) -> Whitening:
         """Uncorrelated coordinates of the parameters whose squares have a variance."""
         assert self.cov is not None, "it is asked for only of a reference that has correlations"
-        usable = self.varies & (self.tail_index > 4)
+        usable = self.varies & (self.tail_index > 4) & ~self.is_added
         return Whitening.of(self.mean, self.cov, usable, self.whiten)
 
     def predictives(self, predictor: Predictor, noise: bool) -> Iterator[Predictive]:
@@ -100,8 +118,8 @@ class Parts:
     def require_model(self) -> Snapshot:
         if self.model is None:
             raise ValueError(
-                "Predictions need one of the built-in models, and this reference has no model: it "
-                "was supplied, or its model was code and so was not stored."
+                "This needs the model, and the reference has none: it was supplied, or its model "
+                "was code and so was not stored. Call bg.reference on the model."
             )
         return self.model
 
@@ -112,8 +130,8 @@ class Parts:
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.draw is None:
             raise ValueError(
-                "This reference cannot give draws: it is made of moments, or was loaded without "
-                "its model, which was code. Call bg.reference on the model."
+                "This reference cannot give draws: it has only moments and quantiles. Call "
+                "bg.reference on the model."
             )
         self.require_drawable()
         return self.draw(count, rng)

@@ -4,25 +4,84 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from scipy import special
 
 from bayesgauge.draws import DrawsLike, read_draws
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.references.parts import Parts
+from bayesgauge.references.selection import positions
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import Table, fraction
 from bayesgauge_models.core.batches import batches
-from bayesgauge_models.core.capabilities import predictor_of
+from bayesgauge_models.core.capabilities import CanPredict, HasPyMCForm
 from bayesgauge_models.core.distributions import Average, Predictive
+from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_at_most
 from bayesgauge_models.core.predictor import Predictor
+from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _SCORES = np.linspace(-4.5, 4.5, 361)
 _BINS = 8192
+_MOST_POINTS, _FEWEST_POINTS, _CELLS = 2**17, 2**12, 2e7
+_POINTS_FOR_OUTCOMES = 2**12
+
+
+class DeclaredRows(Protocol):
+    """What a model in a modelling language predicts at some rows."""
+
+    is_probability: bool  # and so has no interval for a new outcome
+
+    def curve(self, theta: np.ndarray) -> np.ndarray:
+        """Return the mean outcome, as (points, rows)."""
+
+    def outcomes(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return several new outcomes for each point in turn, as (points x repeats, rows)."""
+
+
+def predictor_for(model: Snapshot, X: Table | None) -> Predictor | DeclaredRows:
+    if isinstance(model, CanPredict):
+        return model.predictor(X)
+    if isinstance(model, HasPyMCForm):
+        from bayesgauge.targets.frontends.new_rows import PyMCSnapshot, rows_of
+
+        if isinstance(model, PyMCSnapshot):
+            return rows_of(model, X)
+    raise ValueError(
+        "Predictions need a built-in, PyMC or Bambi model. For any other, write what you want "
+        "predicted in quantities=."
+    )
+
+
+def from_reference(truth: Parts, X: Table | None, prob: float, noise: bool) -> xr.Dataset:
+    tails, predictor = interval_tails(prob), predictor_for(truth.require_model(), X)
+    if isinstance(predictor, Predictor) and truth.predictive:
+        each = (summarise(p, tails) for p in truth.predictives(predictor, noise))
+        return as_dataset(each, prob, predictor.plug_in)
+    sample = points_for(truth, predictor)
+    return _from_points(predictor, sample.theta, sample.weights, prob, noise)
+
+
+def points_for(truth: Parts, predictor: Predictor | DeclaredRows) -> WeightedSample:
+    """Return as many of the reference's points as these rows allow, as the model takes them."""
+    whole = truth.whole or truth
+    if not (whole.sample and whole.holds_model):
+        raise ValueError("Predictions need a reference of all the model's parameters.")
+    sample, columns = whole.sample(), positions(truth.require_model().layout, whole.layout)
+    rows = (
+        1 if isinstance(predictor, Predictor) else count_rows(predictor, sample.theta[:, columns])
+    )
+    sample = sample.thinned(int(np.clip(_CELLS / rows, _FEWEST_POINTS, _MOST_POINTS)))
+    return WeightedSample(sample.theta[:, columns], sample.weights, sample.replicates)
+
+
+def count_rows(predictor: Predictor | DeclaredRows, theta: np.ndarray) -> int:
+    return predictor.curve(theta[:1]).shape[1]
 
 
 def predict(
@@ -33,7 +92,7 @@ def predict(
     prob: float = 0.95,
     noise: bool = True,
 ) -> xr.Dataset:
-    """Predict from any draws of a built-in model, as ``Reference.predict`` does from the truth.
+    """Predict from any draws, as ``Reference.predict`` does from the truth.
 
     Parameters
     ----------
@@ -54,21 +113,68 @@ def predict(
     >>> bg.predict(draws, model, [1.0])["mean"].values.round(1)
     array([3.])
     """
-    tails, model = interval_tails(prob), snapshot(model)
-    predictor = predictor_of(model, X_new)
+    interval_tails(prob)
+    predictor = predictor_for(model := snapshot(model), X_new)
     read = read_draws(draws, model.layout, [*model.layout.columns, *model.derived_names])
     if not np.isfinite(read.flat).all() or not np.isfinite(read.mean(read.flat)).all():
         raise ValueError("The draws hold NaN or infinite values, so nothing can be predicted.")
-    v, parts = predictor.coordinates(read.flat), []
-    shares = np.full(read.count, 1 / read.count) if read.weights is None else read.weights
-    for rows in batches(len(predictor), cells_each=read.count):
+    return _from_points(predictor, read.flat, read.weights, prob, noise)
+
+
+def _from_points(
+    predictor: Predictor | DeclaredRows,
+    theta: np.ndarray,
+    weights: np.ndarray | None,
+    prob: float,
+    noise: bool,
+) -> xr.Dataset:
+    tails, parts = interval_tails(prob), []
+    if not isinstance(predictor, Predictor):
+        return as_dataset([_of_declared(predictor, theta, weights, tails, noise)], prob)
+    v = predictor.coordinates(theta)
+    shares = np.full(len(theta), 1 / len(theta)) if weights is None else weights
+    for rows in batches(len(predictor), cells_each=len(theta)):
         curve = predictor.inverse_link(predictor[rows].linear(v))
         if noise and predictor.outcome:
-            outcomes = Average.of_frozen(shares, predictor.outcome(curve, read.flat))
+            outcomes = Average.of_frozen(shares, predictor.outcome(curve, theta))
             parts.append(summarise(outcomes, tails))
         else:
-            parts.append(np.vstack([read.mean(curve), read.sd(curve), read.quantile(curve, tails)]))
+            parts.append(_of_values(curve, weights, tails))
     return as_dataset(parts, prob, predictor.plug_in)
+
+
+def _of_declared(
+    rows: DeclaredRows,
+    theta: np.ndarray,
+    weights: np.ndarray | None,
+    tails: tuple[float, float],
+    noise: bool,
+) -> np.ndarray:
+    """New outcomes are simulated, at points that are spaced evenly through the weights."""
+    is_simulated = noise and not rows.is_probability
+    cells = count_rows(rows, theta) * (_MOST_POINTS if is_simulated else len(theta))
+    require_at_most("values (points x rows)", cells, MAX_DRAWN_VALUES, "Predict fewer at a time.")
+    if not is_simulated:
+        return _of_values(rows.curve(theta), weights, tails)
+    cumulative = np.cumsum(np.ones(len(theta)) if weights is None else weights)
+    levels = (np.arange(_POINTS_FOR_OUTCOMES) + 0.5) / _POINTS_FOR_OUTCOMES
+    chosen = theta[np.searchsorted(cumulative, levels * cumulative[-1])]
+    return _of_values(rows.outcomes(chosen, np.random.default_rng(0)), None, tails, is_tied=True)
+
+
+def _of_values(
+    values: np.ndarray,
+    weights: np.ndarray | None,
+    tails: tuple[float, float],
+    is_tied: bool = False,
+) -> np.ndarray:
+    """``is_tied`` keeps the ends of an interval of counts whole."""
+    mean = np.average(values, axis=0, weights=weights)
+    sd = np.sqrt(np.average(np.square(values - mean), axis=0, weights=weights))
+    if weights is None and not is_tied:
+        return np.vstack([mean, sd, np.quantile(values, tails, axis=0)])
+    ends = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
+    return np.vstack([mean, sd, ends])
 
 
 @dataclass(frozen=True, eq=False)

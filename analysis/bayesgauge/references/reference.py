@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesgauge.draws import DrawsLike
 from bayesgauge.references import predictions, supplied
+from bayesgauge.references.fingerprint import Fingerprint
 from bayesgauge.references.parts import Parts
 from bayesgauge.support.display import Displayed, Section, posterior_table
+from bayesgauge.support.outputs import Path, save
+from bayesgauge.targets.density import HasOwnDensity
 from bayesgauge_models.core.arguments import (
     Seed,
     Table,
@@ -23,8 +27,9 @@ from bayesgauge_models.core.arguments import (
     read_only,
     resolve_seed,
 )
-from bayesgauge_models.core.capabilities import predictor_of
+from bayesgauge_models.core.capabilities import HasData, HasPyMCForm, pymc_form
 from bayesgauge_models.core.distributions import Marginal
+from bayesgauge_models.core.snapshot import Record
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -65,6 +70,9 @@ class Reference(Displayed):
     notes: tuple[str, ...]
     model: Any
     parts: Parts
+    # What a file holds of a model that was code.
+    record: Record | None = None
+    fingerprint: Fingerprint | None = None
 
     @classmethod
     def of(cls, parts: Parts) -> Reference:
@@ -83,9 +91,32 @@ class Reference(Displayed):
             parts,
         )
 
-    def __reduce__(self) -> str | tuple[object, ...]:
-        """A Bambi model holds all its caller's variables, so only its snapshot is pickled."""
-        return (Reference.of, (self.parts,)) if self.parts.model else super().__reduce__()
+    def with_parts(self, parts: Parts) -> Reference:
+        """Return the reference of the same model that has these findings."""
+        kept = {"model": self.model, "record": self.record, "fingerprint": self.fingerprint}
+        return replace(Reference.of(parts), **kept)
+
+    def stored_record(self) -> Record:
+        """Return what a file holds of the model. A supplied reference has none to describe."""
+        model = self.parts.model
+        return model.record() if model else self.record or Record({"text": None}, {})
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Models and quantities are code, which only cloudpickle can take.
+
+        A Bambi model holds all its caller's variables, so only its snapshot is pickled.
+        """
+        model = None if self.parts.model else self.model
+        return _unpickled, (cloudpickle.dumps(self.parts), model, self.record, self.fingerprint)
+
+    def save(self, path: Path) -> None:
+        """Write a netCDF file, from which ``bg.load`` gives a reference that judges new fits.
+
+        >>> bg.reference(bg.BetaBinomial(6, 9)).save("coin.nc")
+        >>> bg.load("coin.nc").names
+        ['p']
+        """
+        save(self, path)
 
     @staticmethod
     def from_moments(
@@ -157,9 +188,7 @@ class Reference(Displayed):
         >>> float(bg.reference(bg.BetaBinomial(1, 2)).marginal("p").pdf(0.5).round(6))
         1.5
         """
-        if self.parts.marginal is None:
-            raise ValueError("A reference made of moments has no marginals or quantiles.")
-        return self.parts.marginal(self.names.index(one_of("parameter", name, self.names)))
+        return self._marginals()(self.names.index(one_of("parameter", name, self.names)))
 
     def quantile(self, q: ArrayLike) -> np.ndarray:
         """Return each parameter's quantiles at probabilities ``q``, as (*q.shape, parameters).
@@ -170,17 +199,44 @@ class Reference(Displayed):
         levels = finite_array("q", q)
         if np.any((levels < 0) | (levels > 1)):
             raise ValueError(f"q must be between 0 and 1; got {q!r}.")
-        return np.stack([self.marginal(name).ppf(levels) for name in self.names], axis=-1)
+        marginal = self._marginals()
+        return np.stack([marginal(i).ppf(levels) for i in range(len(self.mean))], axis=-1)
+
+    def _marginals(self) -> Callable[[int], Marginal]:
+        if self.parts.marginal is None:
+            raise ValueError("A reference made of moments has no marginals or quantiles.")
+        return self.parts.marginal
 
     def sample(self, draws: int = 2500, random_seed: Seed = None) -> xr.DataTree:
-        """Return four chains of ``draws`` independent draws each.
+        """Return four chains of ``draws`` independent draws each, with the observed data.
 
         >>> bg.reference(bg.BetaBinomial(6, 9)).sample(100, random_seed=1).posterior["p"].shape
         (4, 100)
         """
         chains, draws = self.parts.layout.independent_shape(draws)
         theta = self.parts.draws(chains * draws, np.random.default_rng(resolve_seed(random_seed)))
-        return self.parts.layout.to_tree(theta.reshape(chains, draws, -1))
+        tree = self.parts.layout.to_tree(theta.reshape(chains, draws, -1))
+        if observed := self._observed_data():
+            tree["observed_data"] = observed
+        return tree
+
+    def _observed_data(self) -> xr.Dataset | None:
+        import xarray as xr
+
+        if not isinstance(model := self.parts.model, HasData):
+            return self.record.groups.get("observed_data") if self.record else None
+        is_declared = isinstance(model, HasOwnDensity) and isinstance(model, HasPyMCForm)
+        declared = pymc_form(model).to_pymc() if is_declared else None
+        observed = xr.Dataset()
+        for name, values, *_ in model.observed():
+            dims = declared.named_vars_to_dims.get(name, ()) if declared else ()
+            labels = {dim: declared.coords.get(dim) for dim in dims} if declared else {}
+            if len(dims) != values.ndim or None in dims:
+                labels = dict.fromkeys(f"{name}_dim_{axis}" for axis in range(values.ndim))
+            axes = zip(labels.items(), values.shape, strict=True)
+            coords = [(dim, list(given) if given else np.arange(n)) for (dim, given), n in axes]
+            observed[name.replace("/", "_")] = xr.DataArray(values, coords)
+        return observed
 
     def predict(
         self, X_new: Table | None = None, prob: float = 0.95, noise: bool = True
@@ -190,19 +246,24 @@ class Reference(Displayed):
         Returns ``mean``, ``sd`` and the central ``prob`` interval ``lower`` to ``upper``, each
         (rows,). In regression they describe a new observation, or its mean if ``noise`` is false.
         In logistic regression they describe P(y = 1), and ``plug_in`` is its value at the MAP.
+        A Bambi model takes a DataFrame, and a ``pm.Model`` a dict of values for its ``pm.Data``.
 
         >>> model = bg.LinearRegression([0, 1, 2], [1, 3, 5], noise_var=1, prior_var=100)
         >>> bg.reference(model).predict([1.0])["upper"].values.round(2)
         array([5.26])
         """
-        tails = predictions.interval_tails(prob)
-        predictor = predictor_of(self.parts.require_model(), X_new)
-        each = (predictions.summarise(p, tails) for p in self.parts.predictives(predictor, noise))
-        return predictions.as_dataset(each, prob, predictor.plug_in)
+        return predictions.from_reference(self.parts, X_new, prob, noise)
 
     def _sections(self) -> list[Section]:
         notes = [f"Note: {note}" for note in self.notes]
         return [*describe(self), posterior_table(self.table), *notes]
+
+
+def _unpickled(
+    parts: bytes, model: object, record: Record | None, fingerprint: Fingerprint | None
+) -> Reference:
+    found = Reference.of(cloudpickle.loads(parts))
+    return replace(found, model=model or found.model, record=record, fingerprint=fingerprint)
 
 
 def describe(reference: Reference) -> list[str]:

@@ -12,34 +12,60 @@ from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.distributions import Marginal
-from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.layout import Layout, Variable
 
 type VarNames = str | Iterable[str] | None
 
 
+def stem(name: str) -> str:
+    """The variable that ``name`` is an element of, or is."""
+    return name.partition("[")[0]
+
+
 def checked_names(var_names: str | Iterable[str], known: Sequence[str]) -> list[str]:
+    """An element, such as ``b[age]``, is checked only when its variable's labels are known."""
     is_one = isinstance(var_names, str) or not isinstance(var_names, Iterable)
-    names = [str(var_names)] if is_one else list(var_names)
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"var_names has {listed(unknown)}, but the variables are {listed(known)}.")
+    names = [str(var_names)] if is_one else list(map(str, var_names))
+    if unknown := [name for name in names if name not in known and stem(name) not in known]:
+        variables = listed(dict.fromkeys(known))
+        raise ValueError(f"var_names has {listed(unknown)}, but the variables are {variables}.")
     if not names or len(set(names)) < len(names):
         raise ValueError(f"var_names must name one or more variables, once each; got {names!r}.")
     return names
 
 
+def positions(wanted: Layout, among: Layout) -> np.ndarray:
+    """Return where each of the parameters ``wanted`` is."""
+    position = {name: index for index, name in enumerate(among.names)}
+    return np.array([position[name] for name in wanted.names])
+
+
+def _variable(name: str, layout: Layout) -> Variable:
+    """A variable or, as a variable by itself, one element."""
+    variables = {variable.name: variable for variable in layout.variables}
+    if name in variables:
+        return variables[name]
+    elements = variables[stem(name)].element_names
+    for element in elements:
+        if element.replace(", ", ",") == name.replace(", ", ","):
+            return Variable(element)
+    raise ValueError(f"var_names has {name!r}, but the elements are {listed(elements)}.")
+
+
 def select(parts: Parts, names: list[str]) -> Parts:
-    """Return the marginal posterior of these variables, in this order."""
+    """Return the marginal posterior of these variables or elements, in this order."""
     if names == list(parts.layout.columns):
         return parts
-    variables = {variable.name: variable for variable in parts.layout.variables}
-    everything = np.arange(parts.layout.size)
-    columns = np.concatenate([everything[parts.layout.columns[name]] for name in names])
+    layout = Layout(tuple(_variable(name, parts.layout) for name in names))
+    columns = positions(layout, parts.layout)
+    if len(set(columns)) < len(columns):
+        raise ValueError(f"var_names has an element twice, in {listed(names)}.")
     if not parts.varies[columns].any():
         raise ValueError(f"var_names has only {listed(names)}, and that is constant.")
-    selected, is_everything = _Selected(parts, columns), len(columns) == len(everything)
+    selected, is_everything = _Selected(parts, columns), len(columns) == parts.layout.size
     return replace(
         parts,
-        layout=Layout(tuple(variables[name] for name in names)),
+        layout=layout,
         mean=parts.mean[columns],
         sd=parts.sd[columns],
         cov=None if parts.cov is None else parts.cov[np.ix_(columns, columns)],

@@ -1,4 +1,4 @@
-"""Saving and loading validations, comparisons and benchmarks. docs/files.md has the format."""
+"""Saving and loading results of every kind. docs/files.md has the format."""
 
 from __future__ import annotations
 
@@ -16,12 +16,17 @@ from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel, store_model
-from bayesgauge.storage.references import restore_reference, store_reference
+from bayesgauge.storage.references import (
+    POINTS_ALONE,
+    POINTS_IN_A_RESULT,
+    restore_reference,
+    store_reference,
+)
 from bayesgauge.support import netcdf
 from bayesgauge.support.netcdf import Facts, Groups, from_table, from_tree, to_table
-from bayesgauge.support.outputs import Savable
-from bayesgauge_models.core.snapshot import stored_name
+from bayesgauge_models.core.snapshot import Record, stored_name
 
+_ONLY_FIT = "fit"
 _CHECK_FACTS = (
     *("verdict", "tolerance", "bias_detected", "divergences", "draw_count"),
     *("draws_needed", "prediction_verdict", "prediction_message", "log_evidence"),
@@ -31,8 +36,14 @@ _ESTIMATE_FACTS = ("estimate_verdict", "estimate_tolerance", "conclusion", "caus
 _CHECK_TABLES = ("table", "diagnostics", "prediction_table", "estimates", "estimate_details")
 
 
-def save(result: Savable, path: str | PathLike[str]) -> None:
-    if isinstance(result, Validation):
+def save(result: object, path: str | PathLike[str]) -> None:
+    if isinstance(result, Reference):
+        netcdf.write(path, "reference", *_store_truth(result, POINTS_ALONE))
+    elif isinstance(result, Check):
+        facts, groups = _store_truth(result.reference, POINTS_IN_A_RESULT)
+        facts["check"], own = _store_check(result, _ONLY_FIT)
+        netcdf.write(path, "check", facts, groups | own)
+    elif isinstance(result, Validation):
         netcdf.write(path, "validation", *_store_validation(result))
     elif isinstance(result, Comparison):
         netcdf.write(path, "comparison", *_store_comparison(result))
@@ -42,7 +53,7 @@ def save(result: Savable, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Open a ``Validation``, ``Comparison`` or ``Benchmark`` that ``save`` wrote.
+    """Open a ``Reference``, ``Check``, ``Validation``, ``Comparison`` or ``Benchmark``.
 
     Nothing is sampled, and nothing in the file is run.
 
@@ -51,7 +62,13 @@ def load(path: str | PathLike[str]) -> Any:
     ('chain', 'draw')
     """
     kind, facts, tree = netcdf.read(path)
-    readers = {"validation": _validation, "comparison": _comparison, "benchmark": _benchmark}
+    readers = {
+        "reference": _truth,
+        "check": lambda facts, tree: _check(_ONLY_FIT, facts["check"], tree, _truth(facts, tree)),
+        "validation": _validation,
+        "comparison": _comparison,
+        "benchmark": _benchmark,
+    }
     try:
         return readers[kind](facts, tree)
     except KeyError as missing:
@@ -60,24 +77,37 @@ def load(path: str | PathLike[str]) -> Any:
         ) from None
 
 
+def _store_truth(
+    reference: Reference, points: int, record: Record | None = None
+) -> tuple[Facts, Groups]:
+    of_model, groups = store_model(record or reference.stored_record(), "")
+    facts, own = store_reference(reference, points)
+    return {"model": of_model, "reference": facts}, groups | own
+
+
+def _truth(facts: Facts, tree: xr.DataTree) -> Reference:
+    return restore_reference(facts["reference"], tree, StoredModel(facts["model"], tree))
+
+
+def _store_check(check: Check, name: str) -> tuple[Facts, Groups]:
+    facts = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, *_ESTIMATE_FACTS, "notes")}
+    groups = {} if check.draws is None else from_tree(f"methods/{stored_name(name)}", check.draws)
+    for table in _CHECK_TABLES:
+        if (values := getattr(check, table)) is not None and len(values):
+            groups[f"checks/{stored_name(name)}/{table}"] = from_table(values)
+    return facts | {"message": check.sampler_message}, groups
+
+
 def _store_validation(result: Validation) -> tuple[Facts, Groups]:
-    model, groups = store_model(result.record_model(), "")
-    reference, groups["reference"] = store_reference(result.reference)
+    facts, groups = _store_truth(result.reference, POINTS_IN_A_RESULT, result.record_model())
     groups["verdicts"] = from_table(result.table.astype({"divergences": float}))
     methods = {}
     for name, check in result.items():
-        prefix = f"methods/{stored_name(name)}"
-        methods[name] = {fact: getattr(check, fact) for fact in (*_CHECK_FACTS, *_ESTIMATE_FACTS)}
-        methods[name] |= {"message": check.sampler_message, "notes": check.notes}
-        for table in _CHECK_TABLES:
-            if (values := getattr(check, table)) is not None and len(values):
-                groups[f"checks/{stored_name(name)}/{table}"] = from_table(values)
-        if check.draws is not None:
-            groups |= from_tree(prefix, check.draws)
-    facts = {
-        "model": model,
-        "reference": reference,
+        methods[name], own = _store_check(check, name)
+        groups |= own
+    facts |= {
         "methods": methods,
+        "fits": result.fits,
         "seconds": result.seconds,
         "reference_seconds": result.reference_seconds,
         "random_seed": result.random_seed,
@@ -87,8 +117,7 @@ def _store_validation(result: Validation) -> tuple[Facts, Groups]:
 
 
 def _validation(facts: Facts, tree: xr.DataTree) -> Validation:
-    model = StoredModel(facts["model"], tree)
-    reference = restore_reference(facts["reference"], tree["reference"].to_dataset(), model)
+    model, reference = StoredModel(facts["model"], tree), _truth(facts, tree)
     checks = {name: _check(name, own, tree, reference) for name, own in facts["methods"].items()}
     return Validation(
         model.source,
@@ -99,6 +128,7 @@ def _validation(facts: Facts, tree: xr.DataTree) -> Validation:
         facts["random_seed"],
         facts["versions"],
         model.record,
+        tuple(facts.get("fits", ())),
     )
 
 
@@ -126,7 +156,11 @@ def _store_comparison(result: Comparison) -> tuple[Facts, Groups]:
             "scales": found.log_evidence.index.tolist(),
             "log_evidence": found.log_evidence.to_numpy().tolist(),
             "flips": [[at, *map(names.index, pair)] for at, *pair in found.flips.to_numpy(object)],
+            "priors": found.priors,
+            "methods": found.methods.to_numpy().tolist(),
         }
+        if len(found.estimates):
+            groups["sensitivity"] = from_table(found.estimates)
     return stored, groups
 
 
@@ -141,14 +175,24 @@ def _comparison(facts: Facts, tree: xr.DataTree) -> Comparison:
     table.index = pd.Index(list(models), name=table.index.name, tupleize_cols=False)
     sources = {name: model.source for name, model in models.items()}
     records = {name: model.record for name, model in models.items()}
-    found = [_sensitivity(facts["sensitivity"], list(models))] if "sensitivity" in facts else []
+    found = (
+        [_sensitivity(facts["sensitivity"], tree, list(models))] if "sensitivity" in facts else []
+    )
     return Comparison(table, sources, tuple(facts["notes"]), facts["versions"], records, {}, found)
 
 
-def _sensitivity(facts: Facts, names: list[Hashable]) -> Sensitivity:
+def _sensitivity(facts: Facts, tree: xr.DataTree, names: list[Hashable]) -> Sensitivity:
     table = pd.DataFrame(facts["log_evidence"], pd.Index(facts["scales"], name="scale"), names)
     flips = [(scale, names[before], names[after]) for scale, before, after in facts["flips"]]
-    return Sensitivity(table, pd.DataFrame(flips, columns=["scale", "from", "to"]))
+    return Sensitivity(
+        table,
+        pd.DataFrame(flips, columns=["scale", "from", "to"]),
+        tuple(facts.get("priors", ())),
+        to_table(tree["sensitivity"]) if "sensitivity" in tree.children else pd.DataFrame(),
+        pd.DataFrame(facts["methods"], table.index, names)
+        if facts.get("methods")
+        else pd.DataFrame(),
+    )
 
 
 def _store_benchmark(result: Benchmark) -> tuple[Facts, Groups]:

@@ -19,7 +19,7 @@ import xarray as xr
 
 from bayesgauge.support.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_WITHOUT_CHECKSUM = 1
 _CHECKSUM_BYTES = 64  # SHA-256, in hexadecimal
 

@@ -19,8 +19,6 @@ class Savable:
         >>> bg.load("coin.nc").best
         'flat'
         """
-        from bayesgauge.storage.files import save
-
         save(self, path)
 
     def to_html(self, path: Path) -> None:
@@ -29,6 +27,12 @@ class Savable:
         >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).to_html("comparison.html")
         """
         write_page(self, path)
+
+
+def save(result: object, path: Path) -> None:
+    from bayesgauge.storage import files
+
+    files.save(result, path)
 
 
 def write_page(result: object, path: Path) -> None:

@@ -1,0 +1,230 @@
+"""Functions of the variables, added to a reference that is in hand with no new integration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.references.expectations import expectations
+from bayesgauge.references.parts import Parts, Quantity
+from bayesgauge.references.selection import VarNames, checked_names, positions, select, stem
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import map_points
+from bayesgauge_models.core.distributions import Marginal
+from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_at_most
+from bayesgauge_models.core.snapshot import Snapshot
+
+type Quantities = Mapping[str, Quantity] | None
+
+_NEGLIGIBLE = 1e-9  # a share of the posterior, on which a function may overflow
+_TRIAL_POINTS = 7
+_HOW = 'Each variable has a leading axis of points, so take an element as p["b"][..., 0].'
+
+
+class Variables(Mapping[str, np.ndarray]):
+    """What a quantity is given: each variable as (points, ...), Deterministics included."""
+
+    def __init__(self, theta: np.ndarray, layout: Layout, model: Snapshot | None) -> None:
+        self._theta, self._layout = theta, layout
+        self._model = model if model and {*model.layout.names} <= {*layout.names} else None
+
+    def __iter__(self) -> Iterator[str]:
+        derived = self._model.derived_names if self._model else ()
+        return iter(dict.fromkeys([*self._layout.columns, *derived]))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in list(self):
+            raise KeyError(f"{name!r} is not among the variables {listed(self)}")
+        if name in self._layout.columns:
+            [variable] = (each for each in self._layout.variables if each.name == name)
+            values = self._theta[:, self._layout.columns[name]].copy()
+        else:
+            model = self._model
+            assert model is not None
+            [variable] = model.derived_variables((name,))
+            own = self._theta[:, positions(model.layout, self._layout)]
+            values = map_points(lambda at: model.derive(model.unconstrain(at), (name,)), own)
+        return values.reshape(len(values), *variable.shape)
+
+
+def evaluate(name: str, quantity: Quantity, variables: Variables, points: int) -> np.ndarray:
+    """Return the quantity as (points, ...)."""
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(quantity(variables), dtype=float)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"The quantity {name!r} could not be computed: {error}. {_HOW}") from error
+    if values.shape[:1] != (points,):
+        raise ValueError(
+            f"The quantity {name!r} gave shape {values.shape} for {points} points. {_HOW}"
+        )
+    return values
+
+
+def checked_quantities(quantities: Quantities, variables: list[str]) -> dict[str, Quantity]:
+    if quantities is None:
+        return {}
+    if not isinstance(quantities, Mapping) or not all(map(callable, quantities.values())):
+        raise ValueError(
+            "quantities must be a dict from names to functions of the variables, such as "
+            f'{{"positive": lambda p: p["b"] > 0}}; got {quantities!r}.'
+        )
+    for name in quantities:
+        if not isinstance(name, str) or not name or {"[", "/"} & set(name):
+            raise ValueError(f"A quantity's name must be text without [ or /; got {name!r}.")
+        if name in (*variables, "chain", "draw"):
+            raise ValueError(
+                f"The name {name!r} is taken by a variable. Give the quantity another."
+            )
+    return dict(quantities)
+
+
+def refined(parts: Parts, var_names: VarNames, quantities: Quantities = None) -> Parts:
+    """Return the posterior of ``var_names``, by default all it has, and of ``quantities``."""
+    whole = parts.whole or parts
+    held = [name for name in whole.layout.columns if name not in whole.quantities]
+    derived = parts.model.derived_names if parts.model and whole.holds_model else []
+    new = checked_quantities(quantities, [*held, *derived])
+    if var_names is None and not new:
+        return parts
+    known = [*whole.layout.columns, *derived, *parts.quantities, *new]
+    names = checked_names(parts.layout.columns if var_names is None else var_names, known)
+    names += [name for name in new if name not in map(stem, names)]
+
+    stems = [name if name in known else stem(name) for name in names]
+    functions = {name: f for name, f in {**parts.quantities, **new}.items() if f and name in stems}
+    lacking = [name for name in dict.fromkeys(stems) if name in derived and name not in held]
+    extended = whole
+    if functions or lacking:
+        kept = [name for name in whole.layout.columns if name not in functions]
+        extended = _Extension(select(whole, kept), tuple(lacking), functions).parts()
+    chosen = select(extended, names)
+    own = {name: f for name, f in extended.quantities.items() if name in stems}
+    return chosen if chosen is whole else replace(chosen, whole=whole, quantities=own)
+
+
+@dataclass(frozen=True, eq=False)
+class _Extension:
+    """A posterior with further columns: Deterministics, and then the user's quantities."""
+
+    base: Parts
+    derived: tuple[str, ...]
+    functions: Mapping[str, Quantity]
+
+    def parts(self) -> Parts:
+        base, sample, layout = self.base, self._sample, self._layout
+        values = sample.theta[:, base.layout.size :]
+        found = expectations(sample, values)
+        # Whatever the points miss of the posterior, they miss for every function of it.
+        inherited = base.errors.max() if base.allowed_bias is None else base.allowed_bias
+        errors, noise = found.bounds + inherited, base.standard_errors
+        notes = tuple(_notes(np.array(layout.names), found.sd, len(values)))
+        return replace(
+            base,
+            layout=Layout(base.layout.variables + layout.variables),
+            mean=np.append(base.mean, found.mean),
+            sd=np.append(base.sd, found.sd),
+            cov=None if base.cov is None else self._covariance(base.cov, values, found.sd),
+            errors=np.append(base.errors, errors),
+            standard_errors=None if noise is None else np.hstack([noise, found.standard_errors]),
+            tail_index=np.append(base.tail_index, found.tail_index),
+            is_scale=None if base.is_scale is None else np.pad(base.is_scale, (0, layout.size)),
+            notes=(*base.notes, *notes),
+            has_exact_marginals=False,
+            marginal=self.marginal,
+            sample=sample.itself,
+            draw=base.draw and self.draw,
+            log_density=base.log_density and self.log_density,
+            whiten=base.whiten and self.whiten,
+            quantities={**base.quantities, **self.functions},
+            added=(*base.added, *layout.columns),
+        )
+
+    def marginal(self, index: int) -> Marginal:
+        if index < self.base.layout.size and self.base.marginal:
+            return self.base.marginal(index)
+        return self._sample.marginal(index)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        theta = self.base.draws(count, rng)
+        return np.column_stack([theta, *(x.reshape(count, -1) for x in self._at(theta).values())])
+
+    def log_density(self, theta: np.ndarray) -> np.ndarray:
+        assert self.base.log_density is not None
+        return self.base.log_density(theta[:, : self.base.layout.size])
+
+    def whiten(self, theta: np.ndarray) -> np.ndarray:
+        assert self.base.whiten is not None
+        return self.base.whiten(theta[:, : self.base.layout.size])
+
+    def _at(self, theta: np.ndarray) -> dict[str, np.ndarray]:
+        given = Variables(theta, self.base.layout, self.base.model)
+        found = {name: given[name] for name in self.derived}
+        return found | {n: evaluate(n, f, given, len(theta)) for n, f in self.functions.items()}
+
+    @cached_property
+    def _points(self) -> WeightedSample:
+        if self.base.sample is None:
+            raise ValueError(
+                "Quantities need a reference with points, and this one has only moments. Call "
+                "bg.reference on the model, or use Reference.from_draws."
+            )
+        return self.base.sample()
+
+    @cached_property
+    def _layout(self) -> Layout:
+        """Of the new columns. A trial also shows a function that mixes up its points."""
+        theta = self._points.theta[:_TRIAL_POINTS]
+        trial, fewer = self._at(theta), self._at(theta[2:])
+        for name in self.functions:
+            if trial[name][2:].shape != fewer[name].shape or not np.allclose(
+                trial[name][2:], fewer[name], atol=0, rtol=1e-6, equal_nan=True
+            ):
+                raise ValueError(
+                    f"The quantity {name!r} depends on which points it is given together, or is "
+                    "random. Sum or average over the last axes alone, as in .mean(axis=-1)."
+                )
+        derived = self.base.model.derived_variables(self.derived) if self.base.model else ()
+        own = (Variable.unlabelled(name, trial[name].shape[1:]) for name in self.functions)
+        return Layout((*derived, *own))
+
+    @cached_property
+    def _sample(self) -> WeightedSample:
+        points, layout = self._points, self._layout
+        cells = len(points.theta) * layout.size
+        remedy = "Ask for fewer, or name the Deterministics when the reference is computed."
+        require_at_most("values (points x quantities)", cells, MAX_DRAWN_VALUES, remedy)
+        values = np.hstack([x.reshape(len(x), -1) for x in self._at(points.theta).values()])
+        is_finite = np.isfinite(values)
+        if (shares := points.weights @ ~is_finite).max() > _NEGLIGIBLE:
+            raise ValueError(
+                f"{layout.names[shares.argmax()]} is NaN or infinite on {shares.max():.2g} of the "
+                "posterior. Write it so that it has a value everywhere."
+            )
+        values = np.where(is_finite, values, values[np.argmax(points.weights)])
+        theta = np.hstack([points.theta, values])
+        return WeightedSample(theta, points.weights, points.replicates, points.log_density)
+
+    def _covariance(self, known: np.ndarray, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """The new rows have the correlations of the points, and the reference's own sds."""
+        sample, every_sd = self._sample, np.append(self.base.sd, sd)
+        with np.errstate(all="ignore"):
+            scores = (sample.theta - sample.weights @ sample.theta) / sample.sd(sample.theta)
+            scores[:, every_sd == 0] = 0.0
+            new = (scores[:, len(known) :].T * sample.weights) @ scores * np.outer(sd, every_sd)
+        return np.block([[known, new[:, : len(known)].T], [new]])
+
+
+def _notes(names: np.ndarray, sd: np.ndarray, points: int) -> Iterator[str]:
+    if heavy := names[np.isnan(sd)].tolist():
+        yield f"The tails of {listed(heavy)} are too heavy for a mean and sd: use the quantiles."
+    if constant := names[sd == 0].tolist():
+        yield f"{listed(constant)} had one value at all {points:,} points: any other is very rare."
