@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import BayesianRidge
 
 import bayesgauge as bg
+from bayesgauge.comparison.sensitivity import Sensitivity
 from cases import NOISES, classes, curve, logistic, model_of, quadratic, table, truth
 
 
@@ -128,3 +130,23 @@ def test_evidence_maximum_against_scikit_learn():
 def test_evidence_with_no_proper_maximum_is_refused():
     with pytest.raises(bg.ConvergenceError, match="prior variance goes to zero"):
         bg.maximize_evidence(bg.LinearRegression([1, 2, 1, 2], [1, 1, -1, -1]))
+
+
+def test_bayes_factors_and_differences_in_loo_against_their_definitions():
+    models = {degree: bg.PolynomialRegression(*curve(), degree) for degree in (1, 2)}
+    result = bg.compare(models)
+    gap = np.diff([bg.reference(model).log_evidence for model in models.values()])[0]
+    assert result.table["bayes_factor"].tolist() == pytest.approx([np.exp(gap), 1])
+    assert "Its Bayes factor against the next, 1, is" in repr(result)
+    differences = models[1].exact_leave_one_out() - models[2].exact_leave_one_out()
+    found = result.table[["loo_difference", "loo_difference_se"]].to_numpy()
+    np.testing.assert_allclose(found, [[differences.sum(), 5 * differences.std()], [0, 0]])
+
+
+def test_a_sensitivity_says_where_it_is_a_near_tie_and_keeps_a_model_named_best():
+    evidence = pd.DataFrame({"best": np.log([107, 5, 1.1]), "other": 0.0}, [1.0, 4.0, 16.0])
+    found = Sensitivity(evidence, pd.DataFrame(columns=["scale", "from", "to"]))
+    assert found.table["best"].equals(evidence["best"])
+    assert found.table["best_"].tolist() == ["best"] * 3
+    assert "from 1.1 to 107" in repr(found)
+    assert "near tie (a Bayes factor under 3) at 16 times" in repr(found)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.core.capabilities import HasData, HasPrior, Observed
-from bayesgauge_models.core.snapshot import Snapshot
+from bayesgauge_models.core.snapshot import Record, Snapshot
 
 _POINTS_TO_FIND_MASSES = 4  # at any one, a probability could equal a density by chance
 
@@ -22,6 +22,17 @@ def require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
         if not model.observed():
             raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")
     _require_same({name: model.observed() for name, model in known.items()}, by_measure=False)
+
+
+def require_same_stored(
+    models: Mapping[Hashable, Snapshot], records: Mapping[Hashable, Record]
+) -> None:
+    """Of a model that was code, a file holds the values of its observations and no more."""
+    observed = {name: m.observed() for name, m in models.items() if isinstance(m, HasData)}
+    for name, record in records.items():
+        if stored := record.groups.get("observed_data"):
+            observed[name] = [Observed(str(key), y.values, False) for key, y in stored.items()]
+    _require_same(observed, by_measure=False)
 
 
 def require_same_measure(

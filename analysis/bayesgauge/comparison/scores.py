@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesgauge.comparison.group_effects import integrated_log_likelihood
 from bayesgauge.references.parts import Parts
+from bayesgauge.support.display import number
 from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.core.capabilities import HasClosedForm, HasData
 from bayesgauge_models.core.snapshot import Snapshot
@@ -38,6 +39,10 @@ class LeaveOneOut(NamedTuple):
             "loo_method": self.method,
             "pareto_k": self.pareto_k,
         }
+
+
+def bayes_factor_in_words(log_factor: float) -> str:
+    return number(np.exp(log_factor)) if log_factor < np.log(1e100) else "over 1e100"
 
 
 def laplace_log_evidence(model: Snapshot, truth: Parts) -> float:
@@ -80,6 +85,14 @@ def _by_psis(batches: Iterable[np.ndarray], method: str) -> LeaveOneOut:
         return LeaveOneOut(pointwise, method, pareto_k)
     reason = f"Pareto k is over {_UNRELIABLE_PARETO_K}, so importance sampling is unreliable"
     return LeaveOneOut(None, method, pareto_k, reason)
+
+
+def loo_differences(found: Mapping[Hashable, LeaveOneOut]) -> np.ndarray:
+    """Return (2, models): each score less the highest, and its standard error, row by row."""
+    known = [each.pointwise for each in found.values() if each.pointwise is not None]
+    highest = max(known, key=np.sum, default=None)
+    gaps = [np.nan if e.pointwise is None else e.pointwise - highest for e in found.values()]
+    return np.transpose([(np.sum(gap), np.sqrt(np.size(gap) * np.var(gap))) for gap in gaps])
 
 
 def of_the_same_rows(found: Mapping[Hashable, LeaveOneOut]) -> dict[Hashable, LeaveOneOut]:
