@@ -29,6 +29,7 @@ _MOSTLY_COPIES = 0.5  # what the draws are worth, as a share of their number
 _CHANCE_OF_ANOTHER_MISS = 0.01  # in a run of the length that is advised
 _FAR_FROM_MIXED = 1.2  # an R-hat at which the ESS no longer says how many draws would do
 _LONG_ENOUGH = 1000  # draws, from which on a miss is not put down to their number alone
+_STEPS_ACROSS, _DEEP = 64, 5.0  # nats: a valley that chains seldom cross
 _BIAS = "This is bias, which more draws will not cure"
 
 
@@ -166,14 +167,30 @@ class Adviser:
     def _peaks(self) -> Advice | None:
         is_known = any("separate peaks" in note for note in self.check.reference.notes)
         is_shown = self.check.bias_detected or self.check.r_hat > _FAR_FROM_MIXED
-        if is_known and is_shown:
+        if self._is_past_a_valley():
+            cause = (
+                "The chains are on one peak of the posterior, and most of its mass is on another."
+            )
+        elif is_known and is_shown:
             cause = "The posterior has separate peaks, and the chains do not move between them."
         elif self.ruling.cause is Cause.DISAGREEMENT:
             cause = "The chains have settled in different places, which may be separate peaks."
         else:
             return None
-        remedy = f"Use a sampler that crosses between peaks, such as SMC{readers.SMC}."
+        remedy = (
+            f"Report the true estimates, or use a sampler that crosses between peaks, such as SMC"
+            f"{readers.SMC}."
+        )
         return Advice(f"{cause} {_BIAS}.", remedy)
+
+    def _is_past_a_valley(self) -> bool:
+        """Whether the density dips on the way from the draws' median to the true one."""
+        check, log_density = self.check, self.check.reference.parts.log_density
+        if not (log_density and check.estimate_details["centre_error"].abs().max() > 1):
+            return False
+        start, end = check.estimate_details[["median", "true_median"]].to_numpy().T
+        heights = log_density(np.linspace(start, end, _STEPS_ACROSS))
+        return bool(-np.inf < heights.min() < heights[[0, -1]].min() - _DEEP)
 
     def _divergences(self) -> Advice | None:
         count = self.check.divergences

@@ -167,6 +167,7 @@ class Gauge:
         draws = read_draws(drawn, self.truth.layout, own)
         if model:
             model.require_own_draws(draws.attrs, list(draws.tree.children.get("posterior", ())))
+            model.require_own_log_density(draws.tree)
         return draws
 
     def _as_dependent(self, draws: Draws) -> Draws:

@@ -10,8 +10,10 @@ import pandas as pd
 from bayesgauge.checks.estimates import Estimates
 from bayesgauge.checks.sentences import joined, round_up
 from bayesgauge.references.selection import stem
+from bayesgauge.support.display import number, to_the_sd
 
 _MOST_NAMED = 4
+_SAYS_IT_ALL = 0.5  # sds: with such an error, of course the tails are wrong too
 
 
 def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]) -> str:
@@ -67,20 +69,21 @@ def _misses(name: str, row: pd.Series) -> str:
     scale = row["true_sd"] if has_sd else (row["true_upper"] - row["true_lower"]) / 4
 
     def beside(column: str) -> list[str]:
-        return [_in_units(row[each], scale) for each in (column, f"true_{column}")]
+        return [to_the_sd(row[each], scale) for each in (column, f"true_{column}")]
 
     clauses = []
     if "centre" in misses:
         what = "mean" if has_sd else "median"
         own, true = beside(what)
-        off = f" ({abs(row['centre_error']):,.2f} sd off)" if has_sd and scale else ""
+        off = f" ({number(abs(row['centre_error']))} sd off)" if has_sd and scale else ""
         clauses.append(f"your {what}{of} is {own} and the true one is {true}{off}")
     elif "spread" in misses and has_sd:
         own, true = beside("sd")
         clauses.append(f"your sd{of} is {own} and the true one is {true}")
     elif "spread" in misses:
         clauses.append(f"your spread{of} is {1 + row['spread_error']:.2g} times the true one")
-    if sides := [side for side in ("lower", "upper") if f"{side} tail" in misses]:
+    sides = [side for side in ("lower", "upper") if f"{side} tail" in misses]
+    if sides and not (clauses and abs(row["error"]) > _SAYS_IT_ALL):
         side = max(sides, key=lambda side: abs(row[side] - row[f"true_{side}"]))
         verb, past = ("starts", "below") if side == "lower" else ("ends", "above")
         own, true = beside(side)
@@ -89,11 +92,3 @@ def _misses(name: str, row: pd.Series) -> str:
             f"with {row[f'share_{past}']:.1%} of the draws in the true {side} 5%"
         )
     return "; ".join(clauses)
-
-
-def _in_units(value: float, sd: float) -> str:
-    """With three digits, or as many more as the sd calls for."""
-    digits = int(np.clip(np.ceil(np.log10(abs(value) / sd)) + 2, 3, 16)) if value and sd else 3
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{digits}g}"
-    return np.format_float_positional(value, digits, fractional=False, trim="-")

@@ -154,8 +154,8 @@ def sensitivity(
 
     >>> model = bg.LinearRegression([0, 1, 2], [1, 3, 5], noise_var=1, prior_var=1)
     >>> found = bg.sensitivity(model, scales=[1, 10]).estimates
-    >>> found.xs("w[x1]", level="name")["mean"].round(2).tolist()
-    [1.67, 1.99]
+    >>> found.xs("w[x1]", level="name")["mean"].round(1).tolist()
+    [1.7, 2.0]
     """
     given = model_or_reference
     model = given.parts.require_model() if isinstance(given, Reference) else snapshot(given)

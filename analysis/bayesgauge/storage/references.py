@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -158,14 +159,18 @@ def _marginal(group: xr.Dataset, index: int) -> SmoothMarginal:
 
 def _store_layout(layout: Layout) -> list[object]:
     return [
-        [each.name, each.dims, [list(map(_storable, axis)) for axis in each.labels]]
+        [each.name, each.dims, [list(map(_storable, axis)) for axis in each.labels], each.separator]
         for each in layout.variables
     ]
 
 
-def _restore_layout(stored: list[tuple[str, list[str], list[list[Hashable]]]]) -> Layout:
-    each = (Variable(name, tuple(dims), tuple(map(_hashable, axes))) for name, dims, axes in stored)
-    return Layout(tuple(each))
+def _restore_layout(stored: list[list[Any]]) -> Layout:
+    """Before version 3 there was no separator."""
+    variables = (
+        Variable(name, tuple(dims), tuple(map(_hashable, axes)), *separator)
+        for name, dims, axes, *separator in stored
+    )
+    return Layout(tuple(variables))
 
 
 def _storable(label: Hashable) -> Hashable:
