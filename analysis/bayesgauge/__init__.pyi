@@ -24,6 +24,7 @@ from .comparison.compare import Comparison as Comparison
 from .comparison.compare import compare as compare
 from .comparison.compare import select_degree as select_degree
 from .comparison.empirical_bayes import maximize_evidence as maximize_evidence
+from .comparison.sensitivity import sensitivity as sensitivity
 from .methods.laplace import laplace as laplace
 from .methods.laplace import map_estimate as map_estimate
 from .methods.metropolis import metropolis as metropolis

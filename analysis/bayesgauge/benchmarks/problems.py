@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,9 @@ from bayesgauge_models.core.arguments import one_of
 from bayesgauge_models.core.snapshot import Snapshot
 
 type ProblemLike = str | AnyModel | tuple[AnyModel, Reference]
-type Problems = ProblemLike | Sequence[ProblemLike] | Mapping[str, ProblemLike] | None
+type Problems = (
+    ProblemLike | Sequence[ProblemLike] | Mapping[str, ProblemLike] | PathLike[str] | None
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,13 @@ def benchmark_problems() -> pd.Series:
 
 
 def resolve_problems(problems: Problems) -> dict[str, Problem]:
-    """Accept names, models, or a mapping from labels to those or to (model, reference)."""
+    """Accept a folder, names, models, or a mapping from labels to those or (model, reference)."""
     if problems is None:
         problems = list(_PROBLEMS)
+    if isinstance(problems, PathLike) or (
+        isinstance(problems, str) and problems not in _PROBLEMS and Path(problems).is_dir()
+    ):
+        problems = stan_programs(Path(problems))
     if not isinstance(problems, Mapping):
         items = list(problems) if isinstance(problems, list | tuple | pd.Index) else [problems]
         problems = {p if isinstance(p, str) else f"problem {n}": p for n, p in enumerate(items, 1)}
@@ -63,6 +71,22 @@ def resolve_problems(problems: Problems) -> dict[str, Problem]:
         model, reference = problem if isinstance(problem, tuple) else (problem, None)
         resolved[str(label)] = Problem(snapshot(model), reference, description)
     return resolved
+
+
+def stan_programs(folder: Path) -> dict[str, Snapshot]:
+    """Each NAME.stan is a problem, with any data in NAME.json or NAME.data.json."""
+    from bayesgauge.targets.frontends.stan_model import StanModel
+
+    if not (paths := sorted(folder.glob("*.stan"))):
+        raise ValueError(f"{folder} is not a folder with a .stan file in it.")
+    models: dict[str, Snapshot] = {}
+    for path in paths:
+        data = filter(Path.is_file, map(path.with_suffix, (".json", ".data.json")))
+        try:
+            models[path.stem] = StanModel(path, next(data, None))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+    return models
 
 
 def _classes(

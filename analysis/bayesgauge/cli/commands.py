@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import bayesgauge as bg
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.readers import sections_for
 from bayesgauge.checks.result import overall_verdict
 from bayesgauge.cli import as_json
@@ -31,7 +32,7 @@ def validate(options: Namespace) -> int:
     # Standard output is for the result, so whatever a user's script prints goes beside it.
     with redirect_stdout(sys.stderr):
         model, methods = snapshot(build_model(options)), _methods(options.methods)
-        is_default = options.accuracy is None and options.max_seconds is None
+        is_default = (options.reference, options.accuracy, options.max_seconds) == (None,) * 3
         result = bg.validate(
             model,
             methods,
@@ -48,6 +49,7 @@ def validate(options: Namespace) -> int:
 
 
 def reference(options: Namespace) -> int:
+    _check_outputs(options)
     with redirect_stdout(sys.stderr):
         result = _truth(options, snapshot(build_model(options)))
     _output(result, as_json.of_reference(result), options)
@@ -113,11 +115,15 @@ def benchmark(options: Namespace) -> int:
     if options.list:
         print("\n".join(f"{name:18}{text}" for name, text in bg.benchmark_problems().items()))
         return 0
+    from bayesgauge.benchmarks.problems import stan_programs
+
     _check_outputs(options)
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))
-        problems = {name: name for name in options.problems or ()}
-        if options.file is not None:
+        problems: dict[str, Any] = {name: name for name in options.problems or ()}
+        if options.file is not None and os.path.isdir(options.file):
+            problems |= stan_programs(Path(options.file))
+        elif options.file is not None:
             problems[Path(options.file).name] = build_model(options)
         executor = None
         if options.scheduler is not None:
@@ -160,7 +166,14 @@ def explore(options: Namespace) -> int:
 
 def _truth(options: Namespace, model: Snapshot) -> bg.Reference:
     limit = {} if options.max_seconds is None else {"max_seconds": options.max_seconds}
-    return bg.reference(model, var_names=options.var_names, accuracy=options.accuracy, **limit)
+    given = model if options.reference is None else reference_for(model, _loaded(options.reference))
+    return bg.reference(given, var_names=options.var_names, accuracy=options.accuracy, **limit)
+
+
+def _loaded(path: str) -> bg.Reference:
+    if not isinstance(found := getattr(saved := bg.load(path), "reference", saved), bg.Reference):
+        raise ValueError(f"{path} holds no reference. Write one with: bayesgauge reference --save.")
+    return found
 
 
 def _methods(names: list[str]) -> dict[str, Any]:
@@ -179,6 +192,7 @@ def _judging(options: Namespace, model: object) -> dict[str, Any]:
         at = at.rename(columns=lambda name: match_column(name, columns))
     return {
         "tolerance": options.tolerance,
+        "estimate_tolerance": options.estimate_tolerance,
         "at": at,
         "probability_tolerance": options.probability_tolerance,
     }
@@ -199,7 +213,13 @@ def _check_outputs(options: Namespace) -> None:
     given = vars(options)
     saved = given["draws"] if options.command == "check" else ()
     names = filter(
-        None, [options.file, given.get("data"), given.get("at"), *given.get("methods", ()), *saved]
+        None,
+        [
+            options.file,
+            *map(given.get, ("data", "at", "reference")),
+            *given.get("methods", ()),
+            *saved,
+        ],
     )
     inputs = [name.rpartition(":")[0] if is_script(name) else name for name in names]
     in_use = {Path(name): "the input file" for name in inputs if os.path.isfile(name)}

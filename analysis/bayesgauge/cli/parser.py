@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     reference = command("reference", "print the true posterior alone")
     _add_model(reference)
     _add_reference(reference)
-    _add_output(reference, html=False, save=False)
+    _add_output(reference, html=False)
 
     compare = command("compare", "weigh models by their evidence")
     _add_model(compare, several=True)
@@ -62,7 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--noise-sd", metavar="NAME", help="a variable whose square is noise_var")
     _add_judging(check)
-    _add_output(check, save=False)
+    _add_output(check)
 
     benchmark = command("benchmark", "measure each method's cost to the right answer")
     _add_model(benchmark, optional=True)
@@ -152,6 +152,7 @@ def _add_reading(parser: Any) -> None:
 
 def _add_reference(parser: Any) -> None:
     add = parser.add_argument_group("the true posterior").add_argument
+    add("--reference", metavar="FILE", help="take it from a result that --save wrote")
     add("--var-names", type=_names, metavar="A,B", help="these variables, which may be transformed")
     add("--accuracy", type=float, metavar="SDS", help="the largest error to accept")
     add("--max-seconds", type=float, metavar="S", help="give up after this long (300)")
@@ -160,6 +161,9 @@ def _add_reference(parser: Any) -> None:
 def _add_judging(parser: Any, predictions: bool = True) -> None:
     parser.add_argument("--tolerance", type=float, default=0.1, metavar="SDS", help="default: 0.1")
     if predictions:
+        parser.add_argument(
+            "--estimate-tolerance", type=float, default=0.25, metavar="SDS", help="default: 0.25"
+        )
         parser.add_argument("--at", metavar="FILE", help="also judge predictions at these rows")
         parser.add_argument("--probability-tolerance", type=float, metavar="P")
     parser.add_argument("--strict", action="store_true", help="exit with 1 unless all pass")
@@ -171,13 +175,12 @@ def _add_running(parser: Any) -> None:
     parser.add_argument("--seed", type=int, metavar="N")
 
 
-def _add_output(parser: Any, html: bool = True, save: bool = True) -> None:
+def _add_output(parser: Any, html: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="write one JSON object to standard output")
     if html:
         add("--html", metavar="PATH", help="write a report that opens offline")
-    if save:
-        add("--save", metavar="PATH", help="write the result as netCDF")
+    add("--save", metavar="PATH", help="write the result as netCDF")
 
 
 def _names(text: str) -> list[str]:
