@@ -56,6 +56,14 @@ class WeightedSample:
     def sd(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights @ np.square(values - self.weights @ values))
 
+    def covariance(self, sd: np.ndarray) -> np.ndarray:
+        """The points' correlations, with sds that are known better. A NaN among them spreads."""
+        theta = np.where(sd > 0, self.theta, 0.0)
+        theta -= self.weights @ theta
+        theta *= np.sqrt(self.weights)[:, None]
+        theta *= sd / np.maximum(np.linalg.norm(theta, axis=0), 1e-300)
+        return theta.T @ theta
+
     def first(self, points: int) -> np.ndarray:
         """Indices of about ``points`` points, taken from the start of every replicate."""
         blocks = np.arange(len(self.weights)).reshape(self.replicates, -1)

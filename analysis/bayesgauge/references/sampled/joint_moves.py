@@ -1,0 +1,139 @@
+"""Finding the scales on which a vector of effects hangs, from gradients alone.
+
+Given n effects, their sd is known to within a share 1/√(2n) of itself, however little the data
+say of it. So a sampler that moves them in turn crawls. Such a *scale* shows itself by changing
+the curvature of many effects at once. It may be an sd, a precision or an autocorrelation, in a
+model that is centred or not.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from bayesgauge.references.sampled.chains import Runner
+from bayesgauge.references.sampled.kernel import JointMoves
+
+_LEAST_EFFECTS = 5
+_MOST_BANDWIDTH = 4
+_MOST_CANDIDATES, _MOST_SCALES = 64, 4
+_MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
+_NUDGE = 0.01  # of an sd
+# The Fisher information that the effects hold on a scale, in units of its posterior precision.
+_WORTH_MOVING = 2.0
+
+
+class Effects(NamedTuple):
+    """Elements of one variable, in an order that puts their Hessian in a narrow band."""
+
+    indices: np.ndarray
+    bandwidth: int
+
+
+def no_moves(size: int) -> JointMoves:
+    return _packed([], np.zeros(size), np.zeros(size))
+
+
+def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[Effects]:
+    """Return each vector of parameters, with the order that the gradient at ``position`` shows."""
+    variables = defaultdict(list)
+    for index, name in enumerate(runner.density.model.unconstrained_names):
+        variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
+    vectors = [np.array(each) for each in variables.values() if len(each) >= _LEAST_EFFECTS]
+    return [_banded(runner, each, position, sds) for each in vectors if runner.has_gradient]
+
+
+def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray) -> Effects:
+    def nudged() -> Iterator[np.ndarray]:
+        for index in indices:
+            point = position.copy()
+            point[index] += sds[index]
+            yield point
+
+    [base] = runner.gradients([position])
+    ties, hubs = sparse.lil_array((len(indices),) * 2, dtype=bool), []
+    for row, gradient in enumerate(runner.gradients(nudged())):
+        change = np.abs((gradient - base) * sds)[indices]
+        if len(tied := np.flatnonzero(change > 1e-8 * change.max())) <= 2 * _MOST_BANDWIDTH + 1:
+            ties[row, tied] = True
+        elif len(hubs := [*hubs, row]) > min(_MOST_HUBS, len(indices) - _LEAST_EFFECTS):
+            return Effects(indices, 0)  # the diagonal alone may still do some good
+    kept = np.setdiff1d(np.arange(len(indices)), hubs)
+    graph = ties.tocsr()[kept][:, kept]
+    order = reverse_cuthill_mckee(graph)
+    rows, columns = graph[order][:, order].nonzero()
+    bandwidth = int(np.abs(rows - columns).max(initial=0))
+    return Effects(indices[kept[order]], bandwidth if bandwidth <= _MOST_BANDWIDTH else 0)
+
+
+def find_moves(
+    runner: Runner, vectors: list[Effects], positions: np.ndarray, widths: np.ndarray, steps: float
+) -> JointMoves:
+    """Return a move for each vector that has scales.
+
+    ``positions`` are (draws, size), ``widths`` are the metric's scales, and the moves together
+    cost about half as many gradients as the ``steps`` of a trajectory.
+    """
+    anchor = np.median(positions, axis=0)
+    # With random signs, what lies outside the band tends to cancel.
+    nudges = _NUDGE * widths * np.random.default_rng(0).choice([-1, 1], len(anchor))
+    sds = np.maximum(positions.std(axis=0), widths)
+    long = [each.indices for each in vectors if len(each.indices) > _MOST_HUBS]
+    found = []
+    for effects in vectors:
+        others = np.setdiff1d(np.arange(len(anchor)), np.concatenate([effects.indices, *long]))
+        others = others[np.argsort(-(sds / widths)[others], kind="stable")[:_MOST_CANDIDATES]]
+        information = _information(runner, effects.indices, others, anchor, nudges, sds)
+        best = np.argsort(-information)[:_MOST_SCALES]
+        if len(scales := others[best[information[best] > _WORTH_MOVING]]):
+            covariance = np.cov(positions[:, scales], rowvar=False) + np.diag(widths[scales] ** 2)
+            found.append((effects, scales, np.linalg.cholesky(covariance / len(scales))))
+    moves = _packed(found, anchor, nudges)
+    repeats = steps / 2 / max(len(found), 1) / (2 * moves.bandwidths + 3)
+    return moves._replace(repeats=np.clip(np.round(repeats), 1, 4).astype(np.int64))
+
+
+def _information(
+    runner: Runner,
+    effects: np.ndarray,
+    candidates: np.ndarray,
+    anchor: np.ndarray,
+    nudges: np.ndarray,
+    sds: np.ndarray,
+) -> np.ndarray:
+    """A change of d in the log precision of a normal variable is d² / 2 of information."""
+    nudge = np.zeros(len(anchor))
+    nudge[effects] = nudges[effects]
+
+    def curvatures(point: np.ndarray) -> np.ndarray:
+        before, after = runner.gradients([point, point + nudge])
+        return np.abs(after - before)[effects]
+
+    base, information = curvatures(anchor), []
+    for candidate in candidates:
+        point = anchor.copy()
+        point[candidate] += sds[candidate]
+        # The median, since a curvature that passes through zero has a wild logarithm.
+        change = np.median(np.abs(np.log(curvatures(point) / base)))
+        information.append(len(effects) * change**2 / 2)
+    return np.nan_to_num(information, posinf=0)
+
+
+def _packed(
+    found: list[tuple[Effects, np.ndarray, np.ndarray]], anchor: np.ndarray, nudges: np.ndarray
+) -> JointMoves:
+    count, longest = len(found), max((len(each.indices) for each, *_ in found), default=0)
+    scales, effects = np.full((count, _MOST_SCALES), -1), np.full((count, longest), -1)
+    roots = np.zeros((count, _MOST_SCALES, _MOST_SCALES))
+    for row, (vector, own_scales, root) in enumerate(found):
+        scales[row, : len(own_scales)] = own_scales
+        effects[row, : len(vector.indices)] = vector.indices
+        roots[row, : len(root), : len(root)] = root
+    bandwidths = np.array([each.bandwidth for each, *_ in found], dtype=np.int64)
+    return JointMoves(scales, effects, bandwidths, roots, np.ones_like(bandwidths), anchor, nudges)

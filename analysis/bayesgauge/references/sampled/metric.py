@@ -1,0 +1,86 @@
+"""The covariance by which trajectories move, fitted to draws and to their gradients.
+
+For a Gaussian, the draws have covariance Σ and the gradients Σ⁻¹. The geometric mean of the first
+and the inverse of the second is Σ even if the chains have explored very little, and it minimises
+the Fisher divergence for any posterior (as in nutpie's low-rank adaptation).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesgauge.references.sampled.kernel import Metric
+
+_FULL_RANK = 300  # parameters; with more, only the main axes of draws and gradients are tried
+_RANK_TRIED = 32  # of each
+_WORTH_A_DIRECTION = 1.7  # a factor in variance
+_RIDGE = 1e-10  # of the mean variance
+_TYPICAL = 0.8  # the share of gradients that are left at their own length
+
+
+def diagonal(scales: np.ndarray) -> Metric:
+    return Metric(scales, np.empty((0, len(scales))), np.empty(0))
+
+
+def fit_metric(positions: np.ndarray, gradients: np.ndarray, previous: Metric) -> Metric:
+    """Both are (draws, size). A coordinate that tells nothing keeps its ``previous`` scale."""
+    x, g = positions - positions.mean(axis=0), gradients - np.median(gradients, axis=0)
+    # In the neck of a funnel a few gradients are enormous, and would set the metric for all.
+    lengths = np.linalg.norm(g * previous.scales, axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        g = g * np.fmin(np.quantile(lengths, _TYPICAL) * 2 / lengths, 1)
+        sds, slopes = x.std(axis=0), g.std(axis=0)
+        # Where the density is flat or a plain slope, the gradient says nothing of the width.
+        scales = np.fmin(np.sqrt(sds / slopes), 30 * np.maximum(sds, previous.scales))
+    scales = np.where((sds > 0) & (scales > 0), scales, previous.scales)
+    if len(x) < 2 * min(x.shape[1], _RANK_TRIED) + 4:
+        return diagonal(scales)
+    x, g = x / scales, (g - g.mean(axis=0)) * scales
+    if not (x.any() and g.any()):
+        return diagonal(scales)
+    if x.shape[1] <= min(_FULL_RANK, len(x) // 2):
+        basis = np.eye(x.shape[1])
+    else:
+        basis = np.linalg.qr(np.hstack([_main_axes(x), _main_axes(g)]))[0]
+    variances, axes = _geometric_mean(x @ basis, g @ basis)
+    is_kept = np.abs(np.log(variances)) > np.log(_WORTH_A_DIRECTION)
+    return Metric(scales, np.ascontiguousarray((basis @ axes[:, is_kept]).T), variances[is_kept])
+
+
+def stretched(metric: Metric, z: np.ndarray, power: float) -> np.ndarray:
+    """Apply a power of the metric's low-rank part to (points, size)."""
+    return z + (z @ metric.directions.T * (metric.variances**power - 1)) @ metric.directions
+
+
+def whitened(metric: Metric, differences: np.ndarray) -> np.ndarray:
+    return stretched(metric, differences / metric.scales, -0.5)
+
+
+def coloured(metric: Metric, z: np.ndarray) -> np.ndarray:
+    """Undo ``whitened``."""
+    return stretched(metric, z, 0.5) * metric.scales
+
+
+def log_volume(metric: Metric) -> float:
+    return float(np.log(metric.scales).sum() + np.log(metric.variances).sum() / 2)
+
+
+def _main_axes(points: np.ndarray) -> np.ndarray:
+    """A few rounds of subspace iteration, which needs no (size, size) matrix."""
+    axes = points[:: max(len(points) // _RANK_TRIED, 1)][:_RANK_TRIED].T
+    for _ in range(4):
+        axes = np.linalg.qr(points.T @ (points @ axes))[0]
+    return axes
+
+
+def _geometric_mean(x: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and eigenvectors of the Σ that solves Σ cov(g) Σ = cov(x)."""
+    root_x, root_g = (_root(each) for each in (x, g))
+    _, singular_values, right = np.linalg.svd(root_g.T @ root_x)
+    axes, sds, _ = np.linalg.svd(root_x @ right.T / np.sqrt(singular_values))
+    return sds**2, axes
+
+
+def _root(points: np.ndarray) -> np.ndarray:
+    covariance = points.T @ points / len(points)
+    return np.linalg.cholesky(covariance + _RIDGE * np.trace(covariance) * np.eye(len(covariance)))

@@ -1,0 +1,174 @@
+"""Tuning the kernel at one peak, and spreading chains over it. No draw made here is counted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesgauge.references.sampled.chains import Chain, Kernel, Runner, Stretch
+from bayesgauge.references.sampled.joint_moves import Effects, find_effects, find_moves, no_moves
+from bayesgauge.references.sampled.kernel import Metric, Trajectories
+from bayesgauge.references.sampled.metric import fit_metric, log_volume, stretched, whitened
+
+# With 64 chains, a bound on a thousand quantities is 5.6 standard errors. With 8 it is 17.
+CHAINS = 64
+_LANES = 8  # a few chains do the first tuning, as each must make the whole way from its start
+_DURATIONS_TRIED = np.array([0.5, 0.5, 0.5, 1, 1, 2, 2, 2])  # a factor for each lane
+_FIRST_DRAWS, _MOST_DRAWS_IN_A_ROUND = 16, 2048  # of a chain, and of all together
+_LEAST_ROUNDS = 3
+_QUARTER_TURN, _MOST_STEPS = 1.5, 1024
+_ENERGY_TOLERANCE = 1.0
+_LEARNING_RATE = 0.3
+_CLEAR_GAIN = 1.15  # in efficiency, for which the duration is changed
+_JOINT_ACCEPTANCE = 0.35
+# The share of the variance that may lie between halves of chains. It is about the number of draws
+# that are worth one independent draw, over the length of a half.
+_SETTLED = {_LANES: 0.5, CHAINS: 0.35}
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Tuned chains at one peak, with their last draws."""
+
+    chains: list[Chain]
+    kernel: Kernel
+    positions: np.ndarray  # (draws, size)
+    values: np.ndarray  # log g
+
+    @cached_property
+    def center(self) -> np.ndarray:
+        return np.median(self.positions, axis=0)
+
+    @cached_property
+    def rough_log_mass(self) -> float:
+        """The log of the integral of g, up to a constant, if the peak were normal."""
+        return float(self.values.mean() + log_volume(self.kernel.metric))
+
+    def holds(self, earlier: np.ndarray, later: np.ndarray, values: np.ndarray) -> bool:
+        """Whether another chain is at this peak. ``values`` are log g at its ``later`` draws.
+
+        In many dimensions every point is far from every other. So look along one line: the one
+        that best parts the chain's ``earlier`` draws from ours.
+        """
+        if not self.values.min() <= np.median(values) <= self.values.max():
+            return False
+        metric = self.kernel.metric
+        line = whitened(metric, earlier.mean(axis=0) - self.center)
+        theirs = whitened(metric, later - self.center) @ line
+        return bool(np.median(theirs) <= np.max(self._whitened @ line))
+
+    @cached_property
+    def _whitened(self) -> np.ndarray:
+        return whitened(self.kernel.metric, self.positions - self.center)
+
+
+def first_kernel(metric: Metric) -> Kernel:
+    size = len(metric.scales)
+    plan = Trajectories(0.5 * size**-0.25, _QUARTER_TURN, _MOST_STEPS, 1, _ENERGY_TOLERANCE, 0.0)
+    return Kernel(metric, plan, no_moves(size))
+
+
+def warm_up(
+    runner: Runner, start: np.ndarray, kernel: Kernel, rng: np.random.Generator
+) -> Population:
+    """Run ever longer rounds, tuning after each, until the chains have forgotten their starts."""
+    vectors = find_effects(runner, start, kernel.metric.scales)
+    chains = [Chain(start.copy(), each) for each in rng.spawn(_LANES)]
+    kernel, length, rounds = kernel.but(most_steps=32), _FIRST_DRAWS, 0
+    while True:
+        found, rounds = _Round(runner, chains, kernel, length), rounds + 1
+        is_settled = rounds >= _LEAST_ROUNDS and found.between_halves < _SETTLED[len(chains)]
+        if is_settled and len(chains) == CHAINS:
+            kernel = kernel.but(step_size=found.step_size, thin=1)
+            return Population(chains, kernel, found.positions, found.values.ravel())
+        kernel = found.tuned(runner, vectors)
+        if is_settled:
+            starts = found.positions[:: len(found.positions) // CHAINS]
+            chains = [Chain(x.copy(), own) for x, own in zip(starts, rng.spawn(CHAINS), strict=True)]
+            length = max(length // 4, _FIRST_DRAWS)
+        else:
+            length *= 2
+
+
+class _Round:
+    """``length`` transitions of every chain, and what they show."""
+
+    def __init__(self, runner: Runner, chains: list[Chain], kernel: Kernel, length: int) -> None:
+        draws = min(length, _MOST_DRAWS_IN_A_ROUND // len(chains))
+        self._kernel = kernel = kernel.but(thin=length // draws)
+        plan, per_lane = kernel.trajectories, len(chains) // _LANES
+
+        def run_lane(lane: int) -> list[Stretch]:
+            """Each chain hands its step size on, so that short rounds can tune it too."""
+            rate = _LEARNING_RATE * min(1, np.sqrt(32 / (length * per_lane)))
+            own = kernel.but(duration=plan.duration * _DURATIONS_TRIED[lane], learning_rate=rate)
+            stretches = []
+            for chain in chains[lane * per_lane : (lane + 1) * per_lane]:
+                stretches.append(runner.run(chain, own, draws))
+                own = own.but(step_size=stretches[-1].step_size)
+            return stretches
+
+        each = [stretch for lane in runner.each(run_lane, range(_LANES)) for stretch in lane]
+        self.positions = np.vstack([stretch.positions for stretch in each])
+        self.values = np.array([stretch.values for stretch in each])
+        self.step_size = float(np.exp(np.median(np.log([stretch.step_size for stretch in each]))))
+        self._gradients = np.vstack([stretch.gradients for stretch in each])
+        self._calls = np.array([stretch.calls for stretch in each])
+        self._accepted = np.mean([stretch.accepted for stretch in each], axis=0) / length
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """Each coordinate and log g as (chain, draw, size + 1), standardised and cut off at 3."""
+        scores = np.column_stack([self.positions, self.values.ravel()])
+        scores -= scores.mean(axis=0)
+        scores /= np.maximum(scores.std(axis=0), 1e-300)
+        return scores.clip(-3, 3, out=scores).reshape(*self.values.shape, -1)
+
+    @property
+    def between_halves(self) -> float:
+        halves = self._scores.reshape(2 * len(self.values), -1, self._scores.shape[-1])
+        total = halves.var(axis=(0, 1))
+        varies = total > 0
+        varies[:-1] = True  # log g may be constant, but a coordinate that is has not moved
+        return float(np.nan_to_num(halves.mean(axis=1).var(axis=0) / total, nan=1)[varies].max())
+
+    def tuned(self, runner: Runner, vectors: list[Effects]) -> Kernel:
+        old, plan = self._kernel, self._kernel.trajectories
+        metric = fit_metric(self.positions, self._gradients, old.metric)
+        # Keep the steps as long as they were, along the axis where they were tightest.
+        slopes = [_typical_slope(each, self._gradients) for each in (old.metric, metric)]
+        step_size = min(self.step_size * np.nan_to_num(slopes[0] / slopes[1], nan=1), 1.0)
+        duration = max(plan.duration * self._best_duration, step_size)
+        steps = min(duration / step_size, plan.most_steps)
+        moves = find_moves(runner, vectors, self.positions, metric.scales, steps)
+        if np.array_equal(moves.scales, old.moves.scales):
+            widths = [np.linalg.norm(each.roots, axis=(1, 2)) for each in (old.moves, moves)]
+            rates = self._accepted / old.moves.repeats
+            factors = widths[0] / widths[1] * np.clip(rates / _JOINT_ACCEPTANCE, 0.3, 2.0)
+            moves = moves._replace(roots=moves.roots * factors[:, None, None])
+        most_steps = min(2 * plan.most_steps, _MOST_STEPS)
+        new = old.but(step_size=float(step_size), duration=duration, most_steps=most_steps)
+        return Kernel(metric, new.trajectories, moves)
+
+    @property
+    def _best_duration(self) -> float:
+        """The factor that gave the slowest mean or square most independent draws for its cost."""
+        factors = np.repeat(_DURATIONS_TRIED, len(self.values) // _LANES)
+        slowest = dict.fromkeys(_DURATIONS_TRIED, 1.0)
+        for series in (self._scores, np.square(self._scores[..., :-1])):
+            jumps = np.square(np.diff(series, axis=1)).mean(axis=1) / (2 * series.var(axis=(0, 1)))
+            for factor in slowest:  # one minus the autocorrelation
+                slowest[factor] = np.nanmin([slowest[factor], *jumps[factors == factor].mean(axis=0)])
+        efficiency = {
+            factor: jump / (2 - jump) / self._calls[factors == factor].mean()
+            for factor, jump in slowest.items()
+        }
+        efficiency[1.0] *= _CLEAR_GAIN
+        return float(max(efficiency, key=efficiency.__getitem__))
+
+
+def _typical_slope(metric: Metric, gradients: np.ndarray) -> float:
+    some = gradients[:: max(len(gradients) // 128, 1)]
+    return float(np.median(np.linalg.norm(stretched(metric, some * metric.scales, 0.5), axis=1)))
