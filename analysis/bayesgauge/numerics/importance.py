@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalise
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
-from bayesgauge.support.progress import count_evaluations
+from bayesgauge.support.budget import current_budget
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.components.prior import LOG_2PI
 
@@ -114,7 +114,7 @@ class ImportanceRun:
         self.points = KeptPoints(x, scaled, log_g, log_weights, replicates)
         self._sums = [Moments.of(scaled, log_weights) for _, scaled, _, log_weights in first]
         self._first_count = self.count
-        count_evaluations(self.count)
+        current_budget().spend(self.count)
         # The same sums for a standard normal in place of g, if that is close enough to help.
         self._controls = None
         if integrand.has_scaled_x and _distance_from_normal(self.points) < _NEARLY_NORMAL:
@@ -214,7 +214,7 @@ class ImportanceRun:
         blocks = min(self._length // at_once, 4)
         for _ in range(self._length // (at_once * blocks)):
             map_on_threads(extend, range(len(self._streams)))
-            count_evaluations(at_once * blocks * self._per_draw)
+            current_budget().spend(at_once * blocks * self._per_draw)
         self._length *= 2
 
     def _weigh(self, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

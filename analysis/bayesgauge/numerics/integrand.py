@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesgauge.support.progress import count_evaluations
+from bayesgauge.support.budget import current_budget
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import batch_size
@@ -46,7 +46,7 @@ class Integrand:
             return Moments.of(scaled, log_g + log_weights[block])
 
         parts = map_on_threads(part, range(0, len(nodes), self.points_at_once))
-        count_evaluations(len(nodes))
+        current_budget().spend(len(nodes))
         return Moments.merge(parts)
 
 

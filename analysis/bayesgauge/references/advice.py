@@ -2,7 +2,7 @@
 
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.capabilities import HasPrior, simulator
-from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
 
@@ -21,11 +21,6 @@ def doubt_of_prior(model: Snapshot) -> str:
     """To go before the advice, where a density has no peak or does not fall off."""
     is_improper = isinstance(model, HasPrior) and not model.has_proper_prior
     return "The posterior may be improper, as the prior is. " if is_improper else ""
-
-
-def require_size(model: Snapshot, limit: int) -> None:
-    if (size := len(model.unconstrained_names)) > limit:
-        require_at_most("parameters", size, limit, advice(model))
 
 
 def _can_calibrate(model: Snapshot) -> bool:

@@ -1,4 +1,4 @@
-"""The strategy of last resort: the posterior of any small continuous model, or a refusal.
+"""The strategy for any small continuous model: integrate about its peaks.
 
 Nothing is known about such a density, so most of the work is looking for ways in which the
 integral could be wrong: other peaks, tails that do not fall, and mass the proposal never sees.
@@ -20,7 +20,6 @@ from bayesgauge.numerics.quadrature import (
     hermite_rules,
     refine,
 )
-from bayesgauge.references.advice import require_size
 from bayesgauge.references.audit import audited
 from bayesgauge.references.fitting import (
     adapted,
@@ -31,17 +30,19 @@ from bayesgauge.references.fitting import (
     weighted_points,
 )
 from bayesgauge.references.integrated import (
-    WORST_USEFUL_ERROR,
+    MANY_ROWS,
     Effort,
     Integrated,
     best_estimate,
     require_accuracy,
     require_seen_to_vary,
 )
-from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.labels import note_on_peaks
+from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.peaks import Neck, find_peaks
 from bayesgauge.references.rays import tail_indices, wider_components
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final, Postponed, Reason
+from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
@@ -63,10 +64,13 @@ _LEAST_SPREAD = 0.1  # of what the weightiest point alone adds to an sd
 _LEAST_POINTS_AT_ONCE = 2048
 
 
-def integrate_any_density(model: Snapshot, request: Request) -> Parts:
-    require_size(model, MAX_PYMC_PARAMETERS)
+def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
+    if len(model.unconstrained_names) > MAX_PYMC_PARAMETERS:
+        return Reason()
     density = density_for_references(model, request.derived)
-    model.require_integrable()
+    if request.may_postpone and density.size > MAX_HERMITE_SIZE and density.data_size >= MANY_ROWS:
+        return Postponed()
+    current_budget().begin("finding the peaks")
     with np.errstate(all="ignore"):
         found = find_peaks(density)
         peaks = [peak.gaussian for peak in found if not isinstance(peak, Neck)]
@@ -80,14 +84,14 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts:
         ]
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
+        current_budget().begin("integrating")
         try:
-            integrated = _integrate(density, fits, heavy, request)
-        except UnreliableReferenceError:
-            # Without a fourth moment, a variance may converge too slowly to be had.
-            if not np.any(tail_index[~heavy] <= 4):
-                raise
-            heavy = tail_index <= 4
-            integrated = _integrate(density, fits, heavy, request)
+            integrated, heavy = _with_most_moments(density, fits, heavy, tail_index, request)
+        except Reason as reason:
+            reason.leads = np.array([seed.offset for seed in peaks])
+            # A chain would not see mass that lies under a peak but is far wider.
+            is_final = len(seeds) > len(peaks) and not (necks or isinstance(reason, Postponed))
+            return Final(str(reason), reason.error) if is_final else reason
 
     parts = integrated.parts(model)
     assert parts.cov is not None
@@ -100,11 +104,27 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts:
         sd=np.sqrt(np.diag(cov)),
         cov=cov,
         tail_index=np.where(heavy, np.minimum(tail_index, 2), tail_index),
-        notes=(f"The posterior has {len(peaks)} separate peaks.",) if len(peaks) > 1 else (),
+        notes=note_on_peaks(density, [peak.offset for peak in peaks]),
         log_density=partial(
             log_density_of_parameters, density, fits[0].log_determinant, np.sqrt(np.diag(cov))
         ),
     )
+
+
+def _with_most_moments(
+    density: Density,
+    fits: list[Affine],
+    heavy: np.ndarray,
+    tail_index: np.ndarray,
+    request: Request,
+) -> tuple[Integrated, np.ndarray]:
+    """Without a fourth moment a variance may converge too slowly, and is then ``heavy`` too."""
+    try:
+        return _integrate(density, fits, heavy, request), heavy
+    except Reason as reason:
+        if isinstance(reason, Postponed) or not np.any(tail_index[~heavy] <= 4):
+            raise
+        return _integrate(density, fits, tail_index <= 4, request), tail_index <= 4
 
 
 def _integrate(
@@ -119,19 +139,21 @@ def _integrate(
         return _best_run(integrand, [mixture(fits, weight) for weight in weights], effort)
 
     def finished(run: ImportanceRun) -> Integrated:
-        estimate = audited(best_estimate(run, exact, effort, density.model), run, density, fits[0])
-        require_accuracy(estimate.method, estimate.error, request, density.model)
+        estimate = audited(best_estimate(run, exact, effort), run, density, fits[0])
+        require_accuracy(estimate.method, estimate.error, request)
         return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
 
     run = pilot(fits)
     if _error_of(run) < _WORTH_GROWING or (exact and exact.error < _GOOD_QUADRATURE):
         try:
             return finished(run)
-        except UnreliableReferenceError as refusal:
-            # What the audit has found stands: a second one might only fail to find it again.
-            if run.is_trustworthy and np.isinf(refusal.error):
-                raise
+        except Final:  # what the audit has found stands: a second might fail to find it again
+            raise
+        except Reason:
+            pass
         return finished(pilot(grown(density, fits)))
+    if request.may_postpone and density.size > MAX_HERMITE_SIZE and density.has_gradient:
+        raise Postponed
     return finished(min(run, pilot(grown(density, fits)), key=_error_of))
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from bayesgauge.numerics.importance import ImportanceRun, Proposal
 from bayesgauge.numerics.integrand import Estimate
-from bayesgauge.references.advice import advice
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
@@ -35,9 +34,9 @@ def audited(estimate: Estimate, run: ImportanceRun, density: Density, fit: Affin
     require_no_fault_beside_mass(density, highest, positions[np.isinf(found.log_g)])
     lost = lost_to_rounding(density, positions, found.weights)
     if not estimate.agrees_with(audit.estimate(), to_parameters):
-        raise UnreliableReferenceError(
+        raise Final(
             "Integrating from a wider proposal gave a different answer, so the posterior has "
-            f"mass far from its peaks. {advice(density.model)}"
+            "mass far from its peaks."
         )
     # The lowest proposal density at which the whole run is likely to have had a point.
     lowest = np.sort(proposal.log_density(points.x))[2] - np.log(run.count / len(points.x))

@@ -10,6 +10,7 @@ import numpy as np
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.reasons import Reason
 from bayesgauge_models.core.capabilities import ClosedForm, HasClosedForm
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -17,9 +18,9 @@ _POINTS = 2**16
 _MANY_PARAMETERS = 100  # beyond this, a quarter of the points keeps memory down
 
 
-def from_closed_form(model: Snapshot, request: Request) -> Parts | None:
+def from_closed_form(model: Snapshot, request: Request) -> Parts | Reason:
     if not isinstance(model, HasClosedForm) or (form := model.closed_form()) is None:
-        return None
+        return Reason()
     sampler = _Sampler(form)
     return Parts(
         layout=model.layout,

@@ -9,8 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesgauge.numerics.differences import rounding_noise
-from bayesgauge.references.advice import advice
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.capabilities import HasData
 
@@ -65,7 +64,7 @@ def require_no_fault_beside_mass(density: Density, origin: np.ndarray, ends: np.
         if (fault := density.fault_at(after, has_stairs)) and not density.fault_at(
             before, has_stairs
         ):
-            raise UnreliableReferenceError(
+            raise Final(
                 f"{fault} The posterior has mass there, which would be left out. Work in logs, "
                 "as logaddexp does, and write a true zero as a log density of -inf."
             )
@@ -114,9 +113,9 @@ def lost_to_rounding(density: Density, positions: np.ndarray, weights: np.ndarra
     # Rounding distorts the last band too, so it counts as lost itself.
     lost = weights * bands[0] / max(1 - last / (both - last), 0.1) if last else 0 * weights
     if lost.sum() > _MUCH_LOST:
-        raise UnreliableReferenceError(
+        raise Final(
             f"{last:.1%} or more of the posterior of {density.name_of(int(np.argmax(ending)))} is "
             "so near a bound, or so large, that float64 cannot tell it apart. Take the log of "
-            f"its distance from the bound as the parameter. {advice(density.model)}"
+            "its distance from the bound as the parameter."
         )
     return lost

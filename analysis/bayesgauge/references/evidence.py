@@ -11,26 +11,34 @@ from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.snapshot import Snapshot
 
 _ERROR_OF_A_CLOSED_FORM = 1e-9  # rounding, in a difference of two distribution functions
+_NOT_FROM_DRAWS = (
+    "No evidence is given. The posterior was sampled, and it has too many parameters, or is too "
+    "far from normal, for its integral to be had from draws."
+)
+_NO_PRIOR_MASS = (
+    "No evidence is given. The prior is not normalised as declared, and its mass could not be "
+    "integrated to a known error. It may be infinite."
+)
 
 
 def with_evidence(parts: Parts, model: Snapshot, integrate: Callable[[Snapshot], Parts]) -> Parts:
     """Normalise the evidence of ``parts``, or withhold it. A note says which."""
+    if isinstance(model, HasPrior) and not model.has_proper_prior:
+        return _withheld(parts, "The prior is improper, so there is no evidence.")
+    if np.isnan(parts.log_evidence):
+        return _withheld(parts, _NOT_FROM_DRAWS)
     if not isinstance(model, HasPrior):
         return _restated(parts, 0.0, 0.0, model.evidence_notes)
-    if not model.has_proper_prior:
-        return _withheld(parts, "The prior is improper, so there is no evidence.")
     log_mass, error = model.log_prior_mass, _ERROR_OF_A_CLOSED_FORM
     if np.isnan(log_mass):
         try:
             prior = integrate(model.prior_alone())
         except UnreliableReferenceError:
-            return _withheld(
-                parts,
-                "No evidence is given. The prior is not normalised as declared, and its mass "
-                "could not be integrated to a known error. It may be infinite.",
-            )
+            return _withheld(parts, _NO_PRIOR_MASS)
         except ValueError as cause:
             return _withheld(parts, f"No evidence is given. {cause}")
+        if np.isnan(prior.log_evidence):
+            return _withheld(parts, _NO_PRIOR_MASS)
         log_mass, error = prior.log_evidence, prior.log_evidence_error
     notes = model.evidence_notes
     if abs(log_mass) > error:

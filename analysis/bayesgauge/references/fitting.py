@@ -11,8 +11,9 @@ from scipy import linalg
 from bayesgauge.numerics.importance import Proposal
 from bayesgauge.numerics.integrand import normalise
 from bayesgauge.references.edges import is_rounding
-from bayesgauge.support.errors import UnreliableReferenceError
-from bayesgauge.support.progress import count_evaluations
+from bayesgauge.references.peaks import derivatives
+from bayesgauge.references.reasons import Reason
+from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
@@ -49,7 +50,7 @@ def weighted_points(
     proposal = mixture(fits, _USUAL_TAIL)
     count = int(np.clip(_TIME_FOR_A_ROUND / density.cost, *_ADAPTATION_POINTS))
     x, log_proposal = proposal.draw(count, rng)
-    count_evaluations(count)
+    current_budget().spend(count)
     return proposal, x, sound_values(density, fits[0], x) - log_proposal
 
 
@@ -69,7 +70,7 @@ def _matched(to_position: Affine, x: np.ndarray, log_weights: np.ndarray) -> Aff
     cap = np.sort(log_weights)[-2 * x.shape[1] - 10]
     weights = normalise(np.minimum(log_weights, cap))[1]
     if not weights.any():
-        raise UnreliableReferenceError(
+        raise Reason(
             "The density is zero almost everywhere around its peak. Declare hard constraints "
             "through bounded distributions or transforms."
         )
@@ -102,7 +103,7 @@ def grown(density: Density, fits: list[Affine]) -> list[Affine]:
 
 
 def _local_gaussian(density: Density, fit: Affine, x: np.ndarray) -> Affine:
-    hessian = fit.matrix.T @ density.derivatives(fit(x))[2] @ fit.matrix
+    hessian = fit.matrix.T @ derivatives(density, fit(x))[2] @ fit.matrix
     curvatures, axes = np.linalg.eigh(-np.nan_to_num(hessian, nan=0, posinf=0, neginf=0))
     root = axes / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
     return fit.after(Affine.triangular(x, root))

@@ -12,10 +12,9 @@ from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, I
 from bayesgauge.numerics.integrand import Estimate, Integrand
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
-from bayesgauge.references.advice import advice
-from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.predictions import SampledCurve
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final, Reason
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
@@ -24,8 +23,8 @@ from bayesgauge_models.core.distributions import Average, Predictive
 from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.core.snapshot import Snapshot
 
-# Unless the caller asks for less, a reference must be well inside the default tolerance of 0.1.
-WORST_USEFUL_ERROR = 0.02
+# With so much data, a rule that needs millions of points takes far longer than sampling.
+MANY_ROWS = 100
 _SECOND = 1e9  # budgets are in nominal nanoseconds
 _MANY_PARAMETERS = 30
 _SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
@@ -61,30 +60,21 @@ class Effort:
         return cls(0.0, 0.0, 5e-3, 50 * _SECOND, kept)
 
 
-def require_accuracy(method: str, error: float, request: Request, model: Snapshot) -> None:
-    needed = request.accuracy or WORST_USEFUL_ERROR
-    if not error <= needed:
-        # Past one sd, an answer says nothing at all.
-        looser = "Pass an accuracy= that you can accept. " if error < 1 else ""
-        raise UnreliableReferenceError(
-            f"The reference ({method}) reached an error of {error:.2g} posterior sds, and "
-            f"{needed:.2g} is needed. {looser}{advice(model)}",
-            error,
-        )
+def require_accuracy(method: str, error: float, request: Request) -> None:
+    if not error <= (needed := request.accuracy or WORST_USEFUL_ERROR):
+        raise Reason.short_of(needed, error, method)
 
 
 def require_seen_to_vary(density: Density, spread: np.ndarray) -> None:
     """An event that no trial point met must not be taken for a constant."""
     if names := np.array(density.layout.names)[density.may_jump & (spread == 0)].tolist():
-        raise UnreliableReferenceError(
+        raise Final(
             f"{listed(names)} had one value at every point tried. If it is an event, it is too "
             "rare for its sd to be measured. Leave it out of var_names, and count it in the draws."
         )
 
 
-def best_estimate(
-    run: ImportanceRun, exact: Estimate | None, effort: Effort, model: Snapshot
-) -> Estimate:
+def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) -> Estimate:
     """Return the better of a quadrature and the sampling run, which must agree."""
     to_parameters = run.integrand.to_parameters
     growth = effort.sampling_budget / (run.count * run.point_cost)
@@ -106,15 +96,33 @@ def best_estimate(
         run.lengthen(aim, _POINTS_AT_ANY_COST * run.point_cost)
     sampled = run.estimate()
     if not run.is_trustworthy:
-        raise UnreliableReferenceError(
+        raise Reason(
             f"Importance sampling reached an effective size of {run.effective_size:,.0f} from "
             f"{run.count:,} points ({run.efficiency:.2%}); an error bound needs "
             f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. No proposal that was tried "
-            f"follows the posterior's shape. {advice(model)}"
+            "follows the posterior's shape."
         )
     if exact is not None and exact.error < sampled.error:
         return exact if exact.agrees_with(sampled, to_parameters) else sampled
     return sampled
+
+
+def predictive_of(
+    whole: WeightedSample, predictor: Predictor, noise: bool, coordinates: np.ndarray | None = None
+) -> Predictive:
+    """``coordinates`` are the predictor's at each point, if theta would lose their digits."""
+    outcome = predictor.outcome if noise else None
+    points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
+    sample = whole.thinned(points)
+    v = (
+        predictor.coordinates(sample.theta)
+        if coordinates is None
+        else coordinates[whole.first(points)]
+    )
+    if outcome is None:
+        return SampledCurve.of(predictor, v, sample.weights)
+    curve = predictor.inverse_link(predictor.linear(v))
+    return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,17 +186,11 @@ class Integrated:
         return self.parameters_at(np.concatenate(moved))
 
     def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
-        outcome = predictor.outcome if noise else None
-        points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
-        sample = self._sample.thinned(points)
-        if self.to_predictor is None:
-            v = predictor.coordinates(sample.theta)
-        else:
-            v = self.to_predictor(self.run.points.x[self._sample.first(points)])
-        if outcome is None:
-            return SampledCurve.of(predictor, v, sample.weights)
-        curve = predictor.inverse_link(predictor.linear(v))
-        return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
+        return predictive_of(self._sample, predictor, noise, self._predictor_coordinates)
+
+    @cached_property
+    def _predictor_coordinates(self) -> np.ndarray | None:
+        return None if self.to_predictor is None else self.to_predictor(self.run.points.x)
 
     @cached_property
     def _sample(self) -> WeightedSample:

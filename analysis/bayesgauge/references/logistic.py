@@ -13,8 +13,9 @@ from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
 from bayesgauge.numerics.polar import MAX_POLAR_SIZE, polar_rules
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
 from bayesgauge.references.expectation_propagation import fit_gaussian
-from bayesgauge.references.integrated import Effort, Integrated, best_estimate
+from bayesgauge.references.integrated import Effort, Integrated, best_estimate, require_accuracy
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.reasons import Reason
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.components.margins import HasMargins, MarginForm, MarginLikelihood
@@ -36,9 +37,9 @@ _LEAST_POINTS_A_WEIGHT = 5  # effective ones; with fewer, a covariance collapses
 _CLOSE_ENOUGH, _NOISE = 0.12, 4.0  # in sds; in standard errors of the sample
 
 
-def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
+def integrate_margins(model: Snapshot, request: Request) -> Parts | Reason:
     if not isinstance(model, HasMargins):
-        return None
+        return Reason()
     form = model.margin_form()
     first = fit_gaussian(form.likelihood, form.frame.prior, form.mode)
     fit = _rematched(form, first)
@@ -50,7 +51,8 @@ def integrate_margins(model: Snapshot, request: Request) -> Parts | None:
         tails = _TAILS[2:]  # it is far from Gaussian, and a short pilot flatters a light tail
     proposal = most_accurate(integrand, [Proposal.standard(size, *each) for each in tails])
     run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
-    estimate = best_estimate(run, exact, effort, model)
+    estimate = best_estimate(run, exact, effort)
+    require_accuracy(estimate.method, estimate.error, request)
 
     parts = Integrated(estimate, run, integrand.to_parameters, fit).parts(model)
     return replace(

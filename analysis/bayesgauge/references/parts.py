@@ -20,6 +20,8 @@ from bayesgauge_models.core.snapshot import Snapshot
 
 _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
 DEFAULT_SECONDS = 300.0
+# An integral's error is a bound and not noise, so it must be well inside a check's tolerance.
+WORST_USEFUL_ERROR = 0.02
 
 type Quantity = Callable[[Mapping[str, np.ndarray]], ArrayLike]
 type Method = Literal["auto", "sampling"]
@@ -35,6 +37,14 @@ class Request:
     reported: tuple[str, ...] = ()  # the variables whose errors count, if not all
     method: Method = "auto"
     max_seconds: float = DEFAULT_SECONDS
+    was_postponed: bool = False  # and so this is the strategy's last chance
+    leads: tuple[np.ndarray, ...] = ()  # positions at which earlier strategies saw mass
+
+    @property
+    def may_postpone(self) -> bool:
+        """Whether sampling would serve: it is slow to be exact, and may lack an evidence."""
+        is_exacting = self.accuracy is not None and self.accuracy < WORST_USEFUL_ERROR
+        return self.needs_moments and not (is_exacting or self.was_postponed)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

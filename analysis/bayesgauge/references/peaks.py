@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
 from scipy import optimize, special
 
-from bayesgauge.numerics.differences import WIDEST, axis_widths, units_at
+from bayesgauge.numerics.differences import WIDEST, axis_widths, hessian_from_gradients, units_at
 from bayesgauge.numerics.peak import Peak, find_peak
-from bayesgauge.references.advice import advice, doubt_of_prior
+from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
-from bayesgauge.support.errors import ConvergenceError, UnreliableReferenceError
-from bayesgauge.support.progress import count_evaluations
+from bayesgauge.references.labels import too_many_peaks
+from bayesgauge.references.reasons import Final, Reason
+from bayesgauge.support.budget import current_budget
+from bayesgauge.support.errors import ConvergenceError
 from bayesgauge.support.threads import MUTED
-from bayesgauge.targets.density import Density
+from bayesgauge.targets.density import Density, Derivatives
+from bayesgauge.targets.plain_density import PlainDensity
 from bayesgauge_models.core.affine import Affine
 
 MAX_PEAKS = 24
@@ -55,7 +59,7 @@ def find_peaks(density: Density) -> list[Peak]:
         return widths * rng.standard_normal((_STARTS, density.size))
 
     # 1. From the start and the prior. Then about the start, in its own units and in those given.
-    prior = prior_positions(density, 2 * _STARTS)
+    prior = density.prior_positions(2 * _STARTS, np.random.default_rng(0))
     search.climb_from(np.vstack([density.start, prior[:_FIRST_STARTS]]), is_first=True)
     around = np.vstack([scattered(), search.units * scattered()[::2]])
     search.climb_from(np.vstack([prior[_FIRST_STARTS:], density.start + around]))
@@ -109,7 +113,7 @@ class _Search:
                 break
             trials = _TRIALS_IN_A_HURRY if not is_high and density.is_slow_to_climb else np.inf
             try:
-                self._add(find_peak(density.derivatives, density.value, top, trials))
+                self._add(find_peak(partial(derivatives, density), density.value, top, trials))
             except ConvergenceError:
                 failures += 1
                 self._dead_ends = np.vstack([self._dead_ends, top])
@@ -123,11 +127,7 @@ class _Search:
             self._refuse()
         peaks = [peak for peak in self.peaks if _matters(density, peak, best)]
         if len(peaks) > MAX_PEAKS:
-            raise UnreliableReferenceError(
-                f"The posterior has {len(peaks)} peaks or more, too many to be sure of finding "
-                "all. If it has symmetries, remove them, for example by ordering a mixture's "
-                "components."
-            )
+            raise Final(too_many_peaks(density, [peak.gaussian.offset for peak in peaks]))
         necks = [neck for neck in self._necks if neck.height > best.height - _FAR_BELOW]
         return [*sorted(peaks, key=lambda peak: -peak.log_evidence), *necks]
 
@@ -177,7 +177,7 @@ class _Search:
 
         def descent(z: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.density.value_and_gradient(start + root @ z)
-            count_evaluations(1)
+            current_budget().spend(1)
             if not np.isfinite(value + gradient.sum()):
                 return np.inf, np.zeros(len(z))
             return -value, -gradient @ root
@@ -206,13 +206,16 @@ class _Search:
 
     def _refuse(self) -> NoReturn:
         if not len(self._starts):
-            raise UnreliableReferenceError("The log density is not finite at any point tried.")
+            raise Reason("The log density is not finite at any point tried.")
         self._look_past_dead_ends()
         model = self.density.model
-        raise UnreliableReferenceError(
+        raise Reason(
             "The climbs that went highest ended at no peak to integrate about: the density levels "
             "off, rises into a funnel or a wall, or is too rough there. "
-            f"{doubt_of_prior(model)}{advice(model)}"
+            f"{doubt_of_prior(model)}".strip(),
+            leads=np.reshape(
+                [peak.gaussian.offset for peak in self.peaks], (-1, self.density.size)
+            ),
         )
 
 
@@ -229,7 +232,7 @@ def _dips(density: Density, peak: Peak, rng: np.random.Generator) -> np.ndarray:
     # Each ray has its own distances, so that together they leave no gaps.
     distances = _ALONG_A_RAY * (_ALONG_A_RAY[1] / _ALONG_A_RAY[0]) ** rng.random((len(z), 1))
     points = peak.gaussian(distances[..., None] * z[:, None])
-    count_evaluations(distances.size)
+    current_budget().spend(distances.size)
     depth = peak.height - density.values(points.reshape(-1, density.size)).reshape(len(z), -1)
     dips = np.nan_to_num(np.diff(np.log(np.maximum(depth, 1e-3)), 2), nan=0, posinf=0, neginf=0)
     # A wall that steepens bends the same way, but does not flatten first.
@@ -239,9 +242,12 @@ def _dips(density: Density, peak: Peak, rng: np.random.Generator) -> np.ndarray:
     return points[rays, 1 + dips[rays].argmax(axis=1)]
 
 
-def prior_positions(density: Density, count: int) -> np.ndarray:
-    """Return up to ``count`` positions drawn from the prior."""
-    return density.prior_positions(count, np.random.default_rng(0))
+def derivatives(density: Density, position: np.ndarray) -> Derivatives:
+    """A Hessian only places the nodes of a rule, so it is not worth compiling."""
+    if isinstance(density, PlainDensity):  # it compiles nothing
+        return density.derivatives(position)
+    hessian = hessian_from_gradients(lambda at: density.value_and_gradient(at)[1], position)
+    return *density.value_and_gradient(position), hessian
 
 
 def _is_at(peak: Peak, position: np.ndarray) -> bool:

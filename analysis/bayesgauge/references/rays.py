@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesgauge.references.advice import advice, doubt_of_prior
+from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
 from bayesgauge.references.peaks import MAX_PEAKS, NEGLIGIBLE
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
@@ -38,9 +38,9 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         fall = log_mass[last - 2] - log_mass[last]
         if fall < 0.01:
             moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
-            raise UnreliableReferenceError(
+            raise Final(
                 f"The density does not fall off along {moving}, as far out as it can be computed. "
-                f"{doubt_of_prior(density.model)}{advice(density.model)}"
+                f"{doubt_of_prior(density.model)}".strip()
             )
         growth = log_size[last] - log_size[last - 2]
         grows = (growth > 0.1) & np.isfinite(growth)
@@ -75,9 +75,9 @@ def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
                     root = np.column_stack([gaussian.matrix, _DISTANCES[top] * direction])
                     found.append(Affine.triangular(gaussian.offset, root))
             if len(found) > MAX_PEAKS:
-                raise UnreliableReferenceError(
+                raise Final(
                     "The posterior has mass on too many different scales to be sure of finding "
-                    f"all of it. {advice(density.model)}"
+                    "all of it."
                 )
     return found[len(peaks) :]
 

@@ -5,7 +5,6 @@ Work is counted in evaluations of the density. The clock decides only whether to
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,11 +23,19 @@ class Budget:
     def __init__(self, seconds: float = float("inf"), bar: tqdm | None = None) -> None:
         self.stage = "starting"
         self.error, self.reached = float("inf"), ""  # so far, in posterior sds and in words
-        self._deadline, self._bar, self._lock = time.monotonic() + seconds, bar, threading.Lock()
+        self._seconds, self._started, self._bar = seconds, time.monotonic(), bar
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._seconds - self.seconds_used
+
+    @property
+    def seconds_used(self) -> float:
+        return time.monotonic() - self._started
+
+    def close(self) -> None:
+        """A reference may hold on to it, and do more work later."""
+        self._seconds, self._bar = float("inf"), None
 
     def begin(self, stage: str) -> None:
         self.stage = stage
@@ -42,7 +49,7 @@ class Budget:
 
     def spend(self, evaluations: int) -> None:
         if self._bar is not None:
-            with self._lock:
+            with self._bar.get_lock():
                 self._bar.update(evaluations)
         if self.seconds_left < 0:
             raise OutOfTime
@@ -55,11 +62,13 @@ _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 def time_limit(seconds: float, has_bar: bool) -> Iterator[Budget]:
     """Set the budget that ``current_budget`` returns, anywhere on this thread."""
     with progress_bar("Reference", has_bar) as bar:
-        token = _current.set(budget := Budget(seconds, bar))
+        budget = Budget(seconds, bar)
+        token = _current.set(budget)
         try:
             yield budget
         finally:
             _current.reset(token)
+            budget.close()
 
 
 def current_budget() -> Budget:

@@ -1,15 +1,12 @@
 """Progress bars, which appear in a terminal or a notebook, and never in a log or a pipe."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from functools import partial
 
 from tqdm import tqdm
 
 _PATIENCE = 2.0  # seconds: quicker work shows nothing
-_watching: ContextVar[tqdm | None] = ContextVar("watching", default=None)
 
 
 def progress_bar(
@@ -33,23 +30,3 @@ def progress_bar(
         delay=_PATIENCE,
         leave=False,
     )
-
-
-@contextmanager
-def counting_evaluations(description: str, is_wanted: bool) -> Iterator[None]:
-    """Show a bar that ``count_evaluations`` advances, from anywhere on this thread."""
-    with progress_bar(description, is_wanted) as bar:
-        token = _watching.set(bar)
-        try:
-            yield
-        finally:
-            _watching.reset(token)
-
-
-def current_bar() -> tqdm | None:
-    return _watching.get()
-
-
-def count_evaluations(count: int) -> None:
-    if (bar := current_bar()) is not None:
-        bar.update(count)

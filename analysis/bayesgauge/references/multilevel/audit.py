@@ -13,8 +13,7 @@ from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locatio
 from bayesgauge.references.multilevel.moments import Points
 from bayesgauge.references.multilevel.scales import Mode, Modes
 from bayesgauge.references.multilevel.structure import Probe
-from bayesgauge.references.peaks import prior_positions
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Reason
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import listed
 
@@ -75,7 +74,7 @@ def _is_cut_off(log_terms: np.ndarray) -> np.ndarray:
 def _require_no_cut_off(blocks: Blocks, log_terms: np.ndarray) -> None:
     is_near = np.linalg.norm(blocks.rule[0], axis=1) < _FURTHEST
     if (_is_cut_off(log_terms) & is_near).any():
-        raise UnreliableReferenceError(TIED)
+        raise Reason(TIED)
 
 
 def require_no_fault_nearby(blocks: Blocks, modes: Modes, density: Density) -> None:
@@ -107,7 +106,9 @@ def require_one_peak(blocks: Blocks, mode: Mode, tops: Fits, density: Density) -
     sds += structure.with_effects(0 * at[None], np.linalg.norm(peak.blocks.root, axis=-1)[None])[0]
     spreads = np.geomspace(1.5, 30, _STARTS)[:, None] * sds
     scattered = at + spreads * rng.standard_normal(spreads.shape)
-    others = rng.permutation(np.vstack([scattered, prior_positions(density, _STARTS)]))
+    others = rng.permutation(
+        np.vstack([scattered, density.prior_positions(_STARTS, np.random.default_rng(0))])
+    )
     elsewhere = tops[np.isfinite(tops.log_mass) & (tops.distances_from(peak) > 3)]
     deadline = blocks.work.seconds + _SECONDS_FOR_OTHER_PEAKS
     for positions in [np.vstack([-at, elsewhere.positions(structure)]), *np.array_split(others, 8)]:
@@ -115,15 +116,17 @@ def require_one_peak(blocks: Blocks, mode: Mode, tops: Fits, density: Density) -
         found = fit_locations(blocks, scales, Fits.guessed(blocks, positions), max_steps=20)
         found = found[found.is_found & (found.log_mass > peak.log_mass - _NEGLIGIBLE)]
         if (found.distances_from(peak) > 1).any():
-            raise UnreliableReferenceError(
-                "Given its scales, this multilevel posterior has several separate peaks, and the "
-                "method needs one. If it has symmetries, such as of sign or order, remove them."
+            raise Reason(
+                "Given its scales, the posterior has several separate peaks, and the multilevel "
+                "method needs one.",
+                leads=np.vstack([at, found.positions(structure)]),
             )
         if members := _with_other_mass(blocks, at, peak.blocks, found.blocks):
             names = listed(density.name_of(index) for index in members)
-            raise UnreliableReferenceError(
-                f"Given the shared parameters, {names} has separate peaks, and the method needs "
-                "one. An outlying group under a heavy-tailed prior can have two."
+            raise Reason(
+                f"Given the shared parameters, {names} has separate peaks, and the multilevel "
+                "method needs one. An outlying group under a heavy-tailed prior can have two.",
+                leads=np.vstack([at, found.positions(structure)]),
             )
         if blocks.work.seconds > deadline:
             return

@@ -13,7 +13,7 @@ from bayesgauge.references.multilevel.blocks import Blocks, block_rules
 from bayesgauge.references.multilevel.locations import Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand, difference
 from bayesgauge.references.multilevel.scales import Modes
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Reason
 
 _POINTS = 48
 _WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too
@@ -33,9 +33,7 @@ class Pilot:
         fits = fit_locations(blocks, scales, modes.fits[np.arange(len(scales)) // count])
         self.fits: Fits = fits[fits.is_found]
         if len(self.fits) < len(fits) / 2:
-            raise UnreliableReferenceError(
-                "For most values of its scales, the other parameters have no smooth peak."
-            )
+            raise Reason("For most values of its scales, the other parameters have no smooth peak.")
         z = rng.standard_normal((len(self.fits), len(blocks.structure.locations)))
         self.points = Points.at(self.fits, np.arange(len(z)), z)
         log_volumes = np.linalg.slogdet([mode.root for mode in modes.each])[1]

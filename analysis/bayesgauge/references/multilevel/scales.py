@@ -18,7 +18,7 @@ from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
 from bayesgauge.references.multilevel.moments import Points, Summand
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final, Reason
 from bayesgauge.targets.density import Density
 
 _RANDOM_STARTS, _CHEAP_CLIMB = 4, 0.15  # they are tried if a climb takes under so many seconds
@@ -155,12 +155,12 @@ def _mattering(found: list[Mode], seen: list[Mode]) -> list[Mode]:
 def _require_peak(modes: list[Mode], tops: Fits, blocks: Blocks, density: Density) -> None:
     names = "".join(f"{density.name_of(index)}, " for index in blocks.structure.scales)
     if not modes or tops.log_mass.max() > max(mode.fit.log_mass[0] for mode in modes) + 1:
-        raise UnreliableReferenceError(
+        raise Reason(
             f"No peak was found for {names}with the other parameters integrated out: the density "
             f"levels off, keeps rising or is too rough. {doubt_of_prior(density.model)}".strip()
         )
     if len(modes) > _MAX_MODES:
-        raise UnreliableReferenceError(
+        raise Final(
             f"The posterior of {names}with the other parameters integrated out, has "
             f"{len(modes)} peaks or more: too many to be sure of finding all."
         )

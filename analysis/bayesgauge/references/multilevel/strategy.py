@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY
-from bayesgauge.references.advice import advice, require_size
-from bayesgauge.references.any_density import integrate_any_density, log_density_of_parameters
+from bayesgauge.references.any_density import log_density_of_parameters
 from bayesgauge.references.integrated import (
-    WORST_USEFUL_ERROR,
+    MANY_ROWS,
     require_accuracy,
     require_seen_to_vary,
 )
@@ -37,14 +35,15 @@ from bayesgauge.references.multilevel.scales import Modes, find_modes
 from bayesgauge.references.multilevel.structure import Probe, Structure, find_structure
 from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
 from bayesgauge.references.multilevel.work import Work
-from bayesgauge.references.parts import Parts, Request
-from bayesgauge.support.errors import UnreliableReferenceError
-from bayesgauge.support.progress import current_bar
+from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
+from bayesgauge.references.reasons import Postponed, Reason
+from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.limits import (
     MAX_MULTILEVEL_PARAMETERS,
     MAX_PYMC_PARAMETERS,
+    MAX_REPORTED_PARAMETERS,
 )
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -57,52 +56,45 @@ _STRUCTURES_TRIED = 3
 # Across a corner, rules converge by fits and starts, so their agreement proves less.
 _MARGIN_AT_CORNERS = 4.0
 _TINY = 9  # parameters
+_FEW_SCALES = 3
 _FIRST_POINTS = 2**10
 # A tail index is measured, and a variance whose tail is barely lighter converges too slowly.
 _TAIL_INDEX_MARGIN, _LEAST_TAIL_INDEX = 0.05, 2.4
 
 
-def integrate_multilevel(model: Snapshot, request: Request) -> Parts | None:
+def integrate_multilevel(model: Snapshot, request: Request) -> Parts | Reason:
     size = len(model.unconstrained_names)
     is_small = size <= MAX_PYMC_PARAMETERS
-    if is_small and not model.is_multilevel:
-        return None
-    require_size(model, MAX_MULTILEVEL_PARAMETERS)
-    model.require_integrable()
+    if (is_small and not model.is_multilevel) or size > MAX_MULTILEVEL_PARAMETERS:
+        return Reason()
     density = density_for_references(model, request.derived)
-    if (terms := density.terms()) is None:
-        return None
+    if density.layout.size > MAX_REPORTED_PARAMETERS or (terms := density.terms()) is None:
+        return Reason()
     with np.errstate(all="ignore"):
         structure = find_structure(density, terms)
-    if not structure.count and not model.is_multilevel:
-        return None
-
-    def in_stages() -> Parts:
-        with np.errstate(all="ignore"):
-            try:
-                blocks = Blocks.roughly(terms, structure, Work(current_bar()), density.start)
-                return _integrate(density, *_explore(density, blocks, request), request)
-            except UnreliableReferenceError as refusal:
-                if np.isfinite(refusal.error):  # it has its advice already
-                    raise
-                raise UnreliableReferenceError(f"{refusal} {advice(model)}") from None
-
-    if not is_small:
-        return in_stages()
-    # The last resort searches more widely, which suits a model that only looks multilevel.
-    first: Callable[[], Parts] = in_stages
-    second: Callable[[], Parts] = partial(integrate_any_density, model, request)
-    if not structure.count and size <= _TINY:
-        first, second = second, first
-    try:
-        return first()
-    except UnreliableReferenceError as refusal:
-        if size > _TINY and refusal.error < WORST_USEFUL_ERROR:  # it would do no better
-            raise
+        if not structure.count and not model.is_multilevel:
+            return Reason()
+        if _should_wait(structure, density, request):
+            return Postponed()
+        blocks = Blocks.roughly(terms, structure, Work(current_budget()), density.start)
+        blocks, modes, pilot = _explore(density, blocks, request)
         try:
-            return second()
-        except UnreliableReferenceError:
-            raise refusal from None
+            return _integrate(density, blocks, modes, pilot, request)
+        except Reason as reason:
+            at_modes = modes.fits.positions(blocks.structure)
+            reason.leads = np.vstack([at_modes, *([] if reason.leads is None else [reason.leads])])
+            return reason
+
+
+def _should_wait(structure: Structure, density: Density, request: Request) -> bool:
+    """The method is quick where it has groups to integrate out, and few scales to loop over."""
+    if not structure.count and density.size <= _TINY:
+        # It may only look multilevel, and the strategy for any density searches more widely.
+        return not request.was_postponed
+    has_much_data = density.data_size >= MANY_ROWS
+    if not structure.count:
+        return request.may_postpone and (has_much_data or density.size > MAX_PYMC_PARAMETERS)
+    return request.may_postpone and has_much_data and len(structure.scales) > _FEW_SCALES
 
 
 def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks, Modes, Pilot]:
@@ -110,10 +102,10 @@ def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks
     probes: list[Probe] = []
     work, terms = blocks.work, blocks.terms
     work.limit = _patience(request) * _TO_EXPLORE
-    work.begin("finding the peaks")
+    current_budget().begin("finding the peaks")
     for _ in range(_STRUCTURES_TRIED):
         _require_affordable(blocks.structure)
-        work.excuse = (
+        work.reason = (
             f"This model is too costly to integrate: it has {_described(blocks.structure)}."
         )
         modes = find_modes(blocks, density)
@@ -123,7 +115,7 @@ def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks
             return blocks, modes, pilot
         probes += links
         blocks = Blocks.roughly(terms, find_structure(density, terms, probes), work, density.start)
-    raise UnreliableReferenceError(TIED)
+    raise Reason(TIED)
 
 
 def _patience(request: Request) -> int:
@@ -133,11 +125,11 @@ def _patience(request: Request) -> int:
 def _integrate(
     density: Density, blocks: Blocks, modes: Modes, pilot: Pilot, request: Request
 ) -> Parts:
-    structure, work, model = blocks.structure, blocks.work, density.model
+    structure, work = blocks.structure, blocks.work
     patience, accuracy = _patience(request), request.accuracy or _ACCURACY
     summand = pilot.summand(blocks)
     require_seen_to_vary(density, summand.spread)
-    work.begin("measuring the tails")
+    current_budget().begin("measuring the tails")
     tail_index = tail_indices(summand, modes, density) - _TAIL_INDEX_MARGIN
     heavy = tail_index <= _LEAST_TAIL_INDEX
     summand = replace(summand, is_heavy=heavy)
@@ -152,21 +144,21 @@ def _integrate(
         require_one_peak(summand.blocks, mode, modes.tops, density)
     bounds += mass_far_out(summand, modes)
     require_accuracy(
-        _naming_worst("the rule for each group", bounds, density), bounds.max(), request, model
+        _naming_worst("the rule for each group", bounds, density), bounds.max(), request
     )
 
     work.limit = np.inf
-    work.begin("quadrature")
+    current_budget().begin("integrating")
     on_grids = None
     if not has_jumps:
         is_exact, seconds = is_gaussian(summand, pilot.fits[::2]), patience * _FOR_GRIDS
         on_grids = integrate_on_grids(summand, modes, is_exact, 0.6 * accuracy / margin, seconds)
         on_grids = on_grids and on_grids.widened(margin)
-    work.begin("importance sampling")
+    current_budget().begin("checking by importance sampling")
     integral, pool = _sample(summand, modes, on_grids, request, patience)
     bounds += integral.bounds
     method = f"{integral.method}, for {_described(structure)}"
-    require_accuracy(_naming_worst(method, bounds, density), bounds[1:].max(), request, model)
+    require_accuracy(_naming_worst(method, bounds, density), bounds[1:].max(), request)
 
     spread = np.where(heavy, np.nan, summand.spread)
     cov = integral.totals.cov * np.outer(spread, spread)
@@ -225,9 +217,7 @@ def _sample(
         return sampled, pool
     if _agree(on_grids, sampled, summand):
         return min(on_grids, sampled, key=lambda found: found.bounds.max()), pool
-    raise UnreliableReferenceError(
-        "Quadrature and importance sampling disagree, so neither can be trusted."
-    )
+    raise Reason("Quadrature and importance sampling disagree, so neither can be trusted.")
 
 
 def _agree(first: Integral, second: Integral, summand: Summand) -> bool:
@@ -241,7 +231,7 @@ def _require_served(sampler: Sampler, on_grids: Integral | None, request: Reques
     """No number of points would make up for this, so say so before drawing any."""
     needed = request.accuracy or WORST_USEFUL_ERROR
     if sampler.lost_on_arms > needed and not (on_grids and on_grids.bounds.max() <= needed):
-        raise UnreliableReferenceError(
+        raise Reason(
             f"Roughly {sampler.lost_on_arms:.0%} of the posterior lies along a thin arm, as where "
             "one of two sds may be zero, and importance sampling cannot follow it there."
         )
@@ -249,7 +239,7 @@ def _require_served(sampler: Sampler, on_grids: Integral | None, request: Reques
 
 def _require_efficient(run: SamplingRun) -> None:
     if run.totals.effective_size < MIN_EFFECTIVE_SIZE or run.efficiency < MIN_EFFICIENCY:
-        raise UnreliableReferenceError(
+        raise Reason(
             f"Importance sampling reached an effective size of {run.totals.effective_size:,.0f} "
             f"from {run.count:,} points ({run.efficiency:.2%}); an error bound needs "
             f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. Even with its scales fixed, the "
@@ -259,7 +249,7 @@ def _require_efficient(run: SamplingRun) -> None:
 
 def _require_affordable(structure: Structure) -> None:
     if len(structure.scales) > MAX_SCALES or len(structure.locations) > MAX_LOCATIONS:
-        raise UnreliableReferenceError(
+        raise Reason(
             f"The model has {_described(structure)}, and the limits are {MAX_SCALES} scales and "
             f"{MAX_LOCATIONS} shared parameters. Effects count as shared if they are crossed, "
             "correlated across groups, more than three to a group, or mixed by one of var_names."

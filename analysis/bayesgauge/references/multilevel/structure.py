@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesgauge.numerics.differences import units_at
 from bayesgauge.references.multilevel.factors import FactorRows
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Reason
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.capabilities import HasScales
 
@@ -142,7 +142,7 @@ def _probe_near(
         base = start + offsets * rng.choice([-1, 1], len(start))
         if np.isfinite(terms(base)).all() and np.isfinite(terms(base + shifts)).all():
             return Probe(base, shifts)
-    raise UnreliableReferenceError(
+    raise Reason(
         "The log density, or a variable that was asked for, is not finite near the starting "
         "point. Give the model's variables an initval where it is."
     )

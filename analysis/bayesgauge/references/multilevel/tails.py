@@ -11,7 +11,7 @@ from bayesgauge.references.multilevel.blocks import block_rules
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.references.multilevel.scales import Modes, typical_squares
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough
@@ -83,7 +83,7 @@ def _along_scales(summand: Summand, modes: Modes, density: Density) -> np.ndarra
             continue
         if height[last - 1] - height[last] < 0.05:
             name = density.name_of(scales[number // 2 % len(scales)])
-            raise UnreliableReferenceError(
+            raise Final(
                 f"The density does not fall off along {name}, as far out as it can be computed. "
                 f"{doubt_of_prior(density.model)}".strip()
             )

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from tqdm import tqdm
 
-from bayesgauge.support.errors import UnreliableReferenceError
+from bayesgauge.references.reasons import Reason
+from bayesgauge.support.budget import Budget
 from bayesgauge.support.threads import map_on_threads
 
 _JOBS_AT_ONCE = 8
@@ -16,28 +16,23 @@ _LOCK = threading.Lock()
 
 
 class Work:
-    """Seconds are those of one core. Past ``limit``, the reference is refused with ``excuse``."""
+    """Seconds are those of one core. Past ``limit``, the strategy gives up with ``reason``."""
 
-    def __init__(self, bar: tqdm | None = None) -> None:
-        self._bar = bar
+    def __init__(self, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget()
         self._nanoseconds = 0  # an integer, so that the order of threads does not matter
-        self.limit, self.excuse = np.inf, ""
+        self.limit, self.reason = np.inf, ""
 
     @property
     def seconds(self) -> float:
         return self._nanoseconds / 1e9
 
-    def begin(self, stage: str) -> None:
-        if self._bar is not None:
-            self._bar.set_description_str(f"Reference, {stage}", refresh=False)
-
     def spend(self, evaluations: int, nanoseconds_each: float) -> None:
         with _LOCK:
             self._nanoseconds += evaluations * int(nanoseconds_each)
-            if self._bar is not None:
-                self._bar.update(evaluations)
+        self._budget.spend(evaluations)
         if self.seconds > self.limit:
-            raise UnreliableReferenceError(self.excuse)
+            raise Reason(self.reason)
 
 
 def on_threads[T, R](function: Callable[[T], R], jobs: list[T]) -> Iterator[R]:

@@ -55,7 +55,8 @@ class Runner:
         self.has_gradient = code is not None
         self._idle.append(code or self._by_differences())
         self._seconds_a_call = _SECONDS_IN_A_CALL
-        self._cores = 1 if self._idle[0].is_python else None
+        # Threads that call back into Python would only wait for each other.
+        self._cores = 1 if isinstance(self._idle[0].owner, C_GRADIENT) else None
 
     def each[T, R](self, function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
         def quietly(job: T) -> R:
@@ -76,7 +77,9 @@ class Runner:
             count = max(int(_SECONDS_IN_A_CALL / self._seconds_a_call / cost), 1)
             at, started, before = slice(done, done + count), time.perf_counter(), int(calls[0])
             room = positions[at], gradients[at], values[at], accepted
-            kernel = kernel.but(step_size=advance(callback, *kernel, chain.rng, chain.position, *room))
+            kernel = kernel.but(
+                step_size=advance(callback, *kernel, chain.rng, chain.position, *room)
+            )
             if code.errors:
                 raise code.errors[0]
             self._seconds_a_call = (time.perf_counter() - started + 1e-6) / (calls[0] - before)
@@ -86,13 +89,12 @@ class Runner:
         step_size = kernel.trajectories.step_size
         return Stretch(positions, gradients, values, step_size, int(calls[0]), accepted)
 
-    def gradients(self, positions: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        """Yield the gradient at each position, or NaN where there is no density."""
-        code = self._borrow()
-        for position in positions:
-            yield code.gradient_at(position)
-            self._budget.spend(1)
+    def gradients(self, positions: np.ndarray) -> np.ndarray:
+        """Return the gradient at (points, size), or NaN where there is no density."""
+        values, gradients = (code := self._borrow()).evaluate(positions)
         self._idle.append(code)
+        self._budget.spend(len(positions))
+        return np.where(np.isfinite(values)[:, None], gradients, np.nan)
 
     def _borrow(self) -> GradientCode:
         try:

@@ -32,7 +32,8 @@ def broken_identity(run: Run, density: Density) -> str | None:
     """
     excess = _excess(run.stein.transpose(1, 0, 2))
     positions, values = (
-        each[:, :: max(each.shape[1] // _DRAWS_OF_A_CHAIN, 1)] for each in (run.kept, run.kept_values)
+        each[:, :: max(each.shape[1] // _DRAWS_OF_A_CHAIN, 1)]
+        for each in (run.kept, run.kept_values)
     )
     for suspect in np.argsort(-excess, axis=None)[:_SUSPECTS]:
         is_stretch, index = np.unravel_index(suspect, excess.shape)
@@ -42,7 +43,9 @@ def broken_identity(run: Run, density: Density) -> str | None:
         x, acceptances = positions[..., index], []
         for step in (0.3, -0.3):
             moved = positions.copy()
-            moved[..., index] = center + (x - center) * np.exp(step) if is_stretch else x + step * width
+            moved[..., index] = (
+                center + (x - center) * np.exp(step) if is_stretch else x + step * width
+            )
             change = density.values(moved.reshape(-1, density.size)).reshape(x.shape) - values
             acceptances.append(np.exp(np.minimum(change + step * is_stretch, 0)).mean(axis=1))
         if _excess(np.subtract(*acceptances)[:, None]).item() > 1:

@@ -51,14 +51,14 @@ def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[
 
 def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray) -> Effects:
     def nudged() -> Iterator[np.ndarray]:
-        for index in indices:
-            point = position.copy()
-            point[index] += sds[index]
-            yield point
+        for some in np.array_split(indices, 1 + len(indices) // _MOST_HUBS):
+            points = np.tile(position, (len(some), 1))
+            points[np.arange(len(some)), some] += sds[some]
+            yield from runner.gradients(points)
 
-    [base] = runner.gradients([position])
-    ties, hubs = sparse.lil_array((len(indices),) * 2, dtype=bool), []
-    for row, gradient in enumerate(runner.gradients(nudged())):
+    [base] = runner.gradients(position[None])
+    ties, hubs = sparse.lil_array((len(indices),) * 2, dtype=bool), list[int]()
+    for row, gradient in enumerate(nudged()):
         change = np.abs((gradient - base) * sds)[indices]
         if len(tied := np.flatnonzero(change > 1e-8 * change.max())) <= 2 * _MOST_BANDWIDTH + 1:
             ties[row, tied] = True
@@ -112,7 +112,7 @@ def _information(
     nudge[effects] = nudges[effects]
 
     def curvatures(point: np.ndarray) -> np.ndarray:
-        before, after = runner.gradients([point, point + nudge])
+        before, after = runner.gradients(np.array([point, point + nudge]))
         return np.abs(after - before)[effects]
 
     base, information = curvatures(anchor), []

@@ -13,7 +13,8 @@ from bayesgauge.references.sampled.kernel import Metric
 
 _FULL_RANK = 300  # parameters; with more, only the main axes of draws and gradients are tried
 _RANK_TRIED = 32  # of each
-_WORTH_A_DIRECTION = 1.7  # a factor in variance
+# Factors in variance. A direction costs time at every step, and the more so the longer it is.
+_WORTH_A_DIRECTION, _WORTH_A_LONG_DIRECTION = 2.0, 4.0
 _RIDGE = 1e-10  # of the mean variance
 _TYPICAL = 0.8  # the share of gradients that are left at their own length
 
@@ -43,7 +44,8 @@ def fit_metric(positions: np.ndarray, gradients: np.ndarray, previous: Metric) -
     else:
         basis = np.linalg.qr(np.hstack([_main_axes(x), _main_axes(g)]))[0]
     variances, axes = _geometric_mean(x @ basis, g @ basis)
-    is_kept = np.abs(np.log(variances)) > np.log(_WORTH_A_DIRECTION)
+    least = _WORTH_A_DIRECTION if x.shape[1] <= _FULL_RANK else _WORTH_A_LONG_DIRECTION
+    is_kept = np.abs(np.log(variances)) > np.log(least)
     return Metric(scales, np.ascontiguousarray((basis @ axes[:, is_kept]).T), variances[is_kept])
 
 
@@ -59,10 +61,6 @@ def whitened(metric: Metric, differences: np.ndarray) -> np.ndarray:
 def coloured(metric: Metric, z: np.ndarray) -> np.ndarray:
     """Undo ``whitened``."""
     return stretched(metric, z, 0.5) * metric.scales
-
-
-def log_volume(metric: Metric) -> float:
-    return float(np.log(metric.scales).sum() + np.log(metric.variances).sum() / 2)
 
 
 def _main_axes(points: np.ndarray) -> np.ndarray:

@@ -14,18 +14,18 @@ from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.any_density import log_density_of_parameters
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
-from bayesgauge.references.integrated import require_seen_to_vary
+from bayesgauge.references.integrated import predictive_of, require_seen_to_vary
+from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.identities import broken_identity, has_drift
 from bayesgauge.references.sampled.pooling import Pooled
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.references.sampled.search import find_populations
 from bayesgauge.references.sampled.tails import tail_indices
-from bayesgauge.references.sampled.warm_up import CHAINS
-from bayesgauge.references.starts import note_on_peaks
+from bayesgauge.references.sampled.warm_up import CHAINS, HOPELESS
 from bayesgauge.support.budget import current_budget
-from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.snapshot import Snapshot
@@ -38,20 +38,18 @@ _FIRST_DRAWS = 64  # of each chain
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
 _LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 _RESTARTS = 3
-_HOPELESS = 3.0  # times the seconds that are left
 _MOST_FOR_EVIDENCE, _MOST_FOR_COVARIANCE = 600, 2048  # parameters
-_DRAWS_FOR_EVIDENCE = 128  # of each chain, where no weight depends on it
+_DRAWS_FOR_EVIDENCE = 256  # of each chain, where no weight depends on it
 _NEGLIGIBLE = 1e-5  # a peak's share of any variance
 _MOST_STRAYS = 1e-3  # the share of a peak's draws that may look like another's
 _DRAWS_FOR_EDGES = 8  # of each chain
 
 
 def sample_any_density(model: Snapshot, request: Request) -> Parts:
-    model.require_integrable()
     density = density_for_references(model, request.derived)
     with np.errstate(all="ignore"):
         runner = Runner(density)
-        runs = [Run(runner, each) for each in find_populations(runner, np.empty((0, density.size)))]
+        runs = [Run(runner, each) for each in find_populations(runner, request.leads)]
         current_budget().begin("measuring the tails")
         tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
         sampling = _Sampling(density, runs, tail_index <= _LEAST_TAIL_INDEX, request)
@@ -80,7 +78,7 @@ class _Sampling:
                 return
             for run in self._runs:
                 run.restart()
-        raise UnreliableReferenceError(f"The chains agree with each other, but {fault}.")
+        raise Reason(f"The chains agree with each other, but {fault}.")
 
     def _reach_aim(self) -> None:
         budget, more, started = current_budget(), _FIRST_DRAWS, time.monotonic()
@@ -93,15 +91,16 @@ class _Sampling:
             shortfalls = self._pooled.errors.bounds.max(axis=0) / self._aims
             if (growth := shortfalls.max() ** 2) <= 1:
                 return
-            error, needed = shortfalls.max() * self._aim, growth * (time.monotonic() - started)
+            error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
+            needed = budget.seconds_used + to_go
             worst = self._density.layout.names[np.argmax(shortfalls)]
             budget.reach(
                 error,
                 f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
-                f"{self._aim:.2g} it would need about {needed:,.0f} seconds.",
+                f"{self._aim:.2g} it would need max_seconds of about {needed:,.0f}.",
             )
-            if length > 4 * _FIRST_DRAWS and needed * (1 - 1 / growth) > _HOPELESS * budget.seconds_left:
-                raise UnreliableReferenceError(budget.reached, error)
+            if length > 4 * _FIRST_DRAWS and to_go > HOPELESS * budget.seconds_left:
+                raise Reason(budget.reached, error)
             more = int(length * (np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH) - 1))
 
     def _weigh_peaks(self) -> None:
@@ -111,13 +110,15 @@ class _Sampling:
         bridges = [self._bridge(run, run.kept.shape[1]) for run in self._runs]
         self._bridges = [each for each in bridges if each]
         if len(self._bridges) < len(bridges):
-            raise UnreliableReferenceError(
+            raise Reason(
                 f"The posterior has {len(bridges)} separate peaks, and they are too large or too "
                 "far from normal to be weighed against each other."
             )
         shares = special.softmax([each.log_integral for each in self._bridges])
         heaviest = self._runs[np.argmax(shares)]
-        distances = [np.abs((r.center - heaviest.center) / heaviest.spread).max() for r in self._runs]
+        distances = [
+            np.abs((r.center - heaviest.center) / heaviest.spread).max() for r in self._runs
+        ]
         kept = np.flatnonzero(shares * (1 + np.square(distances)) > _NEGLIGIBLE)
         self._runs, self._bridges = [self._runs[i] for i in kept], [self._bridges[i] for i in kept]
         _require_separate(self._runs)
@@ -155,13 +156,15 @@ class _Sampling:
             marginal=kept.sample.marginal,
             sample=kept.sample.itself,
             draw=kept.draw,
+            predictive=partial(predictive_of, kept.sample),
             log_density=partial(log_density_of_parameters, density, 0.0, pooled.sd),
         )
 
     def _evidence(self) -> tuple[float, float]:
-        bridges = self._bridges or [self._bridge(self._runs[0], _DRAWS_FOR_EVIDENCE)]
-        if not (found := [each for each in bridges if each]):
-            return np.nan, np.nan
+        if not (found := self._bridges):
+            if not (only := self._bridge(self._runs[0], _DRAWS_FOR_EVIDENCE)):
+                return np.nan, np.nan
+            found = [only]
         logs = [each.log_integral for each in found]
         deviations = special.softmax(logs) @ [each.replicates.deviations for each in found]
         return float(special.logsumexp(logs)), float(Replicates(deviations).bounds)
@@ -182,7 +185,7 @@ def _require_separate(runs: list[Run]) -> None:
     for own, positions in enumerate(some):
         nearest = np.argmax([log_normal(normal, positions) for normal in normals], axis=0)
         if np.mean(nearest != own) > _MOST_STRAYS:
-            raise UnreliableReferenceError(
+            raise Reason(
                 "The posterior has several peaks, which overlap too much to be weighed apart, and "
                 "too little for chains to mix between them."
             )

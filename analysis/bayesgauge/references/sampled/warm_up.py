@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from bayesgauge.references.advice import doubt_of_prior
+from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Chain, Kernel, Runner, Stretch
 from bayesgauge.references.sampled.joint_moves import Effects, find_effects, find_moves, no_moves
 from bayesgauge.references.sampled.kernel import Metric, Trajectories
-from bayesgauge.references.sampled.metric import fit_metric, log_volume, stretched, whitened
+from bayesgauge.references.sampled.metric import fit_metric, stretched, whitened
+from bayesgauge.support.budget import current_budget
 
 # With 64 chains, a bound on a thousand quantities is 5.6 standard errors. With 8 it is 17.
 CHAINS = 64
 _LANES = 8  # a few chains do the first tuning, as each must make the whole way from its start
 _DURATIONS_TRIED = np.array([0.5, 0.5, 0.5, 1, 1, 2, 2, 2])  # a factor for each lane
 _FIRST_DRAWS, _MOST_DRAWS_IN_A_ROUND = 16, 2048  # of a chain, and of all together
-_LEAST_ROUNDS = 3
-_QUARTER_TURN, _MOST_STEPS = 1.5, 1024
+_LEAST_ROUNDS, _LONG_ROUND = 3, 512  # the latter in transitions
+_INDEPENDENT_DRAWS_NEEDED, _WORTH_OF_A_CHAIN = 10_000, 5
+HOPELESS = 3.0  # times the seconds that are left
+_QUARTER_TURN = 1.5
+_FIRST_STEPS, _MOST_STEPS = 32, 1024
 _ENERGY_TOLERANCE = 1.0
 _LEARNING_RATE = 0.3
 _CLEAR_GAIN = 1.15  # in efficiency, for which the duration is changed
@@ -29,13 +38,20 @@ _SETTLED = {_LANES: 0.5, CHAINS: 0.35}
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
-    """Tuned chains at one peak, with their last draws."""
+class Visit:
+    """Draws (draws, size) from about one place, and log g at each."""
 
-    chains: list[Chain]
+    positions: np.ndarray
+    values: np.ndarray
+    slopes: np.ndarray  # the typical size of each entry of the gradient
     kernel: Kernel
-    positions: np.ndarray  # (draws, size)
-    values: np.ndarray  # log g
+
+    @classmethod
+    def of(cls, stretches: list[Stretch], kernel: Kernel) -> Visit:
+        positions, gradients, values = map(
+            np.concatenate, zip(*(each[:3] for each in stretches), strict=True)
+        )
+        return cls(positions, values, np.median(np.abs(gradients), axis=0), kernel)
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -43,25 +59,36 @@ class Population:
 
     @cached_property
     def rough_log_mass(self) -> float:
-        """The log of the integral of g, up to a constant, if the peak were normal."""
-        return float(self.values.mean() + log_volume(self.kernel.metric))
+        """The log of the integral of g about here, up to a constant, were nothing correlated.
 
-    def holds(self, earlier: np.ndarray, later: np.ndarray, values: np.ndarray) -> bool:
-        """Whether another chain is at this peak. ``values`` are log g at its ``later`` draws.
+        A width is taken as one over a slope, since a few draws show that and not the spread.
+        """
+        widths = np.where(self.slopes > 0, 1 / self.slopes, self.kernel.metric.scales)
+        return float(self.values.mean() + np.log(widths).sum())
+
+    def holds(self, other: Visit) -> bool:
+        """Whether the later half of another's draws are among ours.
 
         In many dimensions every point is far from every other. So look along one line: the one
-        that best parts the chain's ``earlier`` draws from ours.
+        that best parts its earlier half from our draws.
         """
+        (earlier, later), (_, values) = np.split(other.positions, 2), np.split(other.values, 2)
         if not self.values.min() <= np.median(values) <= self.values.max():
             return False
-        metric = self.kernel.metric
-        line = whitened(metric, earlier.mean(axis=0) - self.center)
-        theirs = whitened(metric, later - self.center) @ line
+        line = whitened(self.kernel.metric, earlier.mean(axis=0) - self.center)
+        theirs = whitened(self.kernel.metric, later - self.center) @ line
         return bool(np.median(theirs) <= np.max(self._whitened @ line))
 
     @cached_property
     def _whitened(self) -> np.ndarray:
         return whitened(self.kernel.metric, self.positions - self.center)
+
+
+@dataclass(frozen=True, eq=False)
+class Population(Visit):
+    """Tuned chains at one peak, with their last draws."""
+
+    chains: list[Chain]
 
 
 def first_kernel(metric: Metric) -> Kernel:
@@ -71,25 +98,46 @@ def first_kernel(metric: Metric) -> Kernel:
 
 
 def warm_up(
-    runner: Runner, start: np.ndarray, kernel: Kernel, rng: np.random.Generator
-) -> Population:
-    """Run ever longer rounds, tuning after each, until the chains have forgotten their starts."""
-    vectors = find_effects(runner, start, kernel.metric.scales)
-    chains = [Chain(start.copy(), each) for each in rng.spawn(_LANES)]
-    kernel, length, rounds = kernel.but(most_steps=32), _FIRST_DRAWS, 0
-    while True:
-        found, rounds = _Round(runner, chains, kernel, length), rounds + 1
-        is_settled = rounds >= _LEAST_ROUNDS and found.between_halves < _SETTLED[len(chains)]
+    runner: Runner, start: Visit, rng: np.random.Generator, is_wanted: Callable[[Visit], bool]
+) -> Population | None:
+    """Run ever longer rounds, tuning after each, until the chains have forgotten their starts.
+
+    Return None as soon as they turn out to be somewhere that is not wanted.
+    """
+    position, metric = start.positions[-1], start.kernel.metric
+    vectors = find_effects(runner, position, metric.scales)
+    chains = [Chain(position.copy(), each) for each in rng.spawn(_LANES)]
+    kernel, length = first_kernel(metric).but(most_steps=_FIRST_STEPS), _FIRST_DRAWS
+    for rounds in itertools.count(1):
+        found = _Round(runner, chains, kernel, length)
+        if not is_wanted(visit := found.visit):
+            break
+        is_settled = rounds >= _LEAST_ROUNDS and found.between_halves.max() < _SETTLED[len(chains)]
         if is_settled and len(chains) == CHAINS:
             kernel = kernel.but(step_size=found.step_size, thin=1)
-            return Population(chains, kernel, found.positions, found.values.ravel())
+            return Population(visit.positions, visit.values, visit.slopes, kernel, chains)
+        if not is_settled and length >= _LONG_ROUND:
+            _require_hope(runner, found, len(chains))
         kernel = found.tuned(runner, vectors)
         if is_settled:
-            starts = found.positions[:: len(found.positions) // CHAINS]
-            chains = [Chain(x.copy(), own) for x, own in zip(starts, rng.spawn(CHAINS), strict=True)]
-            length = max(length // 4, _FIRST_DRAWS)
-        else:
-            length *= 2
+            starts = visit.positions[:: len(visit.positions) // CHAINS]
+            chains = [
+                Chain(x.copy(), own) for x, own in zip(starts, rng.spawn(CHAINS), strict=True)
+            ]
+        length = max(length // 4, _FIRST_DRAWS) if is_settled else 2 * length
+    return None
+
+
+def _require_hope(runner: Runner, unsettled: _Round, chains: int) -> None:
+    """A round that has not settled is worth only a few independent draws of each chain."""
+    needed = unsettled.seconds * _INDEPENDENT_DRAWS_NEEDED / (_WORTH_OF_A_CHAIN * chains)
+    if needed > HOPELESS * current_budget().seconds_left:
+        density = runner.density
+        slowest = density.name_of(int(np.argmax(unsettled.between_halves[:-1])))
+        raise Reason(
+            f"Markov chains mix too slowly in {slowest}: sampling would need {needed:,.0f} seconds "
+            f"or more, which max_seconds does not allow. {doubt_of_prior(density.model)}".strip()
+        )
 
 
 class _Round:
@@ -97,7 +145,7 @@ class _Round:
 
     def __init__(self, runner: Runner, chains: list[Chain], kernel: Kernel, length: int) -> None:
         draws = min(length, _MOST_DRAWS_IN_A_ROUND // len(chains))
-        self._kernel = kernel = kernel.but(thin=length // draws)
+        kernel = kernel.but(thin=length // draws)
         plan, per_lane = kernel.trajectories, len(chains) // _LANES
 
         def run_lane(lane: int) -> list[Stretch]:
@@ -110,9 +158,9 @@ class _Round:
                 own = own.but(step_size=stretches[-1].step_size)
             return stretches
 
+        started = time.monotonic()
         each = [stretch for lane in runner.each(run_lane, range(_LANES)) for stretch in lane]
-        self.positions = np.vstack([stretch.positions for stretch in each])
-        self.values = np.array([stretch.values for stretch in each])
+        self.seconds, self.visit = time.monotonic() - started, Visit.of(each, kernel)
         self.step_size = float(np.exp(np.median(np.log([stretch.step_size for stretch in each]))))
         self._gradients = np.vstack([stretch.gradients for stretch in each])
         self._calls = np.array([stretch.calls for stretch in each])
@@ -121,28 +169,28 @@ class _Round:
     @cached_property
     def _scores(self) -> np.ndarray:
         """Each coordinate and log g as (chain, draw, size + 1), standardised and cut off at 3."""
-        scores = np.column_stack([self.positions, self.values.ravel()])
+        scores = np.column_stack([self.visit.positions, self.visit.values])
         scores -= scores.mean(axis=0)
         scores /= np.maximum(scores.std(axis=0), 1e-300)
-        return scores.clip(-3, 3, out=scores).reshape(*self.values.shape, -1)
+        return scores.clip(-3, 3, out=scores).reshape(len(self._calls), -1, scores.shape[1])
 
-    @property
-    def between_halves(self) -> float:
-        halves = self._scores.reshape(2 * len(self.values), -1, self._scores.shape[-1])
-        total = halves.var(axis=(0, 1))
-        varies = total > 0
-        varies[:-1] = True  # log g may be constant, but a coordinate that is has not moved
-        return float(np.nan_to_num(halves.mean(axis=1).var(axis=0) / total, nan=1)[varies].max())
+    @cached_property
+    def between_halves(self) -> np.ndarray:
+        """For each of those, the share of its variance that lies between halves of chains."""
+        halves = self._scores.reshape(2 * len(self._calls), -1, self._scores.shape[-1])
+        shares = halves.mean(axis=1).var(axis=0) / halves.var(axis=(0, 1))
+        # log g may be constant, but a coordinate that is has not moved.
+        return np.append(np.nan_to_num(shares[:-1], nan=1), np.nan_to_num(shares[-1]))
 
     def tuned(self, runner: Runner, vectors: list[Effects]) -> Kernel:
-        old, plan = self._kernel, self._kernel.trajectories
-        metric = fit_metric(self.positions, self._gradients, old.metric)
+        old, plan = self.visit.kernel, self.visit.kernel.trajectories
+        metric = fit_metric(self.visit.positions, self._gradients, old.metric)
         # Keep the steps as long as they were, along the axis where they were tightest.
         slopes = [_typical_slope(each, self._gradients) for each in (old.metric, metric)]
         step_size = min(self.step_size * np.nan_to_num(slopes[0] / slopes[1], nan=1), 1.0)
         duration = max(plan.duration * self._best_duration, step_size)
         steps = min(duration / step_size, plan.most_steps)
-        moves = find_moves(runner, vectors, self.positions, metric.scales, steps)
+        moves = find_moves(runner, vectors, self.visit.positions, metric.scales, steps)
         if np.array_equal(moves.scales, old.moves.scales):
             widths = [np.linalg.norm(each.roots, axis=(1, 2)) for each in (old.moves, moves)]
             rates = self._accepted / old.moves.repeats
@@ -155,12 +203,14 @@ class _Round:
     @property
     def _best_duration(self) -> float:
         """The factor that gave the slowest mean or square most independent draws for its cost."""
-        factors = np.repeat(_DURATIONS_TRIED, len(self.values) // _LANES)
+        factors = np.repeat(_DURATIONS_TRIED, len(self._calls) // _LANES)
         slowest = dict.fromkeys(_DURATIONS_TRIED, 1.0)
         for series in (self._scores, np.square(self._scores[..., :-1])):
             jumps = np.square(np.diff(series, axis=1)).mean(axis=1) / (2 * series.var(axis=(0, 1)))
             for factor in slowest:  # one minus the autocorrelation
-                slowest[factor] = np.nanmin([slowest[factor], *jumps[factors == factor].mean(axis=0)])
+                slowest[factor] = np.nanmin(
+                    [slowest[factor], *jumps[factors == factor].mean(axis=0)]
+                )
         efficiency = {
             factor: jump / (2 - jump) / self._calls[factors == factor].mean()
             for factor, jump in slowest.items()

@@ -1,4 +1,4 @@
-"""Where to look for peaks: under the prior, and at relabellings of a peak that is known."""
+"""Peaks that are relabellings of each other: where to look for them, and how to name them."""
 
 from __future__ import annotations
 
@@ -10,15 +10,6 @@ from bayesgauge.targets.density import Density
 
 _MOST_LABELS = 12
 _SAME_VALUE = 0.1  # of the largest difference between two peaks
-
-
-def prior_positions(density: Density, count: int) -> np.ndarray:
-    """Return up to ``count`` positions drawn from the prior."""
-    try:
-        positions = density.to_positions(density.model.draw_prior(count, np.random.default_rng(0)))
-    except NotImplementedError:  # an improper prior, or a density with no generator
-        return np.empty((0, density.size))
-    return positions[np.isfinite(positions).all(axis=1)]
 
 
 def relabellings(density: Density, position: np.ndarray) -> np.ndarray:
