@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from bayesgauge.references.advice import advice
 from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
@@ -58,6 +60,7 @@ def find_posterior(model: Snapshot, request: Request) -> Parts:
 def _attempt(
     strategy: Strategy, model: Snapshot, request: Request, budget: Budget
 ) -> Parts | Reason:
+    budget.reach(np.inf, "")
     try:
         found = strategy(model, request)
     except Reason as reason:

@@ -45,7 +45,7 @@ class Budget:
     def reach(self, error: float, words: str) -> None:
         self.error, self.reached = error, words
         if self._bar is not None:
-            self._bar.set_postfix_str(f"error {error:.2g} sd", refresh=False)
+            self._bar.set_postfix_str(f"error {error:.2g} sd" if words else "", refresh=False)
 
     def spend(self, evaluations: int) -> None:
         if self._bar is not None:

@@ -21,6 +21,8 @@ _POSITION, _GRADIENT, _ACCELERATION, _MOMENTUM, _VELOCITY = range(5)
 _FAILED = -1  # in place of a number of halvings
 _UNSTABLE = 100.0  # an energy error after which no leapfrog step comes back
 _LEAST_HALVINGS_ALLOWED, _MOST_HALVINGS_ALLOWED = 3, 14
+# Tuning suits the bulk. A few longer trajectories get in and out of long tails.
+_LONG_SHARE, _LONGER = 1 / 8, 4
 _TARGET_ACCEPTANCE = 0.75
 _COST_OF_HALVING = 1.5  # in acceptance, if every step were halved
 
@@ -139,7 +141,8 @@ def _hamiltonian(
     _copy(position, here[_POSITION])
     _copy(gradient, here[_GRADIENT])
     first_energy = energy = _launch(metric, rng, here) - value
-    steps = min(1 + int(plan.duration * (0.5 + rng.random()) / step_size), plan.most_steps)
+    duration = plan.duration * (0.5 + rng.random()) * (_LONGER if rng.random() < _LONG_SHARE else 1)
+    steps = min(1 + int(duration / step_size), plan.most_steps)
     # Each halving doubles the cost, so deep ones are allowed only now and then.
     allowed = _LEAST_HALVINGS_ALLOWED + int(-2 * np.log2(1 - rng.random()))
     allowed = min(allowed, _MOST_HALVINGS_ALLOWED)

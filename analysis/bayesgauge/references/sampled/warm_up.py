@@ -188,7 +188,7 @@ class _Round:
         # Keep the steps as long as they were, along the axis where they were tightest.
         slopes = [_typical_slope(each, self._gradients) for each in (old.metric, metric)]
         step_size = min(self.step_size * np.nan_to_num(slopes[0] / slopes[1], nan=1), 1.0)
-        duration = max(plan.duration * self._best_duration, step_size)
+        duration = max(plan.duration * self._best_duration, _QUARTER_TURN)
         steps = min(duration / step_size, plan.most_steps)
         moves = find_moves(runner, vectors, self.visit.positions, metric.scales, steps)
         if np.array_equal(moves.scales, old.moves.scales):
