@@ -1,5 +1,3 @@
-import os
-import shutil
 import signal
 
 import matplotlib
@@ -24,17 +22,3 @@ def interruptible():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
-
-
-@pytest.fixture
-def page():
-    """A page of headless Chromium. In CI a missing browser is a failure, not a skip."""
-    from playwright.sync_api import sync_playwright
-
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None and not os.environ.get("CI"):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
-        yield browser.new_page(viewport={"width": 1100, "height": 900})
-        browser.close()
