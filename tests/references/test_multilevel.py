@@ -254,7 +254,7 @@ def test_var_names_choose_and_order_the_variables():
     with pytest.raises(ValueError, match="var_names has 'sigma'"):
         bg.reference(model, var_names=["sigma"])
     with pytest.raises(ValueError, match="leave out var_names"):
-        bg.check(draws, chosen, at=[3])
+        bg.check(draws, whole, var_names="w", at=[3])
 
 
 def test_too_many_parameters_are_refused_before_any_work():

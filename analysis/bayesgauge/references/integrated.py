@@ -107,24 +107,6 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
     return sampled
 
 
-def predictive_of(
-    whole: WeightedSample, predictor: Predictor, noise: bool, coordinates: np.ndarray | None = None
-) -> Predictive:
-    """``coordinates`` are the predictor's at each point, if theta would lose their digits."""
-    outcome = predictor.outcome if noise else None
-    points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
-    sample = whole.thinned(points)
-    v = (
-        predictor.coordinates(sample.theta)
-        if coordinates is None
-        else coordinates[whole.first(points)]
-    )
-    if outcome is None:
-        return SampledCurve.of(predictor, v, sample.weights)
-    curve = predictor.inverse_link(predictor.linear(v))
-    return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
-
-
 @dataclass(frozen=True, eq=False)
 class Integrated:
     """Moments come from the best rule. Everything else comes from the run's weighted points."""
@@ -186,11 +168,17 @@ class Integrated:
         return self.parameters_at(np.concatenate(moved))
 
     def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
-        return predictive_of(self._sample, predictor, noise, self._predictor_coordinates)
-
-    @cached_property
-    def _predictor_coordinates(self) -> np.ndarray | None:
-        return None if self.to_predictor is None else self.to_predictor(self.run.points.x)
+        outcome = predictor.outcome if noise else None
+        points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
+        sample = self._sample.thinned(points)
+        if self.to_predictor is None:
+            v = predictor.coordinates(sample.theta)
+        else:
+            v = self.to_predictor(self.run.points.x[self._sample.first(points)])
+        if outcome is None:
+            return SampledCurve.of(predictor, v, sample.weights)
+        curve = predictor.inverse_link(predictor.linear(v))
+        return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
 
     @cached_property
     def _sample(self) -> WeightedSample:

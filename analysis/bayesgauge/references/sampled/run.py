@@ -9,7 +9,7 @@ from bayesgauge.references.sampled.warm_up import CHAINS, Population
 from bayesgauge_models.core.batches import batches
 
 ROUNDING = 1e-13  # a spread under this share of the value is that of a constant
-_KEPT_DRAWS, _KEPT_CELLS = 2**16, 5e7  # of all chains together, at most
+_KEPT_DRAWS, _KEPT_CELLS = 2**16, 8e7  # of all chains together, at most
 
 
 class Run:

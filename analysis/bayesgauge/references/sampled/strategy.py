@@ -14,7 +14,7 @@ from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.any_density import log_density_of_parameters
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
-from bayesgauge.references.integrated import predictive_of, require_seen_to_vary
+from bayesgauge.references.integrated import require_seen_to_vary
 from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Reason
@@ -137,6 +137,7 @@ class _Sampling:
         lost = max(_lost_at_edges(run, density) for run in runs)
         log_evidence, log_evidence_error = self._evidence()
         kept = _Kept(_weighted(runs, pooled.weights, density))
+        scales = runs[0].population.kernel.moves.scales
         has_cov = density.layout.size <= _MOST_FOR_COVARIANCE
         notes = note_on_peaks(density, [run.population.center for run in runs])
         return Parts(
@@ -156,7 +157,9 @@ class _Sampling:
             marginal=kept.sample.marginal,
             sample=kept.sample.itself,
             draw=kept.draw,
-            predictive=partial(predictive_of, kept.sample),
+            is_scale=np.isin(
+                density.layout.names, [density.name_of(i) for i in scales[scales >= 0]]
+            ),
             log_density=partial(log_density_of_parameters, density, 0.0, pooled.sd),
         )
 
