@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from bayesgauge.targets.frontends.rescaled_priors import RescaledPriors
 
 WORST_ERROR = 0.05  # of a reweighted posterior: in its sds, and in nats for the evidence
+_LOSS_ALLOWED = 1.5
 _POINTS_FOR_PARETO_K = 8192
 
 
@@ -96,6 +97,13 @@ class Rescaled:
         sample, columns = truth.sample(), positions(self._model.layout, truth.layout)
         return WeightedSample(sample.theta[:, columns], sample.weights, sample.replicates)
 
+    @cached_property
+    def _error_allowed(self) -> float:
+        """A new reference would keep no more points than this one, and so be hardly better."""
+        assert self._points is not None
+        own = expectations(self._points, self._points.theta).bounds.max()
+        return max(WORST_ERROR, _LOSS_ALLOWED * own)
+
     def _reweighted(self, scale: float) -> Posterior | None:
         """Z' = Z E[new prior / old prior], once each prior is normalised."""
         if not (self._priors and self._truth and (old := self._points)):
@@ -112,7 +120,8 @@ class Rescaled:
         if scale > 1 and pareto_k(typical) > MAX_PARETO_K:
             return None
         noise = STANDARD_ERRORS_IN_A_BOUND * old.mean_and_error(ratios[:, None])[1][0]
-        if not max(noise, expectations(new, new.theta).bounds.max()) <= WORST_ERROR:
+        error = expectations(new, new.theta).bounds.max()
+        if not (noise <= WORST_ERROR and error <= self._error_allowed):
             return None
         assert isinstance(self._model, HasPrior)
         log_masses = self._priors.at(scale).log_prior_mass - self._model.log_prior_mass

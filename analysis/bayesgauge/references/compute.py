@@ -16,8 +16,10 @@ from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import one_of, positive
 from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.layout import Layout
-from bayesgauge_models.core.limits import MAX_REPORTED_PARAMETERS, require_at_most
+from bayesgauge_models.core.limits import require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
+
+_MAX_WITH_DETERMINISTICS = 30_000
 
 
 def reference(
@@ -30,12 +32,12 @@ def reference(
     max_seconds: float = DEFAULT_SECONDS,
     progressbar: bool = True,
 ) -> Reference:
-    """Return the true posterior of a built-in model, or of a small or multilevel ``pm.Model``.
+    """Return the true posterior of a model of up to 10,000 parameters, with a bound on its error.
 
-    The method is chosen to suit the model and named in the result, which does not depend on any
-    seed. ``accuracy`` is the largest error to accept, in posterior sds: a looser one saves time
-    and a tighter one may take minutes. Left out, a few seconds are spent, or up to a minute or so
-    on a multilevel model. Past two seconds, progress is shown.
+    The method is chosen by cost and named in the result, which does not depend on any seed.
+    ``method="sampling"`` asks for Markov chains, whatever else would serve. ``accuracy`` is the
+    largest error to accept, in posterior sds: a looser one saves time and a tighter one may take
+    minutes. ``max_seconds`` limits the work. Past two seconds, progress is shown.
 
     ``var_names`` chooses the variables and their order, and may name Deterministics or single
     elements; by default they are the free variables. ``quantities`` adds functions of them, by
@@ -61,7 +63,7 @@ def reference(
     if derived:
         size = model.layout.size + Layout(model.derived_variables(derived)).size
         remedy = "Leave the largest Deterministics out of var_names."
-        require_at_most("parameters and Deterministics", size, MAX_REPORTED_PARAMETERS, remedy)
+        require_at_most("parameters and Deterministics", size, _MAX_WITH_DETERMINISTICS, remedy)
     request = Request(
         accuracy,
         derived=derived,
@@ -106,7 +108,9 @@ def compute_parts(model: Snapshot, request: Request) -> Parts:
     parts = replace(
         parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(reported))
     )
-    for_mass = Request(needs_moments=False, progressbar=request.progressbar)
+    for_mass = Request(
+        needs_moments=False, progressbar=request.progressbar, max_seconds=request.max_seconds
+    )
     return with_evidence(parts, model, lambda prior: find_posterior(prior, for_mass))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +33,12 @@ def save(result: object, path: Path) -> None:
     from bayesgauge.storage import files
 
     files.save(result, path)
+
+
+def load(path: Path) -> Any:
+    from bayesgauge.storage import files
+
+    return files.load(path)
 
 
 def write_page(result: object, path: Path) -> None:
