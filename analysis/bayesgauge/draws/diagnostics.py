@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
+from bayesgauge.draws.series import bulk_ess_and_r_hat, ess_of_tails
 from bayesgauge.draws.weights import pareto_k
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.batches import batches
@@ -72,23 +73,18 @@ def _columns(draws: Draws) -> list[slice]:
 
 @np.errstate(all="ignore")
 def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFrame:
-    from arviz_stats.base import array_stats
-
     table["mean"], table["sd"] = draws.mean(flat), draws.sd(flat)
     moves = draws.standardised(flat).any(axis=0)
     if not moves.any() or draws.theta.shape[1] // draws.walkers < _MIN_DRAWS_PER_CHAIN:
         return table
     values = draws.standardised(flat[:, moves])
-    chains = _as_chains(values, draws)
+    chains = _as_chains(values, draws).transpose(2, 0, 1)
     ess = draws.effective_sizes(values)[0]
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    table.loc[moves, "r_hat"] = array_stats.rhat(chains, method="rank", **axes)
+    bulk, table.loc[moves, "r_hat"] = bulk_ess_and_r_hat(chains)
     table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
     if draws.walkers == 1 and draws.weights is None:
-        bulk = array_stats.ess(chains, method="bulk", **axes)
-        tail = array_stats.ess(chains, method="tail", prob=0.05, **axes)
         table.loc[moves, "ess_bulk"] = draws.without_copies(bulk)
-        table.loc[moves, "ess_tail"] = draws.without_copies(tail)
+        table.loc[moves, "ess_tail"] = draws.without_copies(ess_of_tails(chains, 0.05))
     else:
         tails = [values < limit for limit in draws.quantile(values, [0.05, 0.95])]
         table.loc[moves, "ess_bulk"] = ess

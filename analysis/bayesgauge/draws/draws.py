@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesgauge.draws.copies import Copies
+from bayesgauge.draws.series import ess_of_mean
 from bayesgauge.draws.weights import kish_size
 from bayesgauge_models.core.layout import Layout
 
@@ -138,13 +139,11 @@ class Draws:
         The series is the one whose plain mean is the estimate: weighted, and averaged over the
         walkers at each step. Without weights, walkers or copies, the two are equal.
         """
-        from arviz_stats.base import array_stats
-
         terms = self.standardised(values).T
         if self.weights is not None:
             terms = terms * self.weights * self.count
         series = terms.reshape(len(terms), self.chains, -1, self.walkers).mean(axis=-1)
-        of_series = array_stats.ess(series, chain_axis=1, draw_axis=2, method="mean")
+        of_series = ess_of_mean(series)
         variance = series.var(axis=(1, 2))
         ess = of_series / np.where(variance > 0, variance, 1 / self.walkers)
         if self.copies.are_scattered:
