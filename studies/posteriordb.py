@@ -122,7 +122,9 @@ def report(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="only the posteriors whose names hold one of these")
+    parser.add_argument(
+        "names", nargs="*", help="only the posteriors whose names hold one of these"
+    )
     parser.add_argument("--load-only", action="store_true", help="only see that each evaluates")
     options = parser.parse_args()
     root = Path(os.environ["BAYESGAUGE_REFERENCE_DATA"]) / "posteriordb"

@@ -112,6 +112,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("translation", RIGHT)
 def test_a_right_translation_passes(translation):
     bg.check_same(*RIGHT[translation]()).assert_pass()
@@ -133,6 +134,7 @@ def test_a_failure_says_what_it_does_to_the_posterior():
     assert f"depends on 'p'. `p`'s mean is {shift:.2g} sd lower in b." in found.message
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("jacobian", "verdict"), [("target += u;", "pass"), ("", "fail")])
 def test_models_with_other_variables_are_compared_by_their_references(jacobian, verdict):
     plain = stan("real<lower=0> rate;", "rate ~ gamma(12, 7);")

@@ -39,6 +39,7 @@ def constrained():
 EXPOSURE, COUNTS = np.array([1.1, 20.3]), np.array([7, 900])
 
 
+@pytest.mark.long
 def test_the_reference_is_in_double_precision_and_judges_an_mcmc_object():
     model = bg.NumPyroModel(rates, EXPOSURE, counts=COUNTS)
     truth = bg.reference(model, var_names=["rate", "total"])

@@ -18,6 +18,7 @@ import bayesgauge as bg
 from bayesgauge.cli import main
 from bayesgauge.draws import read_draws
 from bayesgauge.draws.reading import as_tree
+from bayesgauge.references import compute
 from bayesgauge.targets.adapters import density_for_references, snapshot
 from cases import QUIET, error_in_sds
 
@@ -171,6 +172,7 @@ def test_the_command_refuses_the_wrong_data(files, capsys):
     assert "not of this program with these data" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_models_of_other_kinds_are_judged_without_importing_pymc(files):
     script = f"""
 import sys
@@ -189,3 +191,28 @@ assert not {{"pymc", "pytensor"}} & set(sys.modules)
     assert (found["verdict"], found["estimate_verdict"]) == ("pass", "pass")
     assert found["estimates"][0]["true_mean"] == pytest.approx(35)
     assert "count.stan" in Path("report.html").read_text()
+
+
+def test_a_saved_reference_serves_its_own_model_and_no_other(files, truth, capsys, monkeypatch):
+    truth.save("truth.nc")
+    monkeypatch.setattr(compute, "find_posterior", None)
+    saved = ["--data", "count.json", "--reference", "truth.nc", "--var-names", "twice"]
+    assert main(["check", *files, *saved, "--save", "check.nc", "--strict"]) == 0
+    assert list(bg.load("check.nc").estimates.index) == ["twice"]
+    Path("count.json").write_text('{"count": 45}')
+    assert main(["reference", "count.stan", *saved]) == 2
+    assert "The reference is not of this model" in capsys.readouterr().err
+
+
+def test_a_benchmark_of_a_folder_keeps_its_references(files, monkeypatch):
+    first = bg.benchmark(Path(), "laplace", repeats=1, out="runs", **QUIET)
+    monkeypatch.setattr(compute, "find_posterior", None)
+    again = bg.benchmark(".", "laplace", repeats=2, out="runs", **QUIET)
+    assert list(again.runs.index) == [("count", "laplace", 0), ("count", "laplace", 1)]
+    assert again.runs["seconds"].iloc[0] == first.runs["seconds"].iloc[0]
+
+
+def test_check_refuses_draws_of_other_data(files, truth):
+    table = pd.read_csv("out_0.csv")
+    with pytest.raises(ValueError, match="their lp__ differs"):
+        bg.check(table.assign(lp__=table["lp__"] + 5 * np.log(table["rate"])), truth)

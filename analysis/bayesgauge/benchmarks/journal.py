@@ -10,6 +10,7 @@ import hashlib
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,10 +21,12 @@ from bayesgauge.benchmarks.identity import Identity, is_same
 from bayesgauge.benchmarks.isolation import past_the_limit
 from bayesgauge.benchmarks.scoring import Scored
 from bayesgauge.benchmarks.timing import Job, Timed
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.references.reference import Reference
-from bayesgauge.support import netcdf
+from bayesgauge.support import netcdf, outputs
 from bayesgauge.support.netcdf import Facts
 from bayesgauge.targets.adapters import density_for_references
+from bayesgauge_models.base import Model
 from bayesgauge_models.core.snapshot import Snapshot, stored_name
 
 _POINTS_COMPARED = 3
@@ -65,6 +68,21 @@ class Journal:
         own = {path: job.method for job in jobs for path in self._by_job[_stem(job)]}
         latest = {own[path]: path for path in reversed(self._newest_first) if path in own}
         return {method: _settings(path)["draws"] for method, path in latest.items()}
+
+    def reference(self, name: str, model: Snapshot) -> Reference:
+        """Return the one that is kept here for this problem, or compute it and keep it.
+
+        A built-in model's takes no longer to compute than to read.
+        """
+        if isinstance(model, Model):
+            return reference_for(model, None)
+        path = self._folder / f"reference-{_file_name((name,))}.nc"
+        if path.exists():
+            with suppress(ValueError):  # it is of another model, or damaged
+                return reference_for(model, outputs.load(path))
+        reference_for(model, None).save(path)
+        # Every run is then judged against the very same numbers, whenever it was done.
+        return reference_for(model, outputs.load(path))
 
     def read(self, job: Job, now: Settings, judge: Callable[[Timed], Scored]) -> Scored | None:
         """Return the finished run, if there is one. A folder of another model is refused."""
@@ -131,9 +149,13 @@ def outline(truth: Reference) -> list[float]:
 
 
 def _stem(job: Job) -> str:
+    return f"run-{_file_name(job)}"
+
+
+def _file_name(parts: tuple[object, ...]) -> str:
     # The digest keeps names apart that a file system would not: long ones, or A and a.
-    digest = hashlib.sha256(repr(tuple(job)).encode()).hexdigest()[:8]
-    return f"run-{'-'.join(stored_name(part)[:40] for part in job)}-{digest}"
+    digest = hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:8]
+    return f"{'-'.join(stored_name(part)[:40] for part in parts)}-{digest}"
 
 
 def _settings(path: Path) -> Facts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
@@ -21,6 +22,8 @@ from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.matching import reference_for
 from bayesgauge.checks.validation import DEFAULT_METHODS, completion
 from bayesgauge.methods.registry import Methods, resolve_methods
+from bayesgauge.references.reference import Reference
+from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.support.progress import progress_bar
 from bayesgauge.support.provenance import versions
 from bayesgauge.support.remote import run_tasks
@@ -53,7 +56,8 @@ def benchmark(
     ----------
     problems
         Names from ``benchmark_problems`` (all, by default), or models, or a dict from labels to
-        those or to pairs (model, reference).
+        those or to pairs (model, reference). Or a folder, in which each NAME.stan is a problem,
+        with any data in NAME.json or NAME.data.json.
     methods
         As in ``validate``.
     draws : int
@@ -63,7 +67,7 @@ def benchmark(
     executor : concurrent.futures.Executor
         Where to run, such as a Dask ``Client.get_executor()``. The draws do not depend on it.
     out : folder
-        Each finished run is written there at once, and the same call later resumes. A run is
+        Each reference and finished run is written there, and the same call resumes. A run is
         done again if its sampler or settings have changed. Left out, ``draws`` and
         ``random_seed`` are those of the latest runs there.
 
@@ -85,15 +89,14 @@ def benchmark(
     timeout = None if timeout is None else positive("timeout", timeout)
     journal = None if out is None else Journal(out)
     seed = resolve_seed(journal.earlier_seed() if journal and random_seed is None else random_seed)
+    truths = _references(posed, journal)
+    posed = {name: posed[name] for name in truths}
     # Methods take turns within a repeat, so that a slow spell of the machine falls on them all.
     jobs = [Job(p, m, repeat) for p in posed for repeat in range(repeats) for m in chosen]
     earlier = journal.earlier_draws(jobs) if journal and draws is None else {}
     lengths = dict.fromkeys(chosen, max(earlier.values(), default=length)) | earlier
     models = {name: problem.model for name, problem in posed.items()}
-    gauges = {
-        name: Gauge(reference_for(problem.model, problem.reference), tolerance)
-        for name, problem in posed.items()
-    }
+    gauges = {name: Gauge(truth, tolerance) for name, truth in truths.items()}
     completions = {name: completion(models[name], gauges[name].reference) for name in posed}
     prints = {name: fingerprint(models[name]) for name in posed if journal}
     samplers = {name: identify(method) for name, method in chosen.items() if journal}
@@ -131,6 +134,24 @@ def benchmark(
                 lost = Timed(failure=f"The executor lost the run. {type(timed).__name__}: {timed}")
                 done[job] = judge(job, lost)
     return _collect({job: done[job] for job in jobs}, posed, tolerance, seed)
+
+
+def _references(posed: dict[str, Problem], journal: Journal | None) -> dict[str, Reference]:
+    """A problem that gets none is left out with a warning, unless that would leave nothing."""
+    truths, refusals = {}, {}
+    for name, problem in posed.items():
+        try:
+            if journal and problem.reference is None:
+                truths[name] = journal.reference(name, problem.model)
+            else:
+                truths[name] = reference_for(problem.model, problem.reference)
+        except UnreliableReferenceError as refusal:
+            refusals[name] = refusal
+    for name, cause in refusals.items():
+        if not truths:
+            raise cause
+        warnings.warn(f"{name} is left out, since it has no reference. {cause}", stacklevel=3)
+    return truths
 
 
 def _collect(
