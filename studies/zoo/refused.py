@@ -18,8 +18,9 @@ def von_mises():
 
 
 def discrete():
-    rate = pm.Gamma("rate", 4, 1)
-    pm.Normal("y", pm.Poisson("count", rate), 1, observed=[3.2, 4.4])
+    # The flags act only through their total, so they cannot be summed out one by one.
+    flags = pm.Bernoulli("flags", pm.Beta("share", 2, 2), shape=40)
+    pm.Normal("y", flags.sum(), 1, observed=[13.2, 14.4])
 
 
 def improper():

@@ -24,7 +24,7 @@ from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge.targets.density import Density
 from bayesgauge.targets.target import Target
 from bayesgauge_models.core.arguments import Seed, fraction, resolve_seed, whole_number
-from bayesgauge_models.core.capabilities import HasPyMCForm, pymc_form
+from bayesgauge_models.core.capabilities import HasDiscrete, HasPyMCForm, pymc_form
 from bayesgauge_models.core.limits import require_draws_fit
 
 type Transition = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -84,6 +84,8 @@ def check_kernel(
     doubt = level ** (1 / _MAX_ROUNDS)
     rng = np.random.default_rng(resolve_seed(random_seed))
     model = snapshot(model)
+    if isinstance(model, HasDiscrete):
+        raise ValueError("check_kernel takes no model with discrete variables. Use bg.check.")
     target = Target(model)
     require_draws_fit(_LATER_ROUNDS_GROWTH * chains, 1, target.ndim)
     truth, density = reference_for(model, reference).parts, target.density

@@ -15,6 +15,7 @@ from bayesgauge.support.display import Section
 from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import HasDiscrete
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -70,7 +71,8 @@ def check_same(
     """
     a, b = snapshot(a), snapshot(b)
     in_b = _names_in_b(a, b, rename or {})
-    if sorted(in_b.get(name, "") for name in a.layout.columns) != sorted(b.layout.columns):
+    are_alike = sorted(in_b.get(name, "") for name in a.layout.columns) == sorted(b.layout.columns)
+    if not are_alike or isinstance(a, HasDiscrete) or isinstance(b, HasDiscrete):
         return _by_references(a, b, in_b, progressbar)
 
     found = compare_densities(a, b, _places(a.layout, b.layout, in_b))
@@ -103,11 +105,13 @@ def _by_references(a: Snapshot, b: Snapshot, in_b: dict[str, str], progressbar: 
             f"The models share no variable: a has {listed(_variables(a))}, and b has "
             f"{listed(_variables(b))}. Pair them with rename=."
         )
-    how = f"They have different variables, so their references were compared on {listed(shared)}."
+    how = f"Their references were compared on {listed(shared)}."
     try:
         table = _changes(a, b, shared, progressbar)
     except UnreliableReferenceError as refusal:
-        message = f"The models have different variables, and one has no reference. {refusal}"
+        message = (
+            f"The models can be compared only by their references, and one has none. {refusal}"
+        )
         return Sameness("inconclusive", message, np.nan, [])
     if effect := _effect(table):
         moved = table.index[_largest_change(table) > table["error"] + _NEGLIGIBLE]

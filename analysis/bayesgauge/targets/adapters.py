@@ -29,9 +29,10 @@ def snapshot(model: AnyModel) -> Snapshot:
 
         return BambiSnapshot(model)
     if "pymc.model.core" in modules:
+        from bayesgauge.targets.frontends.pymc_discrete import DiscreteSnapshot
         from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 
-        return PyMCSnapshot(model)
+        return DiscreteSnapshot(model) if model.discrete_value_vars else PyMCSnapshot(model)
     if "bridgestan.model" in modules:
         from bayesgauge.targets.frontends.stan_model import StanModel
 

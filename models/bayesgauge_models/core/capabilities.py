@@ -14,6 +14,7 @@ import numpy as np
 
 from bayesgauge_models.core.arguments import Table
 from bayesgauge_models.core.distributions import Marginal, Predictive
+from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.core.snapshot import Record, Snapshot, stored_name
 
@@ -160,6 +161,27 @@ class HasScales(Snapshot):
     def covariance_factors(self) -> list[np.ndarray]:
         """The unconstrained indices of each Cholesky factor: by rows, with a log diagonal."""
         return []
+
+
+class HasDiscrete(Snapshot):
+    """Some of its variables are discrete. References integrate the others, and then add those."""
+
+    @property
+    @abstractmethod
+    def continuous(self) -> Snapshot:
+        """The model with them summed out. Below, ``theta`` holds its parameters."""
+
+    @property
+    @abstractmethod
+    def discrete(self) -> Layout: ...
+
+    @abstractmethod
+    def given(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return (3, points, discrete): given each point, a draw, the mean and the variance."""
+
+    @abstractmethod
+    def require_whole_sum(self, theta: np.ndarray) -> None:
+        """Raise ``ValueError`` if the sum leaves something out at these draws of the posterior."""
 
 
 class HasPyMCForm(Snapshot):

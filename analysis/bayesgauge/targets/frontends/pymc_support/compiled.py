@@ -119,7 +119,7 @@ class CompiledDensity(Density):
         fault = "overflows" if overflows else "underflows"
         return f"The model's density {fault} at {', '.join(islice(point, _NAMED))}."
 
-    def terms(self) -> Terms:
+    def terms(self) -> Terms | None:
         return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)
 
     def value(self, position: np.ndarray) -> float:

@@ -53,14 +53,14 @@ class Graph(Compilable):
         if discrete := [value.name for value in shapes if value in model.discrete_value_vars]:
             raise ValueError(
                 f"{', '.join(discrete)} is discrete, and only continuous variables are "
-                "supported. Sum it out of the model, as pm.Mixture does."
+                "supported here. Sum it out of the model, as pm.Mixture does."
             )
         self.model, self.shapes, self.stand_ins = model, shapes, dict(stand_ins or {})
         self.reported = [model[self.stand_ins.get(rv.name, rv.name)] for rv in model.free_RVs]
         self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
         self._terms: dict[tuple[str, ...], CompiledTerms] = {}
         self.measured_costs: dict[Hashable, float] = {}  # by the data's size and the code used
-        self.position, self._values = _flat_vector(shapes)
+        self.position, self._values = flat_vector(shapes)
         self.log_density = rewrite_pregrad(self._of_position([model.logp(jacobian=True)])[0])
         self.sources = sources_of([self.log_density], [self.position])
         if any(map(is_generator, self.sources)):
@@ -114,14 +114,14 @@ class Graph(Compilable):
     @compiled_once
     def plain_batch(self) -> NumPyFunction:
         """log g of (points, size), for a graph that ``NumPyFunction`` may run on many threads."""
-        return _for_batches(self.position, [self.log_density], is_plain=True)
+        return for_batches(self.position, [self.log_density], is_plain=True)
 
     @compiled_once
     def by_one_scan(self) -> NumPyFunction | None:
         """log g of (points, size), if it has a loop that can take all the points at each step."""
         if not self.has_loop or loops.has_checks_out_of_reach([self.log_density]):
             return None
-        function = _for_batches(self.position, loops.with_checks_as_switches([self.log_density]))
+        function = for_batches(self.position, loops.with_checks_as_switches([self.log_density]))
         return None if loops.takes_points_singly(function.outputs) else function
 
     @compiled_once
@@ -139,7 +139,7 @@ class Graph(Compilable):
     def pointwise_log_likelihood(self) -> NumPyFunction:
         """From (points, size) to the terms of each observed variable."""
         terms = self.model.logp(self.model.observed_RVs, sum=False)
-        return _for_batches(self.position, self._of_position(terms))
+        return for_batches(self.position, self._of_position(terms))
 
     @compiled_once
     def free_variables(self) -> NumPyFunction:
@@ -155,16 +155,16 @@ class Graph(Compilable):
     @compiled_once
     def observations(self) -> NumPyFunction:
         values = [self.model.rvs_to_values[rv] for rv in self.model.observed_RVs]
-        return NumPyFunction([], _as_tensors(values))
+        return NumPyFunction([], as_tensors(values))
 
     @compiled_once
     def draw_prior(self) -> NumPyFunction:
-        return NumPyFunction([], _as_tensors(self.reported))
+        return NumPyFunction([], as_tensors(self.reported))
 
     @compiled_once
     def draw_all(self) -> NumPyFunction:
         """One draw of the free variables, and then of the observed ones."""
-        return NumPyFunction([], _as_tensors([*self.reported, *self.model.observed_RVs]))
+        return NumPyFunction([], as_tensors([*self.reported, *self.model.observed_RVs]))
 
     @compiled_once
     def draw_observed(self) -> NumPyFunction:
@@ -188,7 +188,7 @@ class Graph(Compilable):
                     for fill in (pt.zeros_like, pt.ones_like)
                 )
                 own[rv] = _like(rv, (own[rv] - at_zero) / (at_one - at_zero))
-        outputs = _as_tensors(clone_replace(values, own, rebuild_strict=False))
+        outputs = as_tensors(clone_replace(values, own, rebuild_strict=False))
         many = {each: pt.tensor(shape=(None, *each.type.shape), dtype="float64") for each in given}
         return NumPyFunction(list(many.values()), vectorize_graph(outputs, many))
 
@@ -197,10 +197,10 @@ class Graph(Compilable):
 
     def _variables(self, variables: list[Variable]) -> NumPyFunction:
         values = self._of_position(self.model.replace_rvs_by_values(variables))
-        return _for_batches(self.position, values)
+        return for_batches(self.position, values)
 
     def _of_position(self, outputs: list[Variable]) -> list[Variable]:
-        return _as_tensors(clone_replace(outputs, self._values, rebuild_strict=False))
+        return as_tensors(clone_replace(outputs, self._values, rebuild_strict=False))
 
     def _derivatives(self, log_density: Variable) -> NumPyFunction:
         gradient = pytensor.grad(log_density, self.position, disconnected_inputs="ignore")
@@ -242,7 +242,7 @@ def flatten(arrays: Sequence[np.ndarray], leading: tuple[int, ...] = ()) -> np.n
     return np.concatenate(flat, axis=-1, dtype=float)
 
 
-def _flat_vector(shapes: Shapes) -> tuple[Variable, dict[Variable, Variable]]:
+def flat_vector(shapes: Shapes) -> tuple[Variable, dict[Variable, Variable]]:
     """A symbolic vector, and the piece of it that stands for each variable."""
     flat = pt.tensor("position", shape=(sum(map(math.prod, shapes.values())),), dtype="float64")
     pieces, start = {}, 0
@@ -260,16 +260,14 @@ def _like(variable: Variable, tensor: Variable) -> Variable:
     return variable.type.filter_variable(tensor.astype(variable.dtype))
 
 
-def _as_tensors(outputs: list[Variable]) -> list[Variable]:
+def as_tensors(outputs: list[Variable]) -> list[Variable]:
     """Plain tensors, since graphs with named axes can be neither differentiated nor batched."""
     plain = [pt.as_tensor(output, allow_xtensor_conversion=True) for output in outputs]
     lowered = rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
     return in_double_precision(lowered)
 
 
-def _for_batches(
-    single: Variable, outputs: list[Variable], is_plain: bool = False
-) -> NumPyFunction:
+def for_batches(single: Variable, outputs: list[Variable], is_plain: bool = False) -> NumPyFunction:
     many = pt.tensor(shape=(None, *single.type.shape), dtype="float64")
     # An output that does not depend on the point still gets one entry for each.
     batched = [
