@@ -23,11 +23,11 @@ QUANTITIES = {
 }
 
 
-def line(y=Y):
+def line():
     with pm.Model(coords={"term": ["level", "slope"]}) as model:
         b = pm.Normal("b", dims="term")
         pm.Deterministic("total", b.sum())
-        pm.Normal("y", b[0] + b[1] * pm.Data("x", X), 1, observed=y)
+        pm.Normal("y", b[0] + b[1] * pm.Data("x", X), 1, observed=pm.Data("seen", Y))
     return model
 
 
@@ -70,8 +70,8 @@ def test_a_ratio_has_no_moments_and_is_judged_by_its_quantiles(truth):
 def test_a_decision_can_be_right_where_the_parameters_are_wrong(truth):
     quantities = {"positive": QUANTITIES["positive"], "sure": lambda p: p["b"][..., 1] > -1}
     quantities["never"] = lambda p: p["total"] > 100
-    right = bg.check(exact(), truth, quantities=quantities)
-    assert (right.estimate_verdict, right.bias_detected) == ("pass", False)
+    right = bg.check(exact(4000), truth, quantities=quantities)
+    assert (right.estimate_verdict, right.verdict, right.bias_detected) == ("pass", "pass", False)
     wrong = bg.check(
         {"b": 2 * exact()["b"]}, truth, quantities={"positive": quantities["positive"]}
     )
@@ -130,10 +130,12 @@ def test_a_loaded_reference_judges_new_fits_and_knows_its_model(truth, tmp_path)
     np.testing.assert_allclose(after.estimates, before.estimates, atol=0.02, rtol=0.02)
     assert after.estimate_verdict == before.estimate_verdict == "pass"
     assert "a file holds no function" in bg.check(exact(), loaded).notes[-1]
-    again = bg.check(loaded.sample(random_seed=1), line(), reference=loaded, var_names="total")
+    again = bg.check(loaded.sample(random_seed=1), truth.model, reference=loaded, var_names="total")
     assert again.estimate_verdict == "pass"
+    pm.set_data({"seen": Y + 0.1}, model=truth.model)
     with pytest.raises(ValueError, match="not of this model: their posterior densities differ"):
-        bg.check(exact(), line(Y + 0.1), reference=loaded)
+        bg.check(exact(), truth.model, reference=loaded)
+    pm.set_data({"seen": Y}, model=truth.model)
     with pytest.raises(ValueError, match="not of this model: its variables are 'b'"):
         bg.validate(bg.BetaBinomial(6, 9), reference=loaded)
 

@@ -43,6 +43,7 @@ from bayesgauge.draws.ordering import Key, unsorted
 from bayesgauge.draws.reading import as_tree
 from bayesgauge.draws.weights import lookalikes, with_log_weights
 from bayesgauge.references.compute import as_reference
+from bayesgauge.references.expectations import LEAST_UNIT
 from bayesgauge.references.quantities import Quantities
 from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import VarNames, stem
@@ -201,8 +202,8 @@ class Gauge:
     def check(self, drawn: DrawsLike, is_of_this_model: bool = False) -> Check:
         """``is_of_this_model`` says that we ran the method ourselves, on the reference's model."""
         draws = self.read(drawn)
-        # Right draws of a whole number, such as a rare event, may have one value throughout.
-        varies = self.truth.varies & ~(self._tests.is_integer & (np.ptp(draws.flat, axis=0) == 0))
+        # A rare event is seen too seldom to tell how well the chains mix.
+        varies = self.truth.varies & ~(self._tests.is_event & (draws.sd(draws.flat) < LEAST_UNIT))
         varies = varies if varies.any() else self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
             if not (fault := find_fault(draws, varies & ~self._tests.is_integer)):

@@ -39,7 +39,9 @@ def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]
         name = "it" if subject == wrong.index[0] else wrong.index[0]
         sentences = [f"Do not report {subject}: {_misses(name, wrong.iloc[0])}."]
         if len(open_):
-            sentences.append(f"The reference is too rough to judge {_names(open_.index)}.")
+            sentences.append(
+                f"The estimates of {_names(open_.index)} are too near the limit to call."
+            )
     else:
         sentences = [
             f"It is not settled whether you can report {_names(open_.index)}: the error is nearer "

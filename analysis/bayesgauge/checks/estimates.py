@@ -17,6 +17,7 @@ from bayesgauge.checks.parameter_functions import QUANTILE_LEVELS, ParameterTest
 from bayesgauge.checks.verdict import FALSE_FAIL, FALSE_PASS
 from bayesgauge.draws import Draws
 from bayesgauge.numerics.sobol import REPLICATES
+from bayesgauge.references.expectations import LEAST_UNIT
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.core.batches import batches
 
@@ -27,7 +28,6 @@ _IQR_OF_A_NORMAL = 1.349
 # The standard error of a median or of an interquartile range, in those of a mean. It is 1.25 and
 # 1.17 for a normal, and 1.06 and 1.57 for a Cauchy.
 _NOISE_OF_QUARTILES = 2.0
-_LEAST_SD_OF_AN_EVENT = 0.1  # that of one in a hundred: a rarer one may well not be drawn at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ def judge_estimates(
     centre, spread = _centre_and_spread(own, by_quartiles)
     true_centre, true_spread = _centre_and_spread(true, by_quartiles)
     # The sd of an event says nothing that its probability does not.
-    unit = np.where(tests.is_event, np.maximum(true_spread, _LEAST_SD_OF_AN_EVENT), true_spread)
+    unit = np.where(tests.is_event, np.maximum(true_spread, LEAST_UNIT), true_spread)
     errors = np.array([centre - true_centre, (spread - true_spread) * ~tests.is_event]) / unit
     # An error in a constant has no scale: it is none at all, or it is infinite.
     is_kept = np.isclose([centre, centre + spread], true_centre, 1e-3, 1e-4)
@@ -61,7 +61,6 @@ def judge_estimates(
     is_untested = np.isnan(true_shares) | tests.is_integer
     shares[is_untested] = np.nan
     bounds, noise = _uncertainty(truth)
-    bounds = bounds * np.nan_to_num(true_spread / unit)
     if not truth.has_exact_marginals:
         of_a_mean = np.nan_to_num(share_noise).max(axis=0) / np.sqrt(TAIL * (1 - TAIL))
         noise = np.where(by_quartiles, _NOISE_OF_QUARTILES * of_a_mean, noise)

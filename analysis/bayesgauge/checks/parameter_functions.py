@@ -16,6 +16,7 @@ from scipy import special
 from bayesgauge.checks.functions import Evaluate, Functions, Points
 from bayesgauge.checks.products import Products
 from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.references.expectations import LEAST_UNIT
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.core.batches import batches
 
@@ -36,7 +37,7 @@ class ParameterTests:
     products: Products
     tails: dict[float, Functions]  # some of ``functions``, by level
     is_integer: np.ndarray  # for each parameter
-    is_event: np.ndarray  # the same: whether it is 0 or 1
+    is_event: np.ndarray  # the same: whether it has two values, or nearly always one
     quantiles: np.ndarray  # (QUANTILE_LEVELS, parameters), or NaN if the reference has none
 
 
@@ -82,9 +83,10 @@ class _Builder:
         self._is_integer = self._is_event = np.zeros(truth.layout.size, dtype=bool)
         if self._sample:
             self._is_integer = _are_whole(self._sample.theta)
-            is_binary = np.isin(self._sample.theta[:, self._is_integer], (0, 1)).all(axis=0)
-            self._is_event = np.zeros_like(self._is_integer)
-            self._is_event[self._is_integer] = is_binary
+            self._is_event = self._is_integer & (truth.sd < LEAST_UNIT)
+            self._is_event[self._is_integer] |= (
+                np.ptp(self._sample.theta[:, self._is_integer], axis=0) <= 1
+            )
             self._is_event &= truth.varies | truth.is_added
             self._points = Points(self._sample.theta, truth)
             self._thinned = self._sample.thinned(_POINTS_FOR_SDS)
@@ -131,7 +133,7 @@ class _Builder:
         if moments.parameters is None:
             return replace(self._on_sample(moments), mean=moments.mean)
         of_means, of_sds = errors[:, moments.parameters]
-        noise = 2 * of_sds if moments.is_variance else of_means * moments.sd
+        noise = 2 * of_sds if moments.is_variance else of_means * moments.unit
         return replace(moments, standard_error=noise)
 
     def _on_sample(self, functions: Functions) -> Functions:
@@ -191,11 +193,13 @@ class _Builder:
 
     def _means(self, index: np.ndarray) -> Functions:
         sd = self._truth.sd[index]
+        unit = np.where(self._is_event[index], np.maximum(sd, LEAST_UNIT), sd)
         return Functions(
             "mean",
             [f"mean of {name}" for name in self._names(index)],
             lambda points, at: points.theta[:, index[at]],
-            *(self._truth.mean[index], sd, self._bounds[index] * sd, np.zeros(len(index))),
+            *(self._truth.mean[index], sd, self._bounds[index] * unit, np.zeros(len(index))),
+            unit=unit,
             parameters=index,
         )
 

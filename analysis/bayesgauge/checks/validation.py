@@ -119,14 +119,11 @@ def validate(
     from bayesgauge.methods.runs import Run
     from bayesgauge.targets.target import Target
 
-    if fits is not None and not (_are_fits(fits)):
+    if fits is not None and not _are_fits(fits):
         raise ValueError('fits must be a dict from names to fits, such as {"nuts": fit}.')
     fits, seed = dict(fits or {}), resolve_seed(random_seed)
-    chosen = (
-        resolve_methods(DEFAULT_METHODS if methods is None else methods)
-        if methods is not None or not fits
-        else {}
-    )
+    methods = DEFAULT_METHODS if methods is None and not fits else methods
+    chosen = {} if fits and not methods else resolve_methods(methods or ())
     if twice := chosen.keys() & fits.keys():
         raise ValueError(f"{listed(twice)} names both a method and a fit. Rename the fit.")
     positive("tolerance", tolerance)

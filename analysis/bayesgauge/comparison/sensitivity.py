@@ -98,7 +98,7 @@ class Sensitivity(Displayed):
         evidence: list[Section] = [f"Log evidence with {priors} multiplied by a scale:", shown]
         if len(self.log_evidence.columns) == 1:
             return [evidence[0], shown.iloc[:, :1], *self._on_estimates()]
-        baseline = self.log_evidence.columns[self._baseline]
+        baseline = self.log_evidence.columns.tolist()[self._baseline]
         factors = self.bayes_factors.loc[:, np.arange(shown.shape[1] - 1) != self._baseline]
         against = [f"Bayes factors against {baseline!r}:", factors]
         return [*evidence, *self._on_winners(), *against, *self._on_estimates()]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesgauge.references.discrete import with_discrete
 from bayesgauge.references.evidence import with_evidence
 from bayesgauge.references.parts import DEFAULT_SECONDS, METHODS, Method, Parts, Request
 from bayesgauge.references.quantities import Quantities, checked_quantities, refined
@@ -14,7 +15,7 @@ from bayesgauge.references.strategies import find_posterior
 from bayesgauge.support.errors import PriorWarning, UnreliableReferenceError
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import one_of, positive
-from bayesgauge_models.core.capabilities import HasPrior
+from bayesgauge_models.core.capabilities import HasDiscrete, HasPrior
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
@@ -103,7 +104,12 @@ def as_reference(
 
 
 def compute_parts(model: Snapshot, request: Request) -> Parts:
-    parts = find_posterior(model, request)
+    if isinstance(model, HasDiscrete):
+        # Deterministics may depend on the discrete variables, so are served from the points.
+        request = replace(request, derived=(), reported=())
+        parts = with_discrete(find_posterior(model.continuous, request), model)
+    else:
+        parts = find_posterior(model, request)
     reported = select(parts, list(request.reported)) if request.reported else parts
     parts = replace(
         parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(reported))

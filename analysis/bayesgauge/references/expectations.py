@@ -15,6 +15,8 @@ from bayesgauge_models.core.batches import batches
 
 # Sixteen replicates give a t distribution, which passes this once in 40,000 times.
 STANDARD_ERRORS_IN_A_BOUND = 6.0
+# The errors of a whole number with a smaller sd, such as a rare event, are in units of this.
+LEAST_UNIT = 0.1
 _POINTS_IN_A_TAIL, _WIDEST_TAIL = 200, 0.02
 # The index of a tail is known to about a tenth, so one of 2 is seldom taken for more than this.
 _INDEX_WITHOUT_VARIANCE = 2.6
@@ -53,7 +55,8 @@ def _summarised(sample: WeightedSample, values: np.ndarray) -> np.ndarray:
     centred = values - quantiles(values, 0.5)
     share = min(_POINTS_IN_A_TAIL / sample.effective_size, _WIDEST_TAIL)
     typical, far, further = quantiles(np.abs(centred), 0.5, 1 - share, 1 - share / 10)
-    has_tail = (far > 0) & (values != values.round()).any(axis=0)
+    is_whole = (values == values.round()).all(axis=0)
+    has_tail = (far > 0) & ~is_whole
     index = np.where(has_tail, 1 / np.log10(further / far), np.inf)
     squares = weights[:, None] * np.square(centred)
     is_dominated = ~(squares.max(axis=0) <= _MOST_VARIANCE_IN_A_POINT * squares.sum(axis=0))
@@ -64,7 +67,8 @@ def _summarised(sample: WeightedSample, values: np.ndarray) -> np.ndarray:
     sd = sample.sd(tamed)
     scores = np.where(sd > 0, (tamed - weights @ tamed) / sd, 0.0)
     _, errors = sample.mean_and_error(np.hstack([scores, scores**2 / 2]))
+    errors = errors.reshape(2, -1) * np.where(is_whole, np.minimum(sd / LEAST_UNIT, 1), 1)
     mean = np.where(sd > 0, weights @ values, values[0])
     moments = np.where(is_heavy, np.nan, [mean, sd])
     index = np.where(is_heavy, np.minimum(index, 2), np.where(index > 4, np.inf, index))
-    return np.vstack([moments, errors.reshape(2, -1), index])
+    return np.vstack([moments, errors, index])
