@@ -24,7 +24,7 @@ def most_expected(runs, rate):
     return stats.binom.isf(1e-3, runs, rate)
 
 
-@pytest.mark.long
+@pytest.mark.rates
 def test_a_slice_of_the_study_of_correct_chains():
     cases = error_rates.correct_cases()[::23]
     assert {target for target, *_ in cases} == set(error_rates.TARGETS)

@@ -47,17 +47,19 @@ def test_draws_whose_error_cannot_be_measured_are_no_reference():
         bg.Reference.from_draws(np.tile(normal(draws=100)[:1], (1, 128, 1)))
 
 
-def test_exact_draws_with_a_heavy_tail_do_not_fail_against_their_moments():
+@pytest.mark.parametrize("runs", [3, pytest.param(40, marks=pytest.mark.rates)])
+def test_exact_draws_with_a_heavy_tail_do_not_fail_against_their_moments(runs):
     variance = np.exp(1.5**2) * np.expm1(1.5**2)
     truth = bg.Reference.from_moments([np.exp(1.5**2 / 2)], sd=[variance**0.5])
-    found = {bg.check(np.exp(1.5 * normal(seed=s)), truth).verdict for s in range(40)}
+    found = {bg.check(np.exp(1.5 * normal(seed=s)), truth).verdict for s in range(runs)}
     assert found <= {"pass", "inconclusive"}
 
 
 def test_draws_that_miss_most_of_the_variance_do_not_pass():
     with pm.Model() as model:
         pm.NormalMixture("x", [0.999, 0.001], [0, 100], 1)
-    assert bg.check(normal(draws=50_000), model).verdict != "pass"
+    result = bg.check(normal(draws=50_000), model)
+    assert (result.verdict, result.estimate_verdict) == ("fail", "fail")
 
 
 def test_impossible_draws_are_proof_but_rounding_is_not():
@@ -69,10 +71,10 @@ def test_impossible_draws_are_proof_but_rounding_is_not():
     bg.check(rounded, truth).assert_pass()
 
 
-@pytest.mark.long
 def test_more_draws_are_not_advised_for_chains_that_mix_and_disagree():
-    result = bg.check(one_wide_chain(20_000), uniform(1.25))
-    assert result.verdict != "pass"
+    flat = bg.BetaBinomial(0, 0)
+    result = bg.check(0.5 + 0.4 * one_wide_chain(20_000), flat)
+    assert (result.verdict, "Each chain mixes well" in result.message) == ("inconclusive", True)
     assert "should settle" not in result.message
 
 

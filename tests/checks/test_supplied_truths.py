@@ -33,9 +33,9 @@ def test_resampled_draws_are_no_reference_but_rounded_ones_are():
 
 
 @pytest.mark.parametrize("prior", [0.01, 0.05, 0.07])
-def test_draws_that_round_onto_a_bound_do_not_fail(prior):
+def test_draws_that_round_onto_a_bound_pass(prior):
     draws = np.random.default_rng(0).beta(10 + prior, prior, (4, 5000))
-    assert bg.check(draws, bg.BetaBinomial(10, 10, alpha=prior, beta=prior)).verdict != "fail"
+    assert bg.check(draws, bg.BetaBinomial(10, 10, alpha=prior, beta=prior)).verdict == "pass"
 
 
 def test_ties_in_trusted_draws_show_no_bias():

@@ -38,12 +38,12 @@ def errors_at_the_tolerance_seldom_pass():
 
 def chains_that_disagree_do_not_pass():
     draws = normal(0, 5000) + np.array([-0.25, 0.25, 0, 0])[:, None, None]
-    return bg.check(draws, STANDARD, tolerance=5).verdict != "pass"
+    return bg.check(draws, STANDARD, tolerance=5).verdict == "inconclusive"
 
 
 def few_draws_do_not_pass():
     draws = normal_chains(-0.3, (4, 60, 1), np.random.default_rng(0))
-    return bg.check(draws, STANDARD, tolerance=5).verdict != "pass"
+    return bg.check(draws, STANDARD, tolerance=5).verdict == "inconclusive"
 
 
 def a_narrow_spread_does_not_pass():
@@ -53,13 +53,23 @@ def a_narrow_spread_does_not_pass():
     return bg.check(normal(0, 20_000), bg.Reference.from_draws(trusted)).verdict != "pass"
 
 
-@pytest.mark.long
+def test_one_run_of_each_kind_whose_rate_is_promised():
+    correct = bg.check(normal(0, 250), STANDARD, tolerance=1e-9)
+    assert (correct.verdict, correct.bias_detected) == ("inconclusive", False)
+    assert bg.check(normal(0) + 0.1, STANDARD).verdict == "inconclusive"
+
+
+def rate(holds, level, factor):
+    broken = {level: factor * getattr(verdict, level)}
+    return pytest.param(holds, verdict, broken, marks=pytest.mark.rates)
+
+
 @pytest.mark.parametrize(
     ("holds", "module", "broken"),
     [
-        (correct_chains_seldom_fail, verdict, {"FALSE_FAIL": 100 * verdict.FALSE_FAIL}),
-        (correct_chains_seldom_show_bias, verdict, {"FALSE_BIAS": 50 * verdict.FALSE_BIAS}),
-        (errors_at_the_tolerance_seldom_pass, verdict, {"FALSE_PASS": 8 * verdict.FALSE_PASS}),
+        rate(correct_chains_seldom_fail, "FALSE_FAIL", 100),
+        rate(correct_chains_seldom_show_bias, "FALSE_BIAS", 50),
+        rate(errors_at_the_tolerance_seldom_pass, "FALSE_PASS", 8),
         (a_narrow_spread_does_not_pass, verdict, {"MAX_SD_RATIO": 100.0}),
         (chains_that_disagree_do_not_pass, obstacles, {"MAX_R_HAT": 2.0, "MIN_ESS": 1}),
         (few_draws_do_not_pass, obstacles, {"MAX_R_HAT": 2.0, "MIN_ESS": 1}),

@@ -30,7 +30,7 @@ def test_psis_against_refitting():
             bg.LogisticRegression(X[rows], y[rows], prior_var=4, intercept=False)
         ).log_evidence
 
-    exact = sum(evidence(slice(None)) - evidence(np.arange(25) != row) for row in range(25))
+    exact = 25 * evidence(slice(None)) - sum(evidence(np.arange(25) != row) for row in range(25))
     found = bg.compare({"m": bg.LogisticRegression(X, y, prior_var=4, intercept=False)}).table.loc[
         "m"
     ]

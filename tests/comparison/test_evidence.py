@@ -113,12 +113,13 @@ def test_every_way_to_halve_a_prior_gives_one_evidence():
         "by hand": halved_by_hand,
     }
     models = {name: mean_of_y(prior) for name, prior in priors.items()}
-    table = bg.compare(models).table
+    truth = bg.reference(models["interval"])
+    table = bg.compare(models | {"interval": truth}).table
     exact = log_integral(lambda mu: stats.halfnorm.pdf(mu) * likelihood(mu), 0, 9)
     assert np.all(abs(table["log_evidence"] - exact) <= table["log_evidence_error"])
     assert table["log_evidence_error"].max() < 1e-3
     assert table["laplace_log_evidence"].notna().tolist() == [True, False, False]
-    check = bg.check(bg.laplace(models["interval"], random_seed=1), models["interval"])
+    check = bg.check(bg.laplace(models["interval"], random_seed=1), truth)
     assert check.evidence_verdict == "pass"
 
 
