@@ -45,20 +45,41 @@ def test_every_public_name_has_an_example():
     assert [item.__name__ for item in public if ">>>" not in inspect.getdoc(item)] == []
 
 
+def is_printed(shown, printed):
+    """Word for word, with ... for anything. Another processor gives other Monte Carlo errors."""
+    number = r"(\d+(?:\.\d+)?)"
+    pieces = (re.split(number, " ".join(each.split()))[::2] for each in shown.split("..."))
+    pattern = ".*?".join(number.join(map(re.escape, words)) for words in pieces)
+    found = re.search(pattern, " ".join(printed.split()))
+    expected = pytest.approx(list(map(float, re.findall(number, shown))), rel=0.02, abs=0.04)
+    return found is not None and list(map(float, found.groups())) == expected
+
+
+def test_output_that_differs_is_noticed():
+    shown = "The mean is 0.23 sd\n too high. ... R-hat 1.00"
+    assert is_printed(shown, "The mean is 0.24 sd too high. Use NUTS. R-hat 1.00.")
+    assert not is_printed(shown, "The mean is 0.33 sd too high. Use NUTS. R-hat 1.00.")
+    assert not is_printed(shown, "The mean is 0.23 sd too low. Use NUTS. R-hat 1.00.")
+
+
 @pytest.mark.long
 @pytest.mark.filterwarnings("always:Dropped")
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_the_manual(path):
+def test_the_manual(path, capsys):
     text, names = path.read_text(encoding="utf-8"), {}
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
     # Commands on the example data are run. The others need the reader's files, so are parsed.
     commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
-    for line in re.findall(r"^(?:.*uv run )?bayesgauge (.*)", commands, re.MULTILINE):
+    for line in re.findall(r"^(?:.*uv run (?:--no-dev )?)?bayesgauge (.*)", commands, re.MULTILINE):
         arguments = shlex.split(line, comments=True)
         build_parser().parse_args(arguments)
         if "example:" in line and "--draws" not in line:
             assert main(arguments) == 0
+    if path.name == "README.md":
+        printed, shown = capsys.readouterr().out, re.findall(r"```text\n(.*?)```", text, re.DOTALL)
+        assert len(shown) == 2
+        assert [each for each in shown if not is_printed(each, printed)] == [], printed
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (path.parent / link).exists()
 
