@@ -6,7 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-# Playwright drives a stock Firefox through WebDriver BiDi, under this channel's name.
+# Playwright 1.58 drives a stock Firefox under this channel's name. 1.66 sends it a command that
+# Firefox 153 does not know.
 BROWSERS = {"chromium": ("chromium", None), "firefox": ("firefox-esr", "moz-firefox")}
 
 
@@ -18,7 +19,10 @@ def browser():
     if (path := shutil.which(program)) is None and not os.environ.get("CI"):
         pytest.skip(f"{program} is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright[kind].launch(executable_path=path, channel=channel)
+        # Playwright loses a page that Firefox brings back from its cache.
+        settings = {"browser.sessionhistory.max_total_viewers": 0}
+        launch = playwright[kind].launch
+        yield launch(executable_path=path, channel=channel, firefox_user_prefs=settings)
 
 
 @pytest.fixture

@@ -160,7 +160,12 @@ def test_the_readings_stay_in_view_on_any_screen(size, penguins, cars, page):
 
 def test_controls_and_numbers_agree_after_back_and_reload(penguins, cars, page):
     page.goto(penguins)
-    for leave_and_return in (lambda: (page.goto(cars[0]), page.go_back()), page.reload):
+
+    def go_away_and_back():
+        page.goto(cars[0])
+        page.go_back()
+
+    for leave_and_return in (page.reload, go_away_and_back):
         page.press("#w1", "End")
         page.press("#variance", "ArrowLeft")
         leave_and_return()
@@ -245,7 +250,7 @@ def test_the_polynomial_lessons_numbers_are_right(cars, page):
     page.goto(address)
     page.fill("#degree-box", "5")
     page.fill("#variance-box", "10")
-    page.fill("#degree-box", "12")
+    page.fill("#degree-box", "-3")
     page.press("#degree-box", "Tab")
     assert page.input_value("#degree-box") == "5"
     assert "from 0 to 9" in page.inner_text("#remark")

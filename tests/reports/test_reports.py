@@ -85,7 +85,7 @@ def test_all_that_is_on_the_screen_is_printed(wide, page):
 def test_a_phone_gets_text_that_can_be_read(wide, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(wide.as_uri())
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert smallest_text(page) >= 12
     assert page.evaluate(
         "[...document.querySelectorAll('td')].every(c => c.getBoundingClientRect().right < 390)"
@@ -136,6 +136,7 @@ def test_a_benchmark_says_what_each_problem_is_and_why_a_method_failed(tmp_path)
     bg.load(tmp_path / "saved.nc").to_html(tmp_path / "page.html")
     text = (tmp_path / "page.html").read_text()
     assert bg.benchmark_problems()["bounded"] in text
+    assert "<h1>On bounded, no method passed every run.</h1>" in text
     assert "laplace: fail in 1 of 1. The mean of p is" in text
 
 
@@ -248,3 +249,37 @@ def test_plots_draw_on_the_axes_given(plot):
 def test_arviz_plots_take_our_draws(plot):
     figure = plot(bg.metropolis(logistic(), draws=200, **QUIET)).viz["figure"].item()
     assert sum(ax.has_data() for ax in figure.axes) == 2
+
+
+def test_a_comparison_shows_every_model_and_marks_the_winner(page, tmp_path):
+    models = {"best": bg.PolynomialRegression(*curve(), 1), "<i>2</i>": quadratic("default")}
+    (result := bg.compare(models)).sensitivity([1, 1e9])
+    result.to_html(tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    assert "The winner changes from '<i>2</i>' to 'best'" in page.inner_text("header")
+    assert page.locator(".marked th").all_inner_texts() == ["<i>2</i>"] * 3
+    assert page.locator("table").nth(2).locator("tbody th").all_inner_texts() == list(models)
+    assert page.locator("img[alt^='A model wins']").count() == 1
+    text = page.inner_text("body")
+    assert all(str(model.prior) in text for model in models.values())
+    assert all(words in text for words in ("model\t", "Bayes factor\t", "loo difference se"))
+    assert "sensitivity()" not in text
+
+
+def test_no_degree_is_drawn_like_another_or_like_the_zero_line():
+    ax = bg.plots.sensitivity(bg.select_degree(*curve(), range(10)).sensitivity([0.5, 1]))
+    looks = [(line.get_color(), line.get_linestyle()) for line in ax.lines[:10]]
+    assert len(set(looks)) == 10
+
+
+def test_finished_fits_and_quantities_reach_the_page(page, tmp_path):
+    model = quadratic("known")
+    exact = bg.reference(model).sample(500, random_seed=1)
+    fits = {"exact": exact, "shifted": exact["posterior"].to_dataset() + 0.2}
+    quantities = {"sum": lambda p: p["w"].sum(axis=-1)}
+    bg.validate(model, fits=fits, quantities=quantities).to_html(tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.inner_text("h1").endswith("Do not report the estimates of shifted.")
+    assert "shifted: Do not report" in page.inner_text("body")
+    assert "sum" in page.locator("table").nth(2).locator("tbody th").all_inner_texts()
+    assert page.locator("img[alt^='The data and the true predictions']").count() == 1

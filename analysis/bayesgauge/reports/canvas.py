@@ -87,8 +87,8 @@ def colours[Name](names: Collection[Name]) -> dict[Name, str]:
 
 
 def line_style(number: int) -> str:
-    """Once the colours have all been used, they come again with dashes, and then with dots."""
-    return ("-", "--", ":")[number // len(_COLOURS) % 3]
+    """Once the colours have all been used, they come again with other marks and lines."""
+    return ("o-", "s--", "^:")[number // len(_COLOURS) % 3]
 
 
 def spaced(values: np.ndarray, most: int) -> np.ndarray:

@@ -87,7 +87,7 @@ def sensitivity(result: Comparison | Sensitivity, *, ax: Axes | None = None) -> 
     base = table.columns[np.nanargmax(table.iloc[np.abs(np.log(table.index)).argmin()])]
     others = colours([name for name in table.columns if name != base])
     for number, (name, colour) in enumerate(others.items()):
-        gaps, style = table[name] - table[base], f"o{line_style(number)}"
+        gaps, style = table[name] - table[base], line_style(number)
         ax.plot(table.index, gaps, style, color=colour, markersize=4, label=plain(name))
     ax.axhline(0, color="black", linewidth=0.8, label=plain(base))
     for number, scale in enumerate(found.flips["scale"]):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from os import PathLike
 
-from bayesgauge.benchmarks.result import Benchmark, brief, legend, reasons
-from bayesgauge.checks.result import Check, variable_sections, verdict_lines
+from bayesgauge.benchmarks.result import Benchmark, brief, conclusions, legend, reasons
+from bayesgauge.checks.result import Check, variable_sections
 from bayesgauge.checks.sentences import round_up
-from bayesgauge.checks.validation import Validation, shared_notes
+from bayesgauge.checks.validation import Validation, lines_on, shared_notes
 from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports import figures, tables
@@ -20,7 +20,7 @@ from bayesgauge.reports.estimate_plots import MOST_ESTIMATES
 from bayesgauge.reports.fit_plots import regression_of
 from bayesgauge.reports.rendering import TEMPLATES
 from bayesgauge.support.atomic import replacing
-from bayesgauge.support.display import sections_of
+from bayesgauge.support.display import Section, sections_of
 from bayesgauge.support.provenance import versions
 from bayesgauge_models.core.snapshot import Record, Snapshot
 
@@ -44,18 +44,19 @@ def write_page(result: object, path: str | PathLike[str]) -> None:
 
 
 def _of_check(check: Check) -> Context:
-    model, (lead, *rest) = check.reference.parts.model, sections_of(check)
+    truth, (lead, *rest) = check.reference, sections_of(check)
+    has_model = truth.parts.model or truth.record
     # "Do not report tau: your interval ..." is a headline, and then its grounds.
     headline, *grounds = re.split(r": (?=every |your |the )", str(lead), maxsplit=1)
     if check.conclusion:  # the page has its own table of estimates
-        _, *rest = dropwhile(lambda section: isinstance(section, str), rest)
+        _, *rest = dropwhile(_is_text, rest)
     return {
         **_of_draws(check),
         "headline": headline,
         "grounds": [text[0].upper() + text[1:] for text in grounds],
         "on_sampler": rest,
-        "description": _description(model, model.record()) if model else [],
-        "notes": check.reference.notes,
+        "description": _description(truth.model, truth.stored_record()) if has_model else [],
+        "notes": truth.notes,
         "error_bound": round_up(check.error_bound) if check.error_bound < math.inf else None,
         "versions": versions(),
     }
@@ -68,7 +69,7 @@ def _of_validation(result: Validation) -> Context:
         "findings": [
             section
             for name, check in result.items()
-            for section in (*verdict_lines(check, f"{name}: "), *variable_sections(check, name))
+            for section in (*lines_on(result, name), *variable_sections(check, name))
         ],
         "notes": shared_notes(result),
         "versions": result.versions,
@@ -82,17 +83,31 @@ def _of_draws(result: Check | Validation) -> Context:
         "checks": checks,
         "reference": result.reference,
         "accuracy": describe(result.reference)[-1],
-        "regression": regression_of(result.reference),
+        "whole": (whole := _whole(result.reference)),
+        "regression": regression_of(whole),
         "tolerance": next(iter(checks.values())).tolerance,
+        "estimate_tolerance": next(iter(checks.values())).estimate_tolerance,
         "most_estimates": MOST_ESTIMATES,
     }
 
 
+def _whole(reference: Reference) -> Reference:
+    """The posterior of the model's own parameters, whatever else was judged."""
+    return Reference.of(reference.parts.whole) if reference.parts.whole else reference
+
+
 def _of_comparison(result: Comparison) -> Context:
     truth, records = result.truth_of(result.best), result.record_models.items()
+    found = known_sensitivity(result)
+    # After its table come its conclusions, and then captions with further tables.
+    on_sensitivity = sections_of(found)[2:] if found else []
     return {
         "descriptions": {name: _description(result.models[name], each()) for name, each in records},
-        "sensitivity": known_sensitivity(result),
+        "sensitivity": found,
+        "on_sensitivity": on_sensitivity,
+        "on_winners": [
+            each for each in takewhile(_is_text, on_sensitivity) if not str(each).endswith(":")
+        ],
         "best": truth and Reference.of(truth),
         "versions": result.versions,
     }
@@ -102,6 +117,7 @@ def _of_benchmark(result: Benchmark) -> Context:
     records = result.record_models.items()
     return {
         "descriptions": {name: _description(result.models[name], each()) for name, each in records},
+        "conclusions": conclusions(result),
         "legend": legend(result),
         "brief": brief(result),
         "times": result.table.loc[:, "seconds":],
@@ -110,6 +126,10 @@ def _of_benchmark(result: Benchmark) -> Context:
         "versions": result.versions,
         "seed": result.random_seed,
     }
+
+
+def _is_text(section: Section) -> bool:
+    return isinstance(section, str)
 
 
 def _description(model: Snapshot, record: Record) -> list[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesgauge.checks.result import Check, worst_first
 from bayesgauge.checks.validation import Validation
+from bayesgauge.comparison.compare import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
 from bayesgauge.support.display import number, posterior_table
@@ -61,7 +62,14 @@ def timings(result: Validation) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def by_scale(found: Sensitivity) -> pd.DataFrame:
+def scores(result: Comparison) -> list[pd.DataFrame]:
+    """The evidence, and any leave-one-out: in one table they would be too wide for paper."""
+    table = result.table.dropna(axis="columns", how="all")
+    of_loo = table.filter(regex="^(loo|pareto)")
+    return [table.drop(columns=of_loo.columns), *([of_loo] if "loo" in of_loo else [])]
+
+
+def by_scale(found: Sensitivity, kind: str) -> pd.DataFrame:
     """A row for each model, since there may be many, and a page has more room downwards."""
     table = found.log_evidence.map("{:.3f}".format).replace("nan", "-")
-    return table.T.rename(columns="× {:g}".format)
+    return table.T.rename(columns="× {:g}".format).rename_axis(index=kind)

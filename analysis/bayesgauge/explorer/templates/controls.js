@@ -21,10 +21,13 @@ function onNumber(id, allowed, changed) {
     typedIn = null;
   });
   // Once typing ends, the box shows the number that is in use, even if what was typed is not.
-  box.addEventListener("change", () => {
-    if (!isAllowed()) remark(`That must be ${allowed}, so it stays at ${box.dataset.inUse}.`);
-    box.value = box.dataset.inUse;
-  });
+  // Firefox may say only that the focus has gone.
+  for (const ending of ["change", "blur"]) {
+    box.addEventListener(ending, () => {
+      if (!isAllowed()) remark(`That must be ${allowed}. Using ${box.dataset.inUse}.`);
+      box.value = box.dataset.inUse;
+    });
+  }
 }
 
 function showNumber(id, value, boxValue = value) {
@@ -47,7 +50,7 @@ function onPriorVariance(changed) {
       typedIn = null;
       return changed(Math.min(known.length - 1, Math.max(0, slider.valueAsNumber + Math.sign(change))));
     }
-    if (value <= 0) return remark(`A variance must be above 0, so it stays at ${box.dataset.inUse}.`);
+    if (value <= 0) return remark(`A variance must be above 0. Using ${box.dataset.inUse}.`);
     const gaps = known.map((each) => Math.abs(Math.log(each / value)));
     const nearest = gaps.indexOf(Math.min(...gaps));
     if (known[nearest] !== value) remark(`Using ${known[nearest]}, the nearest for which the truth was worked out.`);
