@@ -10,7 +10,7 @@ from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
-from bayesgauge.support.display import number, posterior_table
+from bayesgauge.support.display import posterior_table
 
 
 def estimates(check: Check) -> pd.DataFrame:
@@ -25,7 +25,7 @@ def estimates(check: Check) -> pd.DataFrame:
         "true 95% interval": (texts["true_lower"] + " to " + texts["true_upper"]).replace(
             "- to -", "-"
         ),
-        "error": [f"{each:z.2f}" if abs(each) < 1000 else number(each) for each in table["error"]],
+        "error": [f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]],
         "right?": verdicts + (": " + details["misses"]).where(details["misses"] != "", ""),
     }
     return pd.DataFrame(columns, table.index)
