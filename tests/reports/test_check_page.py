@@ -10,6 +10,7 @@ import pytest
 from matplotlib import image
 
 import bayesgauge as bg
+from bayesgauge.reports import tables
 from bayesgauge.reports.canvas import plain
 from bayesgauge.support.display import to_the_sd
 
@@ -115,3 +116,12 @@ def test_the_page_and_its_figures_are_dark_on_a_dark_screen_and_not_on_paper(rig
 def test_wide_characters_count_twice_when_a_name_is_wrapped():
     assert plain(WIDE_NAME, 16).splitlines() == [WIDE_NAME[:8], WIDE_NAME[8:]]
     assert plain("fifteen_letters", 16) == "fifteen_letters"
+
+
+def test_a_quantity_with_no_sd_is_shown_by_its_median():
+    coin = bg.BetaBinomial(6, 9)
+    draws = bg.reference(coin).sample(500, random_seed=1)
+    check = bg.check(draws, coin, quantities={"ratio": lambda p: 1 / (p["p"] - 0.6)})
+    median = np.median(1 / (draws["posterior"]["p"] - 0.6))
+    word, shown = tables.estimates(check).loc["ratio", "mean ± sd"].split()
+    assert (word, float(shown)) == ("median", pytest.approx(median, rel=0.01))

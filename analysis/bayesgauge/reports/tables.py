@@ -18,17 +18,22 @@ def estimates(check: Check) -> pd.DataFrame:
     table = worst_first(check)
     texts, details = posterior_table(table), check.estimate_details.loc[table.index]
     verdicts = details["verdict"].map({"pass": "yes", "fail": "no", "inconclusive": "unsettled"})
-    columns = {
-        "mean ± sd": texts["mean"] + " ± " + texts["sd"],
-        "true mean ± sd": texts["true_mean"] + " ± " + texts["true_sd"],
-        "95% interval": texts["lower"] + " to " + texts["upper"],
-        "true 95% interval": (texts["true_lower"] + " to " + texts["true_upper"]).replace(
-            "- to -", "-"
-        ),
-        "error": [f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]],
-        "right?": verdicts + (": " + details["misses"]).where(details["misses"] != "", ""),
-    }
-    return pd.DataFrame(columns, table.index)
+    columns = {}
+    for whose in ("", "true_"):
+        # With no true sd, the draws' own mean and sd say nothing, so the median was judged.
+        moments = texts[f"{whose}mean"] + " ± " + texts[f"{whose}sd"]
+        median = details[f"{whose}median"].map("median {:.4g}".format)
+        columns[f"{whose}mean ± sd"] = moments.where(np.isfinite(table["true_sd"]), median)
+    for whose in ("", "true_"):
+        columns[f"{whose}95% interval"] = texts[f"{whose}lower"] + " to " + texts[f"{whose}upper"]
+    return (
+        pd.DataFrame(columns)
+        .replace(["- ± -", "- to -"], "-")
+        .assign(
+            error=[f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]],
+            **{"right?": verdicts + (": " + details["misses"]).where(details["misses"] != "", "")},
+        )
+    )
 
 
 def odds_ratios(reference: Reference) -> pd.DataFrame:
