@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, normalise
+from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, by_parameter, normalise
+from bayesgauge.numerics.replicates import ROUNDING, Replicates
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.support.budget import current_budget
 from bayesgauge.support.threads import map_on_threads
@@ -16,16 +17,10 @@ from bayesgauge_models.components.prior import LOG_2PI
 
 MIN_EFFECTIVE_SIZE = 1_000
 MIN_EFFICIENCY = 0.01
-# The chance allowed, were replicates normal, that any mean or sd is outside the stated bound.
-MISS_RATE = 5e-4
+SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
 _NEARLY_NORMAL = 0.2  # nats; the error that a control variate leaves is about in proportion
 _PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
 _COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
-
-
-def errors_in_a_bound(replicates: int, quantities: int) -> float:
-    """How many standard errors make a bound that holds for all the quantities together."""
-    return float(-special.stdtrit(replicates - 1, MISS_RATE / (2 * quantities)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,15 +151,12 @@ class ImportanceRun:
             sums = [own.controlled(control, factor, points) for own, control in pairs]
         pooled = Moments.merge(sums).per(replicates)
         to_parameters = self.integrand.to_parameters
-        deviations = np.array([one.deviation(pooled, to_parameters) for one in sums])
-        with np.errstate(invalid="ignore"):
-            standard_errors = np.sqrt(np.square(deviations).mean(axis=0) / (replicates - 1))
-        multiple = errors_in_a_bound(replicates, len(standard_errors))
-        bounds = np.nan_to_num(multiple * standard_errors, nan=np.inf, posinf=np.inf) + 1e-9
+        errors = Replicates(np.array([one.deviation(pooled, to_parameters) for one in sums]))
+        bounds = errors.bounds + ROUNDING
         bounds += self._error_at_a_jump * self._first_count / self.count
         return Estimate(
             pooled.per(self.count // replicates),
-            bounds[1:].reshape(2, -1).max(axis=0),
+            by_parameter(bounds),
             float(bounds[0]),
             f"importance sampling at {self.count:,} Sobol points",
         )

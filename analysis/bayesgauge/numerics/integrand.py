@@ -129,6 +129,12 @@ class Estimate:
         )
 
 
+def by_parameter(errors: np.ndarray) -> np.ndarray:
+    """From errors in log Z, every mean and every sd, return the larger of each parameter's two."""
+    of_means, of_sds = np.split(errors[1:], 2)
+    return np.maximum(of_means, of_sds)
+
+
 def normalise(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the log of the sum, and weights that sum to one (all zero if the sum is)."""
     peak = log_weights.max()

@@ -10,6 +10,7 @@ from scipy import special
 
 # The chance allowed, were replicates normal, that any quantity is outside its bound.
 MISS_RATE = 5e-4
+ROUNDING = 1e-9  # in sds or nats: what replicates share, and so cannot show
 
 
 @dataclass(frozen=True, eq=False)

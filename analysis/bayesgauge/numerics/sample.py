@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.numerics.sobol import REPLICATES
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class WeightedSample:
         mean = self.weights @ values
         terms = self.weights[:, None] * (values - mean)
         shares = terms.reshape(self.replicates, -1, values.shape[1]).sum(axis=1)
-        return mean, np.sqrt(self.replicates * shares.var(axis=0, ddof=1))
+        return mean, Replicates.of(self.replicates * shares).standard_errors
 
     def sd(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights @ np.square(values - self.weights @ values))

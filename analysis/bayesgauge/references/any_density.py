@@ -55,9 +55,6 @@ _HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy
 # Errors in sds: of a pilot run, past which more Gaussians are cheaper than more points, and of a
 # quadrature that leaves sampling only to confirm it.
 _WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
-# A tail index is measured, so one that is exactly on a boundary, as that of a Student-t with 4
-# degrees is, may come out a little above it.
-_TAIL_INDEX_MARGIN = 0.05
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
 _CONSTRAINT_SLACK = 0.05
 _LEAST_SPREAD = 0.1  # of what the weightiest point alone adds to an sd
@@ -75,7 +72,7 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         found = find_peaks(density)
         peaks = [peak.gaussian for peak in found if not isinstance(peak, Neck)]
         necks = [peak.gaussian for peak in found if isinstance(peak, Neck)]
-        tail_index = np.min([tail_indices(density, p) for p in peaks], 0) - _TAIL_INDEX_MARGIN
+        tail_index = np.min([tail_indices(density, p) for p in peaks], 0)
         seeds = [*peaks, *wider_components(density, peaks)]
         fits = adapted(density, [*seeds, *necks])
         # A light component is drawn into a heavy one beside it, and must then stay as well.

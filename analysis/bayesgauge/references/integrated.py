@@ -8,7 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, ImportanceRun
+from bayesgauge.numerics.importance import (
+    MIN_EFFECTIVE_SIZE,
+    MIN_EFFICIENCY,
+    SOBOL_RATE,
+    ImportanceRun,
+)
 from bayesgauge.numerics.integrand import Estimate, Integrand
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
@@ -27,7 +32,6 @@ from bayesgauge_models.core.snapshot import Snapshot
 MANY_ROWS = 100
 _SECOND = 1e9  # budgets are in nominal nanoseconds
 _MANY_PARAMETERS = 30
-_SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
 _POINTS_AT_ANY_COST = 2**22
 _ROOM_FOR_THE_AUDIT = 0.8  # it adds to the error
 _POINTS_FOR_CURVES, _POINTS_FOR_OUTCOMES = 2**17, 2**13
@@ -78,7 +82,7 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
     """Return the better of a quadrature and the sampling run, which must agree."""
     to_parameters = run.integrand.to_parameters
     growth = effort.sampling_budget / (run.count * run.point_cost)
-    best_by_sampling = min(run.estimate().error / growth**_SOBOL_RATE, 1e-3)
+    best_by_sampling = min(run.estimate().error / growth**SOBOL_RATE, 1e-3)
     if exact is not None and exact.error <= max(effort.sampling_accuracy, best_by_sampling):
         run.lengthen(WORST_USEFUL_ERROR, effort.sampling_budget)
         if run.is_trustworthy and exact.agrees_with(run.estimate(), to_parameters):
@@ -90,7 +94,7 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
         )
     # A slow density costs accuracy, but is no reason to refuse what more points would give.
     shortfall = min(run.estimate().error, exact.error if exact else np.inf) / effort.needed
-    is_in_reach = run.count * shortfall ** (1 / _SOBOL_RATE) < _POINTS_AT_ANY_COST
+    is_in_reach = run.count * shortfall ** (1 / SOBOL_RATE) < _POINTS_AT_ANY_COST
     if run.is_efficient and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
         aim = effort.needed * _ROOM_FOR_THE_AUDIT if shortfall > 1 else np.inf
         run.lengthen(aim, _POINTS_AT_ANY_COST * run.point_cost)

@@ -12,7 +12,7 @@ from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
 from bayesgauge.numerics.sobol import REPLICATES, sobol_points
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.moments import Points
-from bayesgauge.references.multilevel.proposal import Sampler
+from bayesgauge.references.multilevel.proposal import JointProposal
 from bayesgauge.references.multilevel.work import on_threads
 
 _MAX_POINTS, _MAX_CELLS = 2**17, 2e7  # 160 MB
@@ -29,7 +29,7 @@ class Pool:
     """
 
     blocks: Blocks
-    sampler: Sampler
+    proposal: JointProposal
     point_seconds: float
 
     def sample(self) -> WeightedSample:
@@ -50,7 +50,7 @@ class Pool:
             return rng.permutation(self._complete(points[distinct], repeats, rng)[0])
         points, log_weights = points[chosen], log_weights[chosen]
         for _ in range(steps):
-            candidates, log_proposal = self.sampler.place(rng.random((count, self.sampler.size)))
+            candidates, log_proposal = self.proposal.place(rng.random((count, self.proposal.size)))
             offered = self._log_mass(candidates) - log_proposal
             taken = np.log(rng.random(count)) < offered - log_weights
             points[taken], log_weights[taken] = candidates[taken], offered[taken]
@@ -61,8 +61,8 @@ class Pool:
         count = 2 ** int(np.log2(min(_MAX_POINTS, _MAX_CELLS / self.blocks.terms.quantities)))
         affordable = 2 ** int(np.log2(max(_SECONDS / self.point_seconds, _FEWEST_SHARED_POINTS)))
         shared = min(count, affordable) if self.blocks.structure.count else count
-        cube = sobol_points(max(self.sampler.size, 1), shared)[:, : self.sampler.size]
-        points, log_proposal = self.sampler.place(cube)
+        cube = sobol_points(max(self.proposal.size, 1), shared)[:, : self.proposal.size]
+        points, log_proposal = self.proposal.place(cube)
         repeats = np.full(shared, count // shared)
         theta, log_g, log_mass = self._complete(points, repeats, np.random.default_rng(0))
         weights = normalise(np.repeat(log_mass - log_proposal, repeats))[1]

@@ -12,7 +12,7 @@ from bayesgauge.references.multilevel.moments import Integral, Points, Summand, 
 from bayesgauge.references.multilevel.scales import Modes, typical_squares
 from bayesgauge_models.components.prior import LOG_2PI
 
-MAX_SCALES, MAX_HERMITE_LOCATIONS = 4, 6
+_MAX_SCALES_ON_A_GRID, MAX_HERMITE_LOCATIONS = 4, 6
 _STRETCH = 0.35  # scale = sinh(stretch u) / stretch, in sds, for the long tail of a log sd
 _FIRST_STEPS = (1.0, 1.15, 1.3, 1.6, 1.9)  # by the number of scales
 _MAX_LEVELS = 10
@@ -75,7 +75,7 @@ def integrate_on_grids(
     """
     work, structure = summand.blocks.work, summand.blocks.structure
     scales, locations = len(structure.scales), len(structure.locations)
-    if scales > MAX_SCALES or (locations > MAX_HERMITE_LOCATIONS and not is_gaussian):
+    if scales > _MAX_SCALES_ON_A_GRID or (locations > MAX_HERMITE_LOCATIONS and not is_gaussian):
         return None
     deadline, best, previous = work.seconds + seconds, None, None
     changes: list[float] = []

@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from bayesgauge.references.parts import Request
 from bayesgauge.references.reasons import Reason
 from bayesgauge.support.budget import Budget
 from bayesgauge.support.threads import map_on_threads
 
 _JOBS_AT_ONCE = 8
 _LOCK = threading.Lock()
+
+
+def patience(request: Request) -> int:
+    """An accuracy that was asked for is worth ten times the usual work."""
+    return 1 if request.accuracy is None else 10
 
 
 class Work:

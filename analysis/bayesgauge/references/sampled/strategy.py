@@ -17,6 +17,7 @@ from bayesgauge.references.edges import lost_to_rounding, require_no_fault_besid
 from bayesgauge.references.integrated import require_seen_to_vary
 from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.rays import LEAST_TAIL_INDEX
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.identities import broken_identity, has_drift
@@ -36,7 +37,6 @@ DEFAULT_ERROR = 0.05
 _LARGEST_ERROR = 0.15
 _FIRST_DRAWS = 64  # of each chain
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
-_LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 _RESTARTS = 3
 _MOST_FOR_EVIDENCE, _MOST_FOR_COVARIANCE = 600, 2048  # parameters
 _DRAWS_FOR_EVIDENCE = 256  # of each chain, where no weight depends on it
@@ -52,7 +52,7 @@ def sample_any_density(model: Snapshot, request: Request) -> Parts:
         runs = [Run(runner, each) for each in find_populations(runner, request.leads)]
         current_budget().begin("measuring the tails")
         tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
-        sampling = _Sampling(density, runs, tail_index <= _LEAST_TAIL_INDEX, request)
+        sampling = _Sampling(density, runs, tail_index <= LEAST_TAIL_INDEX, request)
         sampling.finish()
         return sampling.parts(tail_index)
 
@@ -137,7 +137,8 @@ class _Sampling:
         lost = max(_lost_at_edges(run, density) for run in runs)
         log_evidence, log_evidence_error = self._evidence()
         kept = _Kept(_weighted(runs, pooled.weights, density))
-        scales = runs[0].population.kernel.moves.scales
+        moved = runs[0].population.kernel.moves.scales
+        scales = [density.name_of(index) for index in moved[moved >= 0]]
         has_cov = density.layout.size <= _MOST_FOR_COVARIANCE
         notes = note_on_peaks(density, [run.population.center for run in runs])
         return Parts(
@@ -157,9 +158,7 @@ class _Sampling:
             marginal=kept.sample.marginal,
             sample=kept.sample.itself,
             draw=kept.draw,
-            is_scale=np.isin(
-                density.layout.names, [density.name_of(i) for i in scales[scales >= 0]]
-            ),
+            is_scale=np.isin(density.layout.names, scales),
             log_density=partial(log_density_of_parameters, density, 0.0, pooled.sd),
         )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesgauge.references.advice import doubt_of_prior
+from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.support.budget import current_budget
@@ -52,4 +53,4 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
             if not (goes_on := goes_on & ~ends).any():
                 break
             axes, signs, last_mass, last_size = (x[goes_on] for x in (axes, signs, log_mass, sizes))
-    return indices
+    return indices - TAIL_INDEX_MARGIN
