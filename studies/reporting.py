@@ -2,6 +2,8 @@
 
 import itertools
 import multiprocessing
+import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from scipy import stats
@@ -14,6 +16,21 @@ def on_all_cores(function, cases):
         mp_context=context, initializer=threadpool_limits, initargs=(1,)
     ) as pool:
         return list(pool.map(function, cases))
+
+
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def method_and_words():
+    """From the command line: the reference's method, which --sampling chooses, and the rest."""
+    words = [word for word in sys.argv[1:] if word != "--sampling"]
+    return "sampling" if "--sampling" in sys.argv else "auto", words
 
 
 def rate(events):

@@ -1,14 +1,12 @@
 """Time and memory at 200 and 2,000 groups of five rows. Each case has a process to itself."""
 
-import multiprocessing
-import resource
 import time
 
 import numpy as np
 import pymc as pm
 
 import bayesgauge as bg
-from studies.reporting import print_table
+from studies.reporting import in_a_new_process, peak_gigabytes, print_table
 
 
 def many_groups(family, count):
@@ -23,15 +21,6 @@ def many_groups(family, count):
         else:
             pm.Poisson("y", pm.math.exp(linear), observed=rng.poisson(np.exp(true)))
     return model
-
-
-def peak_gigabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
-def in_a_new_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def measure(family, count):

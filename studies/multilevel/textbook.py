@@ -1,12 +1,11 @@
 """Error and time on textbook multilevel models, centred and not.
 
-It needs the outside data: set BAYESGAUGE_REFERENCE_DATA. Give names to run only those cases.
+It needs the outside data: set BAYESGAUGE_REFERENCE_DATA. Give names to run only those cases,
+and --sampling to have them sampled.
 """
 
-import importlib.util
 import json
 import os
-import sys
 import time
 from pathlib import Path
 
@@ -17,7 +16,8 @@ from bayesgauge.targets.adapters import density_for_references, snapshot
 from studies.multilevel.nested import grouseticks
 from studies.multilevel.problems import gaussian_process
 from studies.multilevel.truths import Truth
-from studies.reporting import print_table
+from studies.outside import outside_module
+from studies.reporting import method_and_words, print_table
 
 
 def _published(name):
@@ -29,8 +29,7 @@ def _published(name):
 def outside_case(name, centred):
     """Return the model, the variables that its truth is of, and that truth."""
     case, folder = _published(name)
-    spec = importlib.util.spec_from_file_location("declare", folder / "declare.py")
-    spec.loader.exec_module(declare := importlib.util.module_from_spec(spec))
+    declare = outside_module("multilevel/declare.py")
     truth = Truth(case["log_evidence"], *np.array([case["mean"], case["sd"]]), case["error_sd"])
     return declare.declare(case, folder, centred), declare.variable_names(case), truth
 
@@ -45,7 +44,7 @@ def compile_terms(model, var_names):
     terms.gradients(at, owners, np.ones((1, 1)))
 
 
-def row(name):
+def row(name, method):
     errors, bounds, seconds = [], [], []
     # The published truth of this case is too coarse to put our bound to the test.
     finer = grouseticks(*_published(name)) if name == "grouseticks" else None
@@ -56,9 +55,10 @@ def row(name):
         else:
             model, var_names, truth = outside_case(name, centred)
         truth = finer or truth
-        compile_terms(model, var_names)
+        if method == "auto":
+            compile_terms(model, var_names)
         started = time.perf_counter()
-        found = bg.reference(model, var_names=var_names)
+        found = bg.reference(model, var_names=var_names, method=method)
         seconds.append(f"{time.perf_counter() - started:.0f}")
         errors.append(truth.distance(found))
         bounds.append(found.error)
@@ -67,12 +67,13 @@ def row(name):
 
 
 def main():
-    names = sys.argv[1:] or [
+    method, names = method_and_words()
+    names = names or [
         *("eight_schools", "radon_mn", "cbpp", "epil", "sleepstudy", "penicillin", "ohio"),
         *("radon_all", "grouseticks", "Gaussian process"),
     ]
     header = ["Case", "Parameters", "Difference", "Truth's own error", "Bound", "Seconds"]
-    print_table(header, map(row, names))
+    print_table(header, (row(name, method) for name in names))
 
 
 if __name__ == "__main__":

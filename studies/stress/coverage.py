@@ -1,4 +1,7 @@
-"""Is each reference right within its bounds, or refused? Give words to run only some problems."""
+"""Is each reference right within its bounds, or refused?
+
+Give words to run only some problems, and --sampling to have them sampled.
+"""
 
 import sys
 import time
@@ -7,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import bayesgauge as bg
-from studies.reporting import on_all_cores, print_table
+from studies.reporting import method_and_words, on_all_cores, print_table
 from studies.stress.problems import PROBLEMS
 
 
@@ -17,11 +20,11 @@ def name_of(problem):
 
 
 def trial(case):
-    (kind, problem), started = case, time.process_time()
+    (kind, problem, method), started = case, time.process_time()
     model, var_names, truth = problem()
     row = {"kind": kind, "name": name_of(problem)}
     try:
-        found = bg.reference(model, var_names=var_names, progressbar=False)
+        found = bg.reference(model, var_names=var_names, method=method, progressbar=False)
     except ValueError as refusal:
         row["refusal"] = str(refusal)
     else:
@@ -40,8 +43,9 @@ def trial(case):
 
 
 def main():
-    cases = [(kind, problem) for kind, problems in PROBLEMS.items() for problem in problems]
-    cases = [c for c in cases if any(word in name_of(c[1]) for word in sys.argv[1:] or [""])]
+    method, words = method_and_words()
+    cases = [(kind, each, method) for kind, problems in PROBLEMS.items() for each in problems]
+    cases = [c for c in cases if any(word in name_of(c[1]) for word in words or [""])]
     columns = ["kind", "refusal", "error", "bound", "is_broken", "is_partial"]
     rows = pd.DataFrame(on_all_cores(trial, cases), columns=columns)
     header = ["Kind", "Problems", "Refused", "Some moments withheld", "Bound broken"]

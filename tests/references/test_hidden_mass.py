@@ -14,7 +14,7 @@ from bayesgauge.numerics.differences import WIDEST, axis_widths, rounding_noise
 from bayesgauge.numerics.quadrature import Lines
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import Fits
-from bayesgauge.references.multilevel.proposal import Sampler
+from bayesgauge.references.multilevel.proposal import JointProposal
 from bayesgauge.references.multilevel.scales import find_modes
 from bayesgauge.references.multilevel.structure import find_structure
 from bayesgauge.references.multilevel.work import Work
@@ -290,7 +290,7 @@ def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes
     )
     with np.errstate(all="ignore"):
         modes = find_modes(blocks, density)
-        proposal = Sampler.adapted(blocks, modes, seconds=4).scales.mixture()
+        proposal = JointProposal.adapted(blocks, modes, seconds=4).scales.mixture()
     # Given the scales all is Gaussian, so these masses are exact.
     along = Fits.joined(modes.profiles)
     along = along[along.log_mass > modes.fits.log_mass[0] - 8]

@@ -24,7 +24,7 @@ _LEAST_HALVINGS_ALLOWED, _MOST_HALVINGS_ALLOWED = 3, 14
 # Tuning suits the bulk. A few longer trajectories get in and out of long tails.
 _LONG_SHARE, _LONGER = 1 / 8, 4
 _TARGET_ACCEPTANCE = 0.75
-_COST_OF_HALVING = 1.5  # in acceptance, if every step were halved
+_COST_OF_HARD_STEPS = 1.5  # in acceptance, if every step were halved or failed
 
 
 class Callback(NamedTuple):
@@ -134,7 +134,7 @@ def _hamiltonian(
     """Follow one trajectory and accept or reject its end. Return log g, and how well it went.
 
     A step is halved until its energy error is small. It is taken only if the way back would be
-    halved as often, and otherwise the momentum is reversed. Either way the step can be undone, so
+    halved as often, and otherwise, or at a wall, time is reversed. Either way it can be undone, so
     the usual Metropolis test holds (after WALNUTS: Bou-Rabee, Carpenter, Kleppe and Liu 2025).
     """
     here, there, back = states[0], states[1], states[2]
@@ -146,30 +146,31 @@ def _hamiltonian(
     # Each halving doubles the cost, so deep ones are allowed only now and then.
     allowed = _LEAST_HALVINGS_ALLOWED + int(-2 * np.log2(1 - rng.random()))
     allowed = min(allowed, _MOST_HALVINGS_ALLOWED)
-    last_value, halved = value, 0
-    for step in range(steps):
+    last_value, hard_steps, error_of_easy_steps = value, 0, 0.0
+    for _ in range(steps):
         halvings, new_value, new_energy = _shrinking_step(
             density, metric, here, there, energy, step_size, plan.tolerance, allowed
         )
-        if halvings == _FAILED:
-            return value, step / steps / 2
         is_reversible = halvings == 0
-        if not is_reversible:
-            halved += 1
+        if halvings > 0:
             on_the_way_back, _, _ = _shrinking_step(
                 density, metric, there, back, new_energy, -step_size, plan.tolerance, halvings
             )
             is_reversible = on_the_way_back == halvings
+        if halvings == 0:
+            error_of_easy_steps += new_energy - energy
+        else:
+            hard_steps += 1
         if is_reversible:
             here, there, last_value, energy = there, here, new_value, new_energy
         else:
             step_size = -step_size
-    acceptance = min(np.exp(first_energy - energy), 1.0)
-    if rng.random() < acceptance:
+    if np.log(rng.random()) < first_energy - energy:
         value = last_value
         _copy(here[_POSITION], position)
         _copy(here[_GRADIENT], gradient)
-    return value, acceptance - _COST_OF_HALVING * halved / steps
+    # What is lost at a wall or a jump is left out, as no step size would save it.
+    return value, min(np.exp(-error_of_easy_steps), 1.0) - _COST_OF_HARD_STEPS * hard_steps / steps
 
 
 @_compiled

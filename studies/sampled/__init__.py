@@ -1,0 +1,1 @@
+"""Studies of the sampled reference. They need the outside data: set BAYESGAUGE_REFERENCE_DATA."""

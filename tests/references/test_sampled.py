@@ -1,0 +1,170 @@
+"""The sampled reference, against exact answers. The models are in Stan, which compiles at once."""
+
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import bayesgauge as bg
+from bayesgauge.references.sampled import chains, run
+from bayesgauge.references.sampled.chains import Runner
+from bayesgauge.references.sampled.joint_moves import find_effects
+from bayesgauge.targets.adapters import density_for_references
+
+ROUGH = {"method": "sampling", "accuracy": 0.1}
+
+
+def stan(parameters, *terms, **data):
+    declared = "".join(f"vector[{len(x)}] {name};" for name, x in data.items())
+    model = "".join(f"target += {term};" for term in terms)
+    return bg.StanModel(f"data {{{declared}}} parameters {{{parameters}}} model {{{model}}}", data)
+
+
+def assert_within_bounds(found, mean, sd, log_evidence=None):
+    errors = np.abs([found.mean - mean, found.sd - sd]) / sd
+    assert np.all(errors <= found.error)
+    if log_evidence is not None:
+        assert abs(found.log_evidence - log_evidence) <= found.log_evidence_error < 0.5
+
+
+def one_way(y, unit=1.0):
+    """A centred funnel whose data do not rule out an sd of zero, with its exact answer."""
+    tau = (np.arange(4000) + 0.5)[:, None] / 800
+    logs = stats.norm.logpdf(y, 0, np.hypot(1, tau)).sum(axis=1) + stats.halfnorm.logpdf(tau[:, 0])
+    weights, share = special.softmax(logs), tau**2 / (1 + tau**2)
+    mean = weights @ np.hstack([tau, share * y])
+    sd = np.sqrt(weights @ np.hstack([tau**2, share + (share * y) ** 2]) - mean**2)
+    terms = (
+        f"normal_lpdf(tau | 0, {unit}) + log(2)",
+        f"normal_lpdf(theta | 0, tau) + normal_lpdf(y | theta, {unit})",
+    )
+    model = stan(f"real<lower=0> tau; vector[{len(y)}] theta;", *terms, y=unit * y)
+    return model, unit * mean, unit * sd, special.logsumexp(logs) - np.log(800 * unit ** len(y))
+
+
+@pytest.fixture(scope="module")
+def funnel():
+    model, *truth = one_way(np.random.default_rng(0).normal(size=32))
+    return model, bg.reference(model), truth
+
+
+def test_a_centred_funnel_is_sampled_by_default_and_is_right(funnel):
+    _, found, truth = funnel
+    assert found.method.startswith("sampling")
+    assert found.error <= 0.05
+    assert_within_bounds(found, *truth)
+    assert found.quantile(0.01)[0] < 0.01  # it has been down the neck
+
+
+def test_its_draws_pass_a_check_and_shifted_ones_fail(funnel):
+    _, found, _ = funnel
+    draws = pickle.loads(pickle.dumps(found)).sample(2000, random_seed=1)
+    assert bg.check(draws, found).estimate_verdict == "pass"
+    draws.posterior["tau"] = draws.posterior["tau"] + 0.5 * found.sd[0]
+    assert bg.check(draws, found).verdict == "fail"
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_units_do_not_matter(unit):
+    model, *truth = one_way(np.random.default_rng(1).normal(0, 1.5, 12), unit)
+    assert_within_bounds(bg.reference(model, **ROUGH), *truth)
+
+
+def test_neither_the_cores_nor_the_clock_change_the_result(monkeypatch):
+    model, *_ = one_way(np.random.default_rng(1).normal(0, 2, 8))
+    first = bg.reference(model, **ROUGH)
+    monkeypatch.setattr(chains, "_SECONDS_IN_A_CALL", 1e-4)
+    monkeypatch.setattr("bayesgauge.support.threads.available_cores", lambda: 1)
+    assert np.array_equal(bg.reference(model, **ROUGH).mean, first.mean)
+
+
+def test_a_random_walk_in_shuffled_order_is_found_to_be_banded():
+    order = np.random.default_rng(0).permutation(40) + 1
+    steps = (f"normal_lpdf(x[{a}] | x[{b}], sd)" for a, b in zip(order[1:], order, strict=False))
+    density = density_for_references(stan("real<lower=0> sd; vector[40] x;", *steps))
+    [effects] = find_effects(Runner(density), density.start, np.ones(41))
+    assert effects.bandwidth == 1
+    assert effects.indices.tolist() in (order.tolist(), order[::-1].tolist())
+
+
+def test_two_peaks_that_no_chain_crosses_are_weighed():
+    center = np.random.default_rng(0).choice([-1.0, 1.0], 34)
+    both = "log_mix(0.1, normal_lpdf(x | 0.4 * c, 0.3), normal_lpdf(x | -0.7 * c, 0.2))"
+    found = bg.reference(stan("vector[34] x;", both, c=center))
+    variance = 0.1 * 0.3**2 + 0.9 * 0.2**2 + 0.1 * 0.9 * 1.1**2
+    assert_within_bounds(found, -0.59 * center, np.sqrt(variance), 0.0)
+    assert found.notes[0] == "The posterior has 2 separate peaks."
+
+
+def test_relabellings_are_all_found_and_named():
+    y = np.random.default_rng(0).normal(np.repeat([-6, 0, 7], 6))
+    rows = [f"log_sum_exp(-square(y[{row + 1}] - mu) / 2)" for row in range(len(y))]
+    found = bg.reference(stan("vector[3] mu;", "normal_lpdf(mu | 0, 10)", *rows, y=y), **ROUGH)
+    assert "6 separate peaks" in found.notes[0]
+    assert "relabellings" in found.notes[0]
+    assert np.ptp(found.mean) < 2 * found.error * found.sd[0]
+
+
+def test_a_wall_and_a_jump_need_no_gradient():
+    def log_density(x):
+        return np.where(x[:, 0] < 0, -np.inf, -(x**2).sum(axis=1) / 2 + np.log(9) * (x[:, 1] > 0))
+
+    found = bg.reference(bg.CustomModel(log_density, [1.0, 1.0], vectorized=True), **ROUGH)
+    mean = np.sqrt(2 / np.pi) * np.array([1, 0.8])
+    assert_within_bounds(found, mean, np.sqrt(1 - mean**2), np.log(5 * np.pi))
+
+
+def test_heavy_tails_have_quantiles_and_no_moments():
+    model = stan("real<lower=0> a; real b;", "cauchy_lpdf(a | 0, 1)", "normal_lpdf(b | 0, 1)")
+    found = bg.reference(model, **ROUGH)
+    assert np.isnan([found.mean[0], found.sd[0]]).all()
+    assert "tails of a are too heavy" in found.notes[0]
+    assert abs(stats.halfcauchy.cdf(found.quantile(0.5)[0]) - 0.5) < found.error / 2
+    assert abs(found.sd[1] - 1) < found.error
+
+
+def test_chains_that_agree_on_the_wrong_posterior_are_refused(monkeypatch):
+    advance = Runner.run
+
+    def too_narrow(self, chain, kernel, draws):
+        found = advance(self, chain, kernel, draws)
+        x = 0.9 * found.positions
+        return found._replace(positions=x, gradients=-x, values=-(x**2).sum(axis=1) / 2)
+
+    monkeypatch.setattr(Runner, "run", too_narrow)
+    with pytest.raises(bg.UnreliableReferenceError, match="draws of x.* break an identity"):
+        bg.reference(stan("vector[3] x;", "-dot_self(x) / 2"), method="sampling")
+
+
+def test_a_large_reference_holds_no_covariance_until_it_is_asked(monkeypatch):
+    monkeypatch.setattr("bayesgauge.references.sampled.strategy._MOST_FOR_COVARIANCE", 2)
+    monkeypatch.setattr(run, "_KEPT_DRAWS", 4096)
+    terms = "normal_lpdf(x[1:2] | 0, 1)", "normal_lpdf(x[3] | x[1], 1)"
+    found = bg.reference(stan("vector[3] x;", *terms), method="sampling")
+    assert found.parts.cov is None
+    assert len(found.parts.sample().theta) <= 4096
+    assert np.diag(found.cov) == pytest.approx(found.sd**2)
+    assert found.cov[0, 2] == pytest.approx(1, abs=3 * found.error)
+
+
+def test_an_improper_posterior_is_refused():
+    model = stan("real a; real b;", "normal_lpdf(0.4 | a + b, 1)")
+    with pytest.raises(bg.UnreliableReferenceError, match="mix too slowly in [ab]|max_seconds"):
+        bg.reference(model, method="sampling", max_seconds=3)
+
+
+def test_an_aim_out_of_reach_says_what_was_reached_and_what_it_would_take():
+    model = stan("vector[3] x;", "-dot_self(x) / 2")
+    expected = r"reached an error of 0\.0\d+ posterior sds.*max_seconds of about [\d,]+\."
+    with pytest.raises(bg.UnreliableReferenceError, match=expected) as refusal:
+        bg.reference(model, method="sampling", accuracy=1e-5)
+    assert refusal.value.error < 0.05
+
+
+def test_past_the_limit_a_model_is_refused_before_it_is_compiled():
+    with pm.Model() as model:
+        pm.Normal("x", shape=10_001)
+    with pytest.raises(ValueError, match="10,001 parameters is over the limit of 10,000"):
+        bg.reference(model)
