@@ -107,13 +107,16 @@ def test_relabellings_are_all_found_and_named():
     assert np.ptp(found.mean) < 2 * found.error * found.sd[0]
 
 
-def test_a_wall_and_a_jump_need_no_gradient():
-    def log_density(x):
-        return np.where(x[:, 0] < 0, -np.inf, -(x**2).sum(axis=1) / 2 + np.log(9) * (x[:, 1] > 0))
-
-    found = bg.reference(bg.CustomModel(log_density, [1.0, 1.0], vectorized=True), **ROUGH)
+def test_a_wall_and_a_jump():
+    terms = "-(a^2 + b^2) / 2", "a < 0 ? negative_infinity() : 0", "b > 0 ? log(9) : 0"
+    found = bg.reference(stan("real a; real b;", *terms), **ROUGH)
     mean = np.sqrt(2 / np.pi) * np.array([1, 0.8])
     assert_within_bounds(found, mean, np.sqrt(1 - mean**2), np.log(5 * np.pi))
+
+
+def test_a_function_with_no_gradient():
+    model = bg.CustomModel(lambda x: 9 * np.log(x[0]) - x[0], [1.0], lower=0)
+    assert_within_bounds(bg.reference(model, **ROUGH), 10, np.sqrt(10), special.gammaln(10))
 
 
 def test_heavy_tails_have_quantiles_and_no_moments():
