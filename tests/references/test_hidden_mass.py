@@ -193,8 +193,8 @@ def test_a_slow_garch_is_served():
 
 
 def test_advice_is_what_works_for_this_model():
-    with pytest.raises(ValueError, match="limit of 30.*from_draws") as refusal:
-        bg.reference(bg.CustomModel(lambda x: -x @ x, np.zeros(40)))
+    with pytest.raises(ValueError, match="limit of 10,000.*from_draws") as refusal:
+        bg.reference(bg.CustomModel(lambda x: -x @ x, np.zeros(10_001)))
     assert not any(word in str(refusal.value) for word in ("sbc", "prior", "fewer"))
 
 

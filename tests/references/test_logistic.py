@@ -6,6 +6,8 @@ from studies import coverage
 import bayesgauge as bg
 from bayesgauge.numerics import importance
 from bayesgauge.references import logistic as logistic_strategy
+from bayesgauge.references.logistic import integrate_margins
+from bayesgauge.references.parts import Request
 from cases import LOGISTIC, classes, error_in_sds, logistic, model_of, reference_of, table, truth
 
 NEEDED = {"endometrial": 1e-4, "german": 1e-3, "sonar": 5e-3}
@@ -98,9 +100,9 @@ def test_draws_are_fresh_and_pass():
     assert (result.verdict, result.bias_detected) == ("pass", False)
 
 
-def test_sonar_under_a_wide_prior_is_refused():
-    with pytest.raises(bg.UnreliableReferenceError, match="effective size of.*from_draws"):
-        bg.reference(model_of("sonar", prior_var=1e4))
+def test_importance_sampling_declines_sonar_under_a_wide_prior():
+    with pytest.raises(bg.UnreliableReferenceError, match="effective size of"):
+        integrate_margins(model_of("sonar", prior_var=1e4), Request())
 
 
 def test_the_caller_chooses_the_accuracy():

@@ -234,14 +234,15 @@ def test_the_evidence_says_whether_groups_are_needed():
 
 
 @pytest.mark.long
-def test_a_sign_that_is_not_identified_is_refused():
+def test_a_sign_that_is_not_identified_has_both_its_peaks_weighed():
     group = np.repeat(np.arange(40), 2)
     y = np.random.default_rng(0).normal(size=40)[group] * 3
     with pm.Model() as model:
         loading = pm.Normal("loading", 0, 3, initval=1)
         pm.Normal("y", loading * pm.Normal("z", shape=40)[group], observed=y)
-    with pytest.raises(bg.UnreliableReferenceError, match="separate peaks"):
-        bg.reference(model)
+    found = bg.reference(model, accuracy=0.1)
+    assert "2 separate peaks" in found.notes[0]
+    assert np.all(np.abs(found.mean) < found.error * found.sd)
 
 
 def test_var_names_choose_and_order_the_variables():
@@ -255,10 +256,3 @@ def test_var_names_choose_and_order_the_variables():
         bg.reference(model, var_names=["sigma"])
     with pytest.raises(ValueError, match="leave out var_names"):
         bg.check(draws, whole, var_names="w", at=[3])
-
-
-def test_too_many_parameters_are_refused_before_any_work():
-    with pm.Model() as model:
-        pm.Normal("u", 0, pm.HalfNormal("sd"), shape=5000)
-    with pytest.raises(ValueError, match="over the limit of 2,048"):
-        bg.reference(model)

@@ -154,7 +154,7 @@ def test_a_large_reference_holds_no_covariance_until_it_is_asked(monkeypatch):
 
 def test_an_improper_posterior_is_refused():
     model = stan("real a; real b;", "normal_lpdf(0.4 | a + b, 1)")
-    with pytest.raises(bg.UnreliableReferenceError, match="mix too slowly in [ab]|max_seconds"):
+    with pytest.raises(bg.UnreliableReferenceError, match="max_seconds"):
         bg.reference(model, method="sampling", max_seconds=3)
 
 

@@ -50,7 +50,8 @@ def find_posterior(model: Snapshot, request: Request) -> Parts:
                 return found
             reasons.append(found)
             # If a good answer is not good enough, those that follow would do no better.
-            if isinstance(found, Final) or found.error < WORST_USEFUL_ERROR:
+            is_good = found.error < WORST_USEFUL_ERROR
+            if is_good or isinstance(found, Final) or budget.seconds_left < 0:
                 break
             if isinstance(found, Postponed):
                 queue.append((strategy, True))
@@ -67,7 +68,7 @@ def _attempt(
         return reason
     except OutOfTime:
         words = f"The {request.max_seconds:g} seconds of max_seconds ran out while {budget.stage}."
-        return Final(f"{words} {budget.reached or 'Allow more.'}", budget.error)
+        return Reason(f"{words} {budget.reached or 'Allow more.'}", budget.error)
     if isinstance(found, Reason):
         return found
     reported = select(found, list(request.reported)) if request.reported else found

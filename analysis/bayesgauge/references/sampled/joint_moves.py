@@ -24,6 +24,7 @@ _LEAST_EFFECTS = 5
 _MOST_BANDWIDTH = 4
 _MOST_CANDIDATES, _MOST_SCALES = 64, 4
 _MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
+_MOST_REPEATS = 6
 _NUDGE = 0.01  # of an sd
 # The Fisher information that the effects hold on a scale, in units of its posterior precision.
 _WORTH_MOVING = 2.0
@@ -78,7 +79,7 @@ def find_moves(
     """Return a move for each vector that has scales.
 
     ``positions`` are (draws, size), ``widths`` are the metric's scales, and the moves together
-    cost about half as many gradients as the ``steps`` of a trajectory.
+    cost about as many gradients as the ``steps`` of a trajectory.
     """
     anchor = np.median(positions, axis=0)
     # With random signs, what lies outside the band tends to cancel.
@@ -95,8 +96,8 @@ def find_moves(
             covariance = np.cov(positions[:, scales], rowvar=False) + np.diag(widths[scales] ** 2)
             found.append((effects, scales, np.linalg.cholesky(covariance / len(scales))))
     moves = _packed(found, anchor, nudges)
-    repeats = steps / 2 / max(len(found), 1) / (2 * moves.bandwidths + 3)
-    return moves._replace(repeats=np.clip(np.round(repeats), 1, 4).astype(np.int64))
+    repeats = steps / max(len(found), 1) / (2 * moves.bandwidths + 3)
+    return moves._replace(repeats=np.clip(np.round(repeats), 1, _MOST_REPEATS).astype(np.int64))
 
 
 def _information(

@@ -24,7 +24,7 @@ _LANES = 8  # a few chains do the first tuning, as each must make the whole way 
 _DURATIONS_TRIED = np.array([0.5, 0.5, 0.5, 1, 1, 2, 2, 2])  # a factor for each lane
 _FIRST_DRAWS, _MOST_DRAWS_IN_A_ROUND = 16, 2048  # of a chain, and of all together
 _LEAST_ROUNDS, _LONG_ROUND = 3, 512  # the latter in transitions
-_INDEPENDENT_DRAWS_NEEDED, _WORTH_OF_A_CHAIN = 10_000, 5
+_INDEPENDENT_DRAWS_NEEDED, _WORTH_IF_UNSETTLED = 10_000, 5
 HOPELESS = 3.0  # times the seconds that are left
 _QUARTER_TURN = 1.5
 _FIRST_STEPS, _MOST_STEPS = 32, 1024
@@ -116,8 +116,10 @@ def warm_up(
         if is_settled and len(chains) == CHAINS:
             kernel = kernel.but(step_size=found.step_size, thin=1)
             return Population(visit.positions, visit.values, visit.slopes, kernel, chains)
-        if not is_settled and length >= _LONG_ROUND:
-            _require_hope(runner, found, len(chains))
+        if rounds >= _LEAST_ROUNDS:
+            # A long round that has not settled is worth only a few independent draws of a chain.
+            worth = length if is_settled or length < _LONG_ROUND else _WORTH_IF_UNSETTLED
+            _require_hope(runner, found, worth * len(chains))
         kernel = found.tuned(runner, vectors)
         if is_settled:
             starts = visit.positions[:: len(visit.positions) // CHAINS]
@@ -128,15 +130,13 @@ def warm_up(
     return None
 
 
-def _require_hope(runner: Runner, unsettled: _Round, chains: int) -> None:
-    """A round that has not settled is worth only a few independent draws of each chain."""
-    needed = unsettled.seconds * _INDEPENDENT_DRAWS_NEEDED / (_WORTH_OF_A_CHAIN * chains)
+def _require_hope(runner: Runner, last: _Round, independent_draws: int) -> None:
+    needed = last.seconds * _INDEPENDENT_DRAWS_NEEDED / independent_draws
     if needed > HOPELESS * current_budget().seconds_left:
-        density = runner.density
-        slowest = density.name_of(int(np.argmax(unsettled.between_halves[:-1])))
+        slowest = runner.density.name_of(int(np.argmax(last.between_halves[:-1])))
         raise Reason(
-            f"Markov chains mix too slowly in {slowest}: sampling would need {needed:,.0f} seconds "
-            f"or more, which max_seconds does not allow. {doubt_of_prior(density.model)}".strip()
+            f"Sampling would need max_seconds of {needed:,.0f} or more: the chains mix most slowly "
+            f"in {slowest}. {doubt_of_prior(runner.density.model)}".strip()
         )
 
 
