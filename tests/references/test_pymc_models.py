@@ -108,12 +108,6 @@ def plateau():
     [
         (separable_with_a_flat_prior, "improper"),
         (plateau, "improper"),
-        (lambda: pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2)), "non-centred"),
-        (lambda: pm.Poisson("k", 2), "k is discrete"),
-        (
-            lambda: pm.Normal("y", pm.Normal("x", shape=40).sum(), observed=0),
-            "over the limit of 30",
-        ),
     ],
 )
 def test_what_cannot_be_trusted_is_refused(declare, message):

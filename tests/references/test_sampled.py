@@ -107,6 +107,14 @@ def test_relabellings_are_all_found_and_named():
     assert np.ptp(found.mean) < 2 * found.error * found.sd[0]
 
 
+def test_neals_funnel_is_handed_on_by_the_integrator():
+    found = bg.reference(
+        stan("real v; real x;", "normal_lpdf(v | 0, 3)", "normal_lpdf(x | 0, exp(v / 2))")
+    )
+    assert found.method.startswith("sampling")
+    assert np.all(np.abs([found.mean[0] / 3, found.sd[0] / 3 - 1]) < found.error)
+
+
 def test_a_wall_and_a_jump():
     terms = "-(a^2 + b^2) / 2", "a < 0 ? negative_infinity() : 0", "b > 0 ? log(9) : 0"
     found = bg.reference(stan("real a; real b;", *terms), **ROUGH)

@@ -33,6 +33,10 @@ class Budget:
     def seconds_used(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def share_used(self) -> float:
+        return self.seconds_used / self._seconds
+
     def close(self) -> None:
         """A reference may hold on to it, and do more work later."""
         self._seconds, self._bar = float("inf"), None

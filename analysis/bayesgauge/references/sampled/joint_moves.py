@@ -20,7 +20,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.kernel import JointMoves
 
-_LEAST_EFFECTS = 5
+_MOST_VECTORS = 16  # the longest
 _MOST_BANDWIDTH = 4
 _MOST_CANDIDATES, _MOST_SCALES = 64, 4
 _MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
@@ -42,12 +42,14 @@ def no_moves(size: int) -> JointMoves:
 
 
 def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[Effects]:
-    """Return each vector of parameters, with the order that the gradient at ``position`` shows."""
+    """Return each variable's elements, in the order that the gradient at ``position`` shows."""
     variables = defaultdict(list)
     for index, name in enumerate(runner.density.model.unconstrained_names):
         variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
-    vectors = [np.array(each) for each in variables.values() if len(each) >= _LEAST_EFFECTS]
-    return [_banded(runner, each, position, sds) for each in vectors if runner.has_gradient]
+    longest = sorted(variables.values(), key=len, reverse=True)[:_MOST_VECTORS]
+    return [
+        _banded(runner, np.array(each), position, sds) for each in longest if runner.has_gradient
+    ]
 
 
 def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray) -> Effects:
@@ -63,7 +65,7 @@ def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.n
         change = np.abs((gradient - base) * sds)[indices]
         if len(tied := np.flatnonzero(change > 1e-8 * change.max())) <= 2 * _MOST_BANDWIDTH + 1:
             ties[row, tied] = True
-        elif len(hubs := [*hubs, row]) > min(_MOST_HUBS, len(indices) - _LEAST_EFFECTS):
+        elif len(hubs := [*hubs, row]) > min(_MOST_HUBS, len(indices) // 2):
             return Effects(indices, 0)  # the diagonal alone may still do some good
     kept = np.setdiff1d(np.arange(len(indices)), hubs)
     graph = ties.tocsr()[kept][:, kept]

@@ -38,6 +38,7 @@ _LARGEST_ERROR = 0.15
 _FIRST_DRAWS = 64  # of each chain
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
 _RESTARTS = 3
+_SHARE_BEFORE_GIVING_UP = 0.1  # of the time allowed
 _MOST_FOR_EVIDENCE, _MOST_FOR_COVARIANCE = 600, 2048  # parameters
 _DRAWS_FOR_EVIDENCE = 256  # of each chain, where no weight depends on it
 _NEGLIGIBLE = 1e-5  # a peak's share of any variance
@@ -99,7 +100,9 @@ class _Sampling:
                 f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
                 f"{self._aim:.2g} it would need max_seconds of about {needed:,.0f}.",
             )
-            if length > 4 * _FIRST_DRAWS and to_go > HOPELESS * budget.seconds_left:
+            # Early on, a large error may be that of a tail which is yet to be found too heavy.
+            is_known = error < DEFAULT_ERROR or budget.share_used > _SHARE_BEFORE_GIVING_UP
+            if is_known and to_go > HOPELESS * budget.seconds_left:
                 raise Reason(budget.reached, error)
             more = int(length * (np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH) - 1))
 
