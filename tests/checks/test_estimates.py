@@ -91,6 +91,15 @@ def test_a_miss_by_chance_is_cured_by_the_draws_that_are_asked_for():
         assert bg.check(longer, COIN).estimate_verdict == "pass"
 
 
+def test_rare_far_values_raise_the_draws_that_are_asked_for():
+    rng = np.random.default_rng(0)
+    near, is_far = rng.standard_normal((4, 25_000)), rng.random((4, 25_000)) < 0.002
+    truth = bg.Reference.from_draws({"x": near + 30 * is_far})
+    [needed] = re.findall(r"about ([\d,]+) in all", bg.check({"x": near[:, :100]}, truth).remedy)
+    # The sd is within a quarter only if the count of far values is within about 70%.
+    assert int(needed.replace(",", "")) * 0.002 > (3 / 0.7) ** 2
+
+
 def test_a_miss_by_bias_is_not_answered_with_more_draws():
     result = bg.check(BETA.mean() + 0.5 * (coin() - BETA.mean()), COIN)
     assert result.message.startswith("Do not report p: your sd is 0.0")

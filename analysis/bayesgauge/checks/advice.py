@@ -260,7 +260,13 @@ class Adviser:
         """Enough that every estimate is this many standard errors inside its limit."""
         z = -special.ndtri(_CHANCE_OF_ANOTHER_MISS / (4 * self.draws.layout.size))
         room_in_a_tail = (TAIL - LEAST_IN_A_TAIL) / np.sqrt(TAIL * (1 - TAIL))
-        ess = (z / min(self.check.estimate_tolerance, room_in_a_tail)) ** 2
+        room = self.check.estimate_tolerance
+        if len(table := self.check.table):
+            # Rare far values make an sd noisy: it errs by half of what the mean square does.
+            spreads = table[table["kind"] == "spread"]
+            sd_of_a_square = ((spreads["estimate"] - spreads["truth"]) / spreads["error"]).max()
+            room /= np.fmax(sd_of_a_square / 2, 1)
+        ess = (z / min(room, room_in_a_tail)) ** 2
         return round_up(self.draws.count * max(2 * ess / self._least_ess(), 2))
 
     def _unread(self) -> list[str]:

@@ -67,7 +67,8 @@ class PyMCRows:
         except (ValueError, IndexError, AssertionError) as error:
             raise ValueError(
                 "The model cannot be evaluated at these rows. Give new values for every pm.Data "
-                f"that has one for each row. ({str(error).splitlines()[0]})"
+                "that has one for each row, and declare the observed variable with the shape of "
+                f"one, as in shape=x.shape[0]. ({str(error).splitlines()[0]})"
             ) from None
         return np.broadcast_to(means, (len(theta), means.shape[-1]))
 
