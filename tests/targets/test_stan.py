@@ -216,3 +216,10 @@ def test_check_refuses_draws_of_other_data(files, truth):
     table = pd.read_csv("out_0.csv")
     with pytest.raises(ValueError, match="their lp__ differs"):
         bg.check(table.assign(lp__=table["lp__"] + 5 * np.log(table["rate"])), truth)
+
+
+def test_metropolis_in_machine_code_walks_as_it_does_in_python(constrained, monkeypatch):
+    options = {"draws": 50, "tune": 50, "thin": 2, "cores": 4, **QUIET}
+    compiled = bg.metropolis(constrained, **options)["posterior"]["m"]
+    monkeypatch.setattr(constrained.runtime, "stepwise", lambda code: code)
+    np.testing.assert_allclose(bg.metropolis(constrained, **options)["posterior"]["m"], compiled)

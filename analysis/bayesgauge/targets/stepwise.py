@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -39,8 +39,14 @@ class PythonCode:
     with_gradient: Callable[[np.ndarray], tuple[float, np.ndarray]]
     to_position: Affine
     start: np.ndarray
-    context: np.ndarray = field(default_factory=lambda: np.empty(0))
-    address = None
+
+    @property
+    def context(self) -> np.ndarray:
+        return np.empty(0)
+
+    @property
+    def address(self) -> object | None:
+        return None
 
     def log_density(self, x: np.ndarray, context: np.ndarray) -> float:
         return self.value(self.to_position(x))

@@ -20,11 +20,13 @@ from bayesgauge.targets.frontends.stan_support import printed
 from bayesgauge.targets.frontends.stan_support.runtime import Runtime
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.plain_density import PlainDensity
+from bayesgauge.targets.stepwise import PythonCode
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.batches import batches, map_rows
 from bayesgauge_models.core.capabilities import HasPrior
 from bayesgauge_models.core.layout import Layout, Variable
-from bayesgauge_models.core.limits import MAX_FILE_BYTES, require_at_most
+from bayesgauge_models.core.limits import MAX_FILE_BYTES, MAX_MULTILEVEL_PARAMETERS, require_at_most
 
 if TYPE_CHECKING:
     import bridgestan
@@ -67,7 +69,7 @@ class StanModel(HasOwnDensity, HasPrior):
             path = None if isinstance(program, str) and "{" in program else Path(program)
             code, self._name = (_read(path), path.name) if path else (str(program), "")
             text, bare = _as_json(data), _COMMENTS_AND_STRINGS.sub(lambda m: " " * len(m[0]), code)
-            self._runtime = Runtime.of_code(code, path and path.parent, text)
+            self.runtime = Runtime.of_code(code, path and path.parent, text)
             # stanli runs every block to constrain, which is slow, and fails if any block does.
             self._transforms = Runtime.of_code(
                 code[: len(_AFTER_PARAMETERS.split(bare)[0])], path and path.parent, text
@@ -75,17 +77,17 @@ class StanModel(HasOwnDensity, HasPrior):
             may_drop = bool(_MAY_DROP_CONSTANTS.search(bare))
         elif hasattr(program, "lib_path") and data is None:
             self._name, text, may_drop = program.name(), program.data, True
-            self._runtime = self._transforms = Runtime.of_bridgestan(program)
+            self.runtime = self._transforms = Runtime.of_bridgestan(program)
         else:
             raise ValueError(
                 "program must be Stan code, the path of a .stan file, or a bridgestan.StanModel, "
                 f"which has its data already; got {type(program).__name__}."
             )
-        if not self._runtime.size:
+        if not self.runtime.size:
             raise ValueError("The Stan program has no parameters, so it has no posterior.")
         self.data_size = text.count(",")
-        self._lacks_constants = may_drop and self._runtime.drops_constants
-        self._layout, self._order = printed.read_names(self._runtime.first.param_names())
+        self._lacks_constants = may_drop and self.runtime.drops_constants
+        self._layout, self._order = printed.read_names(self.runtime.first.param_names())
         self._start = self._find_start()
 
     def __repr__(self) -> str:
@@ -102,20 +104,17 @@ class StanModel(HasOwnDensity, HasPrior):
         return StanDensity(self, derived)
 
     def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
-        return self._runtime.log_density(unconstrained)
+        return self.runtime.log_density(unconstrained)
 
     def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._runtime.gradient(unconstrained)
-
-    def gradient_code(self) -> GradientCode | None:
-        return self._runtime.gradient_code()
+        return self.runtime.gradient(unconstrained)
 
     # Constraining
 
     @cached_property
     def unconstrained_names(self) -> list[str]:
         """Stan's own names do not follow the order of an array of vectors, so those are counted."""
-        free, _ = printed.read_names(self._runtime.first.param_unc_names())
+        free, _ = printed.read_names(self.runtime.first.param_unc_names())
         point, names = self._trial_points[0], []
         theta = self.constrain(point)
         for variable in free.variables:
@@ -153,7 +152,7 @@ class StanModel(HasOwnDensity, HasPrior):
     @cached_property
     def derived_names(self) -> list[str]:
         layout, order = self._written
-        first, second = (self._runtime.constrain(self._trial_points, 3, seed) for seed in (1, 2))
+        first, second = (self.runtime.constrain(self._trial_points, 3, seed) for seed in (1, 2))
         is_random = _differ(first, second).any(axis=0)[order]
         others = {
             name: at for name, at in layout.columns.items() if name not in self.layout.columns
@@ -167,12 +166,12 @@ class StanModel(HasOwnDensity, HasPrior):
     def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         layout, order = self._written
         places = np.concatenate([order[:0], *(order[layout.columns[name]] for name in names)])
-        is_generated = places >= self._runtime.first.param_num(include_tp=True)
+        is_generated = places >= self.runtime.first.param_num(include_tp=True)
 
         def run(rows: np.ndarray, seed: int) -> np.ndarray:
             blocks, spans = 3 if is_generated.any() else 2, batches(max(len(rows), 1), len(order))
             return np.vstack(
-                [self._runtime.constrain(rows[s], blocks, seed)[:, places] for s in spans]
+                [self.runtime.constrain(rows[s], blocks, seed)[:, places] for s in spans]
             )
 
         def by_rows(rows: np.ndarray) -> np.ndarray:
@@ -246,15 +245,15 @@ class StanModel(HasOwnDensity, HasPrior):
             )
 
     def _find_start(self) -> np.ndarray:
-        rng, size = np.random.default_rng(0), self._runtime.size
+        rng, size = np.random.default_rng(0), self.runtime.size
         for radius in (0.0, *np.full(_STARTS, _START_RADIUS)):
             point = rng.uniform(-radius, radius, size)
-            value, gradient = self._runtime.gradient(point[None])
+            value, gradient = self.runtime.gradient(point[None])
             if np.isfinite(value + gradient).all():
                 return point
         raise ValueError(
             f"The Stan program has no density at any of {_STARTS} starting points. "
-            f"{self._runtime.rejection_at(point)} Declare the bounds that its parameters need."
+            f"{self.runtime.rejection_at(point)} Declare the bounds that its parameters need."
         )
 
     @cached_property
@@ -268,7 +267,7 @@ class StanModel(HasOwnDensity, HasPrior):
 
     @cached_property
     def _written(self) -> tuple[Layout, np.ndarray]:
-        return printed.read_names(self._runtime.first.param_names(include_tp=True, include_gq=True))
+        return printed.read_names(self.runtime.first.param_names(include_tp=True, include_gq=True))
 
 
 class StanDensity(PlainDensity):
@@ -279,7 +278,12 @@ class StanDensity(PlainDensity):
         return self.model.data_size
 
     def gradient_code(self) -> GradientCode | None:
-        return self.model.gradient_code() or super().gradient_code()
+        return self.model.runtime.gradient_code() or super().gradient_code()
+
+    def stepwise(self, to_position: Affine) -> PythonCode:
+        code = PythonCode(self.value, self.value_and_own_gradient, to_position, self.start)
+        # Machine code holds the map as a full matrix.
+        return code if self.size > MAX_MULTILEVEL_PARAMETERS else self.model.runtime.stepwise(code)
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

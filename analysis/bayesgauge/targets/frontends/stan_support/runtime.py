@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import ctypes
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +21,8 @@ from numba import types
 
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.gradients import GradientCode
+from bayesgauge.targets.stepwise import PythonCode
+from bayesgauge_models.core.affine import Affine
 
 if TYPE_CHECKING:
     import bridgestan
@@ -101,6 +105,26 @@ class Runtime:
         function = _c_gradient(self.first.lib_path, self.drops_constants)
         return GradientCode(function.address or 0, own.model, own)
 
+    def stepwise(self, code: PythonCode) -> PythonCode:
+        """Return it with machine code for the values, if threads may run that without a lock."""
+        if not self._is_thread_safe:
+            return code
+        return _MachineCode(code.value, code.with_gradient, code.to_position, code.start, self)
+
+    def context_for(self, to_position: Affine) -> np.ndarray:
+        """An instance's address, then the map. The instance is lent while the array lives."""
+        instance = self._borrow()
+        address = np.array([instance.model], dtype=np.uint64).view(float)
+        context = np.concatenate([address, to_position.offset, to_position.matrix.ravel()])
+        weakref.finalize(context, self._idle.append, instance)
+        return context
+
+    def _borrow(self) -> bridgestan.StanModel:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._construct()
+
     def _each(self, name: str, points: np.ndarray, width: int, *options: int) -> np.ndarray:
         out = np.empty((len(points), width))
         call = getattr(_calls(self.first.lib_path), name)
@@ -111,14 +135,27 @@ class Runtime:
     @contextmanager
     def _instance(self) -> Iterator[bridgestan.StanModel]:
         with nullcontext() if self._is_thread_safe else _ONE_AT_A_TIME:
-            try:
-                instance = self._idle.pop()
-            except IndexError:
-                instance = self._construct()
+            instance = self._borrow()
             try:
                 yield instance
             finally:
                 self._idle.append(instance)
+
+
+@dataclass(frozen=True, eq=False)
+class _MachineCode(PythonCode):
+    runtime: Runtime
+    _of_this_thread: threading.local = field(default_factory=threading.local)
+
+    @property
+    def address(self) -> object:
+        return _log_density_of_x(self.runtime.first.lib_path, self.runtime.drops_constants)
+
+    @property
+    def context(self) -> np.ndarray:
+        if not hasattr(self._of_this_thread, "context"):
+            self._of_this_thread.context = self.runtime.context_for(self.to_position)
+        return self._of_this_thread.context
 
 
 def _by_stanli(compiled: str, data: str) -> bridgestan.StanModel:
@@ -191,3 +228,21 @@ def _c_gradient(library: str, propto: bool) -> CFunc:
         return 0 if np.isfinite(total) else 1
 
     return evaluate
+
+
+@cache
+def _log_density_of_x(library: str, propto: bool) -> object:
+    """Its context is as ``Runtime.context_for`` makes it."""
+    value, vector = _function(library, "log_density", _FLAG, _FLAG, _ARRAY, _ARRAY), types.f8[::1]
+
+    @numba.njit(types.float64(vector, vector), nogil=True)
+    def log_density(x: np.ndarray, context: np.ndarray) -> float:
+        size, model = len(x), context.view(np.uint64)[0]
+        position, out = context[1 : 1 + size].copy(), np.empty(1)
+        for row in range(size):
+            for column in range(size):
+                position[row] += context[1 + size * (1 + row) + column] * x[column]
+        has_failed = value(model, propto, True, position.ctypes, out.ctypes, 0)
+        return -np.inf if has_failed or not out[0] < np.inf else out[0]
+
+    return types.CompileResultWAP(log_density.overloads[log_density.signatures[0]])
