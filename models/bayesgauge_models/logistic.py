@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from bayesgauge_models.coin import log_binomial_coefficient
 from bayesgauge_models.components.links import LINKS, Link
@@ -71,6 +72,7 @@ class LogisticRegression(Regression):
     """
 
     is_discrete = True
+    gradient_source = "by hand"
 
     link: str
     trials: np.ndarray
@@ -209,6 +211,12 @@ class LogisticRegression(Regression):
         predictor = super().predictor(X)
         plug_in = self.inverse_link(predictor.linear(self._margin_form.mode))
         return replace(predictor, outcome=None, plug_in=plug_in)
+
+    def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.frame.weights
+        in_frame = self._margin_form.gradient(weights.inverse(unconstrained))
+        gradient = linalg.solve_triangular(weights.matrix, in_frame.T, "T", check_finite=False)
+        return self.log_joint(unconstrained), gradient.T
 
     def margin_form(self) -> MarginForm:
         return self._margin_form

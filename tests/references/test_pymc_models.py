@@ -108,6 +108,7 @@ def plateau():
     [
         (separable_with_a_flat_prior, "improper"),
         (plateau, "improper"),
+        (lambda: pm.Poisson("k", 2), "k is discrete"),
     ],
 )
 def test_what_cannot_be_trusted_is_refused(declare, message):

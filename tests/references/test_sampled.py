@@ -127,6 +127,15 @@ def test_a_function_with_no_gradient():
     assert_within_bounds(bg.reference(model, **ROUGH), 10, np.sqrt(10), special.gammaln(10))
 
 
+@pytest.mark.long
+def test_a_built_in_regression_agrees_with_its_quadrature_and_predicts():
+    model = bg.LogisticRegression([1e3, 2e3, 3e3, 4e3, 5e3], [0, 1, 0, 1, 1])
+    exact, found = bg.reference(model), bg.reference(model, **ROUGH)
+    assert_within_bounds(found, exact.mean, exact.sd, exact.log_evidence)
+    ours, theirs = (each.predict([2500.0]) for each in (found, exact))
+    assert abs(ours["mean"] - theirs["mean"]) < found.error * theirs["sd"]
+
+
 def test_heavy_tails_have_quantiles_and_no_moments():
     model = stan("real<lower=0> a; real b;", "cauchy_lpdf(a | 0, 1)", "normal_lpdf(b | 0, 1)")
     found = bg.reference(model, **ROUGH)

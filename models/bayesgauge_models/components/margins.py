@@ -79,12 +79,18 @@ class MarginForm:
         log_determinant = np.linalg.slogdet(self._gradient_and_precision(self.mode)[1])[1]
         return self.log_g(self.mode) + float(len(self.mode) * LOG_2PI - log_determinant) / 2
 
+    def gradient(self, v: np.ndarray) -> np.ndarray:
+        likelihood, prior = self.likelihood, self.frame.prior
+        slope, _ = likelihood.link.slope_and_curvature(likelihood.margins(v))
+        return (likelihood.counts * slope) @ likelihood.margins.matrix - prior(v) @ prior.matrix
+
     def _gradient_and_precision(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         likelihood, prior = self.likelihood, self.frame.prior
         rows, counts = likelihood.margins.matrix, likelihood.counts
-        slope, curvature = likelihood.link.slope_and_curvature(likelihood.margins(v))
-        gradient = (counts * slope) @ rows - prior(v) @ prior.matrix
-        return gradient, (rows.T * (counts * curvature)) @ rows + prior.matrix.T @ prior.matrix
+        _, curvature = likelihood.link.slope_and_curvature(likelihood.margins(v))
+        return self.gradient(v), (
+            rows.T * (counts * curvature)
+        ) @ rows + prior.matrix.T @ prior.matrix
 
 
 def is_separable(signed_rows: np.ndarray) -> bool:
