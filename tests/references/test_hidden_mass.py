@@ -296,3 +296,14 @@ def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes
     along = along[along.log_mass > modes.fits.log_mass[0] - 8]
     assert along.scales[:, -1].min() < modes.heaviest.center[-1] - 4
     assert np.max(along.log_mass - modes.log_evidence - proposal.log_density(along.scales)) < 5
+
+
+@pytest.mark.long
+def test_a_group_effect_with_two_mirror_peaks_has_a_mean_of_zero():
+    y = np.random.default_rng(0).normal(size=31)
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pm.HalfNormal("sd"), shape=32, initval=np.ones(32))
+        pm.Normal("y", effects[1:], observed=y)
+        pm.Normal("square", effects[0] ** 2, 1e-3, observed=1.0)
+    found = bg.reference(model, accuracy=0.1)
+    assert abs(found.mean[found.names.index("effects[0]")]) < found.error

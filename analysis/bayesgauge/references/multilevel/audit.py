@@ -24,6 +24,7 @@ _STARTS = 8  # scattered, and again from the prior
 # acts 5 sds out is met by one draw in ten. None goes further than would overflow a likelihood.
 _WIDTHS, _FURTHEST = np.geomspace(1, 4, 16), 6.0
 _MOST_PROBES = 8
+_SAME = 0.01  # nats between two integrals of one block
 _STEP_OF_A_SCALE = 3.0  # as long as any step of a profile
 
 TIED = (
@@ -145,8 +146,10 @@ def _with_other_mass(
         return []
     starts = Gaussians.joined([usual, others[rows]])
     finest = replace(blocks, rule=block_rules(blocks.structure)[-1])
-    log_mass = finest.integrate(np.tile(at, (len(starts), 1)), starts).log_mass
-    members = blocks.structure.blocks[
-        is_far[rows][~(abs(log_mass[1:] - log_mass[0]) <= 0.01)].any(0)
-    ]
+    found = finest.integrate(np.tile(at, (len(starts), 1)), starts)
+    # Mirror images have the same integral, and only their means tell them apart.
+    means = np.einsum("pnj,pnja->pja", found.weights[..., :-1], found.effects)
+    moved = np.abs(np.linalg.solve(usual.root, (means[1:] - means[0])[..., None])).max(axis=(2, 3))
+    is_same = (abs(found.log_mass[1:, None] - found.log_mass[0]) <= _SAME) & (moved < 1)
+    members = blocks.structure.blocks[(is_far[rows] & ~is_same).any(axis=0)]
     return members[members >= 0].tolist()

@@ -176,5 +176,7 @@ class Blocks:
 
     @cached_property
     def _part_of_term(self) -> np.ndarray:
-        """The locations' priors are summed apart, after all that the owners have."""
+        """Terms are summed in a column for each block, one for the shared terms, and a last for
+        the locations' own priors, which ``evaluate`` raises to their power and adds to those.
+        """
         return self.structure.owner_of_term + self.structure.is_prior_of_location

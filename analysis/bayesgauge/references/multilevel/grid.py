@@ -197,7 +197,7 @@ def _largest_change(coarse: Totals, fine: Totals) -> float:
 
 
 def is_gaussian(summand: Summand, fits: Fits) -> bool:
-    """Whether, at all ``fits``, the locations are Gaussian and the quantities linear in them."""
+    """Whether, at all ``fits``, the locations are Gaussian, and all moments linear in them."""
     rows, size = np.arange(len(fits)), fits.locations.center.shape[-1]
     middle, rng = (
         summand(Points.at(fits, rows, np.zeros((len(rows), size)))),
@@ -211,6 +211,7 @@ def is_gaussian(summand: Summand, fits: Fits) -> bool:
             ahead.log_mass - middle.log_mass + fall,
             behind.log_mass - middle.log_mass + fall,
             (ahead.mean + behind.mean - 2 * middle.mean)[:, ~summand.is_heavy],
+            (ahead.variance + behind.variance - 2 * middle.variance)[:, ~summand.is_heavy],
         )
         # The fit's own error grows with the square of the distance.
         if not all(np.all(np.abs(each) < 1e-5 * (width / 1.5) ** 2) for each in departures):

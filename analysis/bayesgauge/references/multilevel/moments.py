@@ -64,6 +64,10 @@ class Conditional:
     square: np.ndarray
     covariance: np.ndarray  # (points, pairs within blocks)
 
+    @property
+    def variance(self) -> np.ndarray:
+        return self.square - np.square(self.mean)
+
     @classmethod
     def joined(cls, parts: list[Conditional]) -> Conditional:
         return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))

@@ -58,7 +58,8 @@ class Pilot:
     def choose_rule(self, summand: Summand, accuracy: float) -> tuple[Summand, np.ndarray]:
         """Return the summand with the cheapest rule that is accurate enough, and its bounds.
 
-        The finest rule stands for the truth, and the next finest for how far it can be trusted.
+        The finest rule stands for the truth. If no other comes close, the bounds are the gap to
+        the next finest.
         """
         if not summand.blocks.structure.count:
             return summand, np.zeros(1 + 2 * len(summand.center))

@@ -49,6 +49,7 @@ def integrate_by_sampling(
             )
         proposal = proposal.refitted(summand, modes, _SECONDS_FOR_A_TRIAL)
 
+    # A trial, made long enough for its error to be believed.
     run = SamplingRun(summand, proposal, modes.log_evidence, _FIRST_POINTS)
     run.lengthen(WORST_USEFUL_ERROR, _SECONDS_FOR_A_TRIAL)
     run.lengthen(np.inf, _SECONDS_FOR_SAMPLING if run.efficiency >= MIN_EFFICIENCY else 0)
@@ -57,6 +58,7 @@ def integrate_by_sampling(
     if on_grid and error_on_grid <= target and _agree(on_grid, run.integral(), summand):
         return on_grid, pool
 
+    # Sampling must give the answer. It aims at ``target``, and is of use if it reaches ``needed``.
     seconds = patience(request) * _SECONDS_FOR_SAMPLING
     growth = seconds / (run.count * run.point_seconds)
     if run.integral().bounds.max() / growth**SOBOL_RATE < 2 * needed:  # it is within reach
