@@ -42,7 +42,7 @@ PREDICTIONS = hint(
     " If only predictions matter, --at judges those, and they may be good enough.",
 )
 WEIGHTS = hint(" To weight them, pass log_weights=.", " To weight them, name it log_weight.")
-ACCURACY = hint(" Ask bg.reference for more, with accuracy=.")
+ACCURACY = hint(" Ask bg.reference for more, with accuracy=.", " Ask for more, with --accuracy.")
 MORE_THAN_MOMENTS = hint(" Check against the model, or against Reference.from_draws.")
 QUANTITIES = hint(" Give it again in quantities=.")
 SENSITIVITY = hint(" Call .sensitivity().", " Add --sensitivity.")
