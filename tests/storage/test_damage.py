@@ -46,9 +46,9 @@ def test_a_flipped_bit_is_reported_as_damage(saved):
             bg.load(saved)
 
 
-def test_version_2_requires_its_checksum(saved):
+def test_a_new_file_requires_its_checksum(saved):
     saved.write_bytes(saved.read_bytes()[:-64])
-    assert xr.load_datatree(saved).attrs["bayesgauge_format"] == 2
+    assert xr.load_datatree(saved).attrs["bayesgauge_format"] == 3
     with pytest.raises(ValueError, match="checksum does not match"):
         bg.load(saved)
 

@@ -109,7 +109,7 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message(saved):
         bg.load(saved)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_files_of_every_version_still_open(version, tmp_path):
     """These files stand for what users have stored. Never write them again."""
     validation = bg.load(FIXTURES / f"validation_v{version}.nc")
@@ -124,3 +124,11 @@ def test_files_of_every_version_still_open(version, tmp_path):
     assert benchmark.draws["bounded", "laplace", 0]["posterior"]["p"].shape == (4, 50)
     for result in (validation, comparison, benchmark):
         result.to_html(tmp_path / "old.html")
+
+
+def test_a_check_of_version_3_still_opens_and_its_reference_still_judges():
+    check = bg.load(FIXTURES / "check_v3.nc")
+    assert (check.estimate_verdict, list(check.estimates.index)) == ("pass", ["rate", "high"])
+    exact = np.random.default_rng(1).gamma(10, 1 / 4, (4, 1000))
+    assert bg.check({"rate": exact}, check.reference).estimate_verdict == "pass"
+    assert bg.check({"rate": exact + 0.5}, check.reference).estimate_verdict == "fail"
