@@ -82,13 +82,14 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
         current_budget().begin("integrating")
+        # A chain may not see mass that lies under a peak but is far wider, so this is its chance.
+        has_slab = len(seeds) > len(peaks) and not necks
+        request = replace(request, was_postponed=request.was_postponed or has_slab)
         try:
             integrated, heavy = _with_most_moments(density, fits, heavy, tail_index, request)
         except Reason as reason:
             reason.leads = np.array([seed.offset for seed in peaks])
-            # A chain would not see mass that lies under a peak but is far wider.
-            is_final = len(seeds) > len(peaks) and not (necks or isinstance(reason, Postponed))
-            return Final(str(reason), reason.error) if is_final else reason
+            return Final(str(reason), reason.error) if has_slab else reason
 
     parts = integrated.parts(model)
     assert parts.cov is not None
@@ -129,6 +130,9 @@ def _integrate(
 ) -> Integrated:
     integrand = _integrand(density, fits, heavy)
     effort = Effort.plan(integrand, request.accuracy)
+    is_hurried = request.may_postpone and density.has_gradient and density.size > MAX_HERMITE_SIZE
+    if is_hurried:
+        effort = effort.hurried()
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
 
@@ -147,9 +151,10 @@ def _integrate(
         except Final:  # what the audit has found stands: a second might fail to find it again
             raise
         except Reason:
-            pass
+            if is_hurried:
+                raise Postponed from None
         return finished(pilot(grown(density, fits)))
-    if request.may_postpone and density.size > MAX_HERMITE_SIZE and density.has_gradient:
+    if is_hurried:
         raise Postponed
     return finished(min(run, pilot(grown(density, fits)), key=_error_of))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,7 @@ MANY_ROWS = 100
 _SECOND = 1e9  # budgets are in nominal nanoseconds
 _MANY_PARAMETERS = 30
 _POINTS_AT_ANY_COST = 2**22
+_NEARLY, _OVERRUN = 3, 10  # an error within the first factor is worth the second in time
 _ROOM_FOR_THE_AUDIT = 0.8  # it adds to the error
 _POINTS_FOR_CURVES, _POINTS_FOR_OUTCOMES = 2**17, 2**13
 _MAX_METROPOLIS_STEPS = 40
@@ -49,6 +50,7 @@ class Effort:
     sampling_budget: float
     kept_points: float
     needed: float = WORST_USEFUL_ERROR
+    may_overrun: bool = True  # the sampling budget, to reach what is needed
 
     @classmethod
     def plan(cls, integrand: Integrand, accuracy: float | None) -> Effort:
@@ -62,6 +64,10 @@ class Effort:
         if size <= _MANY_PARAMETERS:
             return cls(0.0, 0.0, 1e-3, 20 * _SECOND, kept)
         return cls(0.0, 0.0, 5e-3, 50 * _SECOND, kept)
+
+    def hurried(self) -> Effort:
+        """For when Markov chains could serve instead."""
+        return replace(self, sampling_budget=4 * _SECOND, may_overrun=False)
 
 
 def require_accuracy(method: str, error: float, request: Request) -> None:
@@ -88,16 +94,14 @@ def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) ->
         if run.is_trustworthy and exact.agrees_with(run.estimate(), to_parameters):
             return exact
     run.lengthen(effort.sampling_accuracy, effort.sampling_budget)
-    if run.estimate().error < 3 * WORST_USEFUL_ERROR:  # nearly useful is worth the wait
-        run.lengthen(
-            WORST_USEFUL_ERROR, 10 * max(effort.sampling_budget, run.count * run.point_cost)
-        )
     # A slow density costs accuracy, but is no reason to refuse what more points would give.
     shortfall = min(run.estimate().error, exact.error if exact else np.inf) / effort.needed
-    is_in_reach = run.count * shortfall ** (1 / SOBOL_RATE) < _POINTS_AT_ANY_COST
-    if run.is_efficient and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
+    points_needed = run.count * shortfall ** (1 / SOBOL_RATE)
+    is_in_reach = run.is_efficient and (points_needed < _POINTS_AT_ANY_COST or shortfall < _NEARLY)
+    if effort.may_overrun and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
         aim = effort.needed * _ROOM_FOR_THE_AUDIT if shortfall > 1 else np.inf
-        run.lengthen(aim, _POINTS_AT_ANY_COST * run.point_cost)
+        budget = max(_POINTS_AT_ANY_COST * run.point_cost, _OVERRUN * effort.sampling_budget)
+        run.lengthen(aim, budget)
     sampled = run.estimate()
     if not run.is_trustworthy:
         raise Reason(
