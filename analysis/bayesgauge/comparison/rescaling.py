@@ -19,7 +19,7 @@ from bayesgauge.draws.weights import pareto_k
 from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.compute import compute_parts
-from bayesgauge.references.expectations import STANDARD_ERRORS_IN_A_BOUND, expectations
+from bayesgauge.references.expectations import expectations
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.selection import positions
 from bayesgauge.support.errors import UnreliableReferenceError
@@ -119,7 +119,7 @@ class Rescaled:
         typical = np.random.default_rng(0).choice(log_ratios, _POINTS_FOR_PARETO_K, p=old.weights)
         if scale > 1 and pareto_k(typical) > MAX_PARETO_K:
             return None
-        noise = STANDARD_ERRORS_IN_A_BOUND * old.mean_and_error(ratios[:, None])[1][0]
+        noise = old.bounds(old.mean_and_error(ratios[:, None])[1])[0]
         error = expectations(new, new.theta).bounds.max()
         if not (noise <= WORST_ERROR and error <= self._error_allowed):
             return None

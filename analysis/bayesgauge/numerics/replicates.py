@@ -13,6 +13,11 @@ MISS_RATE = 5e-4
 ROUNDING = 1e-9  # in sds or nats: what replicates share, and so cannot show
 
 
+def errors_in_a_bound(replicates: int, quantities: int) -> float:
+    """How many standard errors make a bound for all the quantities together (Bonferroni)."""
+    return float(-special.stdtrit(replicates - 1, MISS_RATE / (2 * quantities)))
+
+
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """How far each replicate's estimate is from the pooled one, as (replicates, ...)."""
@@ -32,9 +37,7 @@ class Replicates:
 
     @property
     def multiple(self) -> float:
-        """How many standard errors make a bound for all the quantities together (Bonferroni)."""
-        degrees, quantities = len(self.deviations) - 1, self.deviations[0].size
-        return float(-special.stdtrit(degrees, MISS_RATE / (2 * quantities)))
+        return errors_in_a_bound(len(self.deviations), self.deviations[0].size)
 
     @property
     def bounds(self) -> np.ndarray:

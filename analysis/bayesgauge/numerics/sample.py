@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesgauge.numerics.replicates import Replicates
+from bayesgauge.numerics.replicates import Replicates, errors_in_a_bound
 from bayesgauge.numerics.sobol import REPLICATES
 
 if TYPE_CHECKING:
     from scipy.interpolate import PchipInterpolator
+
+# Of standard errors in a bound. Any function may be asked for, and its replicates may be skewed.
+_LEAST_MULTIPLE = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,11 @@ class WeightedSample:
         terms = self.weights[:, None] * (values - mean)
         shares = terms.reshape(self.replicates, -1, values.shape[1]).sum(axis=1)
         return mean, Replicates.of(self.replicates * shares).standard_errors
+
+    def bounds(self, standard_errors: np.ndarray) -> np.ndarray:
+        """Return bounds that hold together, for errors that ``mean_and_error`` gave."""
+        multiple = errors_in_a_bound(self.replicates, standard_errors.size)
+        return max(multiple, _LEAST_MULTIPLE) * standard_errors
 
     def sd(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights @ np.square(values - self.weights @ values))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesgauge.numerics.sample import WeightedSample
-from bayesgauge.references.expectations import LEAST_UNIT, STANDARD_ERRORS_IN_A_BOUND
+from bayesgauge.references.expectations import LEAST_UNIT
 from bayesgauge.references.parts import Parts
 from bayesgauge.references.selection import select
 from bayesgauge_models.core.capabilities import HasDiscrete
@@ -53,7 +53,7 @@ def with_discrete(base: Parts, model: HasDiscrete) -> Parts:
         mean=np.append(base.mean, mean),
         sd=np.append(base.sd, sd),
         cov=None if base.cov is None else _covariance(base.cov, sample, np.append(base.sd, sd)),
-        errors=np.append(base.errors, STANDARD_ERRORS_IN_A_BOUND * noise.max(axis=0) + inherited),
+        errors=np.append(base.errors, sample.bounds(noise).max(axis=0) + inherited),
         standard_errors=None if known is None else np.hstack([known, noise]),
         tail_index=np.pad(base.tail_index, (0, size), constant_values=np.inf),
         is_scale=None if base.is_scale is None else np.pad(base.is_scale, (0, size)),

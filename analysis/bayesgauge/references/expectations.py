@@ -13,8 +13,6 @@ import numpy as np
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge_models.core.batches import batches
 
-# Sixteen replicates give a t distribution, which passes this once in 40,000 times.
-STANDARD_ERRORS_IN_A_BOUND = 6.0
 # The errors of a whole number with a smaller sd, such as a rare event, are in units of this.
 LEAST_UNIT = 0.1
 _POINTS_IN_A_TAIL, _WIDEST_TAIL = 200, 0.02
@@ -31,17 +29,15 @@ class Expectations:
     sd: np.ndarray
     standard_errors: np.ndarray  # (2, columns), in sds: of each mean and sd
     tail_index: np.ndarray
-
-    @property
-    def bounds(self) -> np.ndarray:
-        return STANDARD_ERRORS_IN_A_BOUND * self.standard_errors.max(axis=0)
+    bounds: np.ndarray  # on both
 
 
 def expectations(sample: WeightedSample, values: np.ndarray) -> Expectations:
     """Summarise each column of ``values`` (points, columns)."""
     parts = batches(values.shape[1], len(values), least=8)
     found = np.hstack([_summarised(sample, values[:, at]) for at in parts])
-    return Expectations(found[0], found[1], found[2:4], found[4])
+    mean, sd, errors, tail_index = found[0], found[1], found[2:4], found[4]
+    return Expectations(mean, sd, errors, tail_index, sample.bounds(errors).max(axis=0))
 
 
 @np.errstate(all="ignore")
