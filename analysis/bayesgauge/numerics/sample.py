@@ -65,13 +65,21 @@ class WeightedSample:
     def sd(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights @ np.square(values - self.weights @ values))
 
-    def covariance(self, sd: np.ndarray) -> np.ndarray:
-        """The points' correlations, with sds that are known better. A NaN among them spreads."""
-        theta = np.where(sd > 0, self.theta, 0.0)
-        theta -= self.weights @ theta
-        theta *= np.sqrt(self.weights)[:, None]
-        theta *= sd / np.maximum(np.linalg.norm(theta, axis=0), 1e-300)
-        return theta.T @ theta
+    def covariance(self, sd: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """The points' correlations, with sds that are known better. A NaN among them spreads.
+
+        ``known`` is the covariance of the first columns, if that is known better too.
+        """
+        scores = np.where((sd > 0) & (sd < np.inf), self.theta, 0.0)
+        scores -= self.weights @ scores
+        scores *= np.sqrt(self.weights)[:, None]
+        scores *= np.where(sd < np.inf, sd, np.nan) / np.maximum(
+            np.linalg.norm(scores, axis=0), 1e-300
+        )
+        if known is None:
+            return scores.T @ scores
+        new = scores[:, len(known) :].T @ scores
+        return np.block([[known, new[:, : len(known)].T], [new]])
 
     def first(self, points: int) -> np.ndarray:
         """Indices of about ``points`` points, taken from the start of every replicate."""

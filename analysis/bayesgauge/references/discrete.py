@@ -52,7 +52,7 @@ def with_discrete(base: Parts, model: HasDiscrete) -> Parts:
         method=f"{base.method}, with the discrete variables summed out",
         mean=np.append(base.mean, mean),
         sd=np.append(base.sd, sd),
-        cov=None if base.cov is None else _covariance(base.cov, sample, np.append(base.sd, sd)),
+        cov=None if base.cov is None else sample.covariance(np.append(base.sd, sd), base.cov),
         errors=np.append(base.errors, sample.bounds(noise).max(axis=0) + inherited),
         standard_errors=None if known is None else np.hstack([known, noise]),
         tail_index=np.pad(base.tail_index, (0, size), constant_values=np.inf),
@@ -66,17 +66,6 @@ def with_discrete(base: Parts, model: HasDiscrete) -> Parts:
         added=tuple(model.discrete.columns),
     )
     return select(parts, list(model.layout.columns))
-
-
-def _covariance(known: np.ndarray, sample: WeightedSample, sd: np.ndarray) -> np.ndarray:
-    """The new rows have the correlations of the points."""
-    with np.errstate(all="ignore"):
-        scores = (sample.theta - sample.weights @ sample.theta) / sample.sd(sample.theta)
-        scores[:, np.ptp(sample.theta, axis=0) == 0] = 0.0
-        cov = (scores.T * sample.weights) @ scores * np.outer(sd, sd)
-    np.fill_diagonal(cov, sd**2)
-    cov[: len(known), : len(known)] = known
-    return cov
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,13 +126,14 @@ class _Extension:
         # Whatever the points miss of the posterior, they miss for every function of it.
         inherited = base.errors.max() if base.allowed_bias is None else base.allowed_bias
         errors, noise = found.bounds + inherited, base.standard_errors
+        sd = np.append(base.sd, found.sd)
         notes = tuple(_notes(np.array(layout.names), found.sd, len(values)))
         return replace(
             base,
             layout=Layout(base.layout.variables + layout.variables),
             mean=np.append(base.mean, found.mean),
-            sd=np.append(base.sd, found.sd),
-            cov=None if base.cov is None else self._covariance(base.cov, values, found.sd),
+            sd=sd,
+            cov=None if base.cov is None else sample.covariance(sd, base.cov),
             errors=np.append(base.errors, errors),
             standard_errors=None if noise is None else np.hstack([noise, found.standard_errors]),
             tail_index=np.append(base.tail_index, found.tail_index),
@@ -212,15 +213,6 @@ class _Extension:
         values = np.where(is_finite, values, values[np.argmax(points.weights)])
         theta = np.hstack([points.theta, values])
         return WeightedSample(theta, points.weights, points.replicates, points.log_density)
-
-    def _covariance(self, known: np.ndarray, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """The new rows have the correlations of the points, and the reference's own sds."""
-        sample, every_sd = self._sample, np.append(self.base.sd, sd)
-        with np.errstate(all="ignore"):
-            scores = (sample.theta - sample.weights @ sample.theta) / sample.sd(sample.theta)
-            scores[:, every_sd == 0] = 0.0
-            new = (scores[:, len(known) :].T * sample.weights) @ scores * np.outer(sd, every_sd)
-        return np.block([[known, new[:, : len(known)].T], [new]])
 
 
 def _notes(names: np.ndarray, sd: np.ndarray, points: int) -> Iterator[str]:

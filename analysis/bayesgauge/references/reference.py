@@ -169,10 +169,7 @@ class Reference(Displayed):
         if parts.cov is not None:
             return read_only(parts.cov)
         assert parts.sample is not None, "only a sampled reference goes without"
-        sample = parts.sample()
-        rough = np.cov(sample.theta, rowvar=False, aweights=sample.weights)
-        scale = np.divide(parts.sd, np.sqrt(np.diag(rough)), where=parts.varies, out=0 * parts.sd)
-        return read_only(rough * scale * scale[:, None])
+        return read_only(parts.sample().covariance(parts.sd))
 
     @property
     def table(self) -> pd.DataFrame:
