@@ -110,9 +110,10 @@ def restore_reference(facts: Facts, tree: xr.DataTree, model: StoredModel) -> Re
 
 def _with_model(parts: Parts, model: Snapshot, facts: Facts) -> Parts:
     again = _Recomputed(model)
+    predictive = again.predictive if parts.standard_errors is None else None  # as when sampled
     if model.layout.names != parts.layout.names:
         is_of_it = {*map(stem, parts.layout.columns)} <= {*model.layout.columns, *parts.quantities}
-        return replace(parts, model=model, predictive=again.predictive) if is_of_it else parts
+        return replace(parts, model=model, predictive=predictive) if is_of_it else parts
     form = model.closed_form() if isinstance(model, HasClosedForm) else None
     return replace(
         parts,
@@ -122,7 +123,7 @@ def _with_model(parts: Parts, model: Snapshot, facts: Facts) -> Parts:
         draw=again.draw,
         log_density=again.log_density,
         whiten=form.whiten if form else None,
-        predictive=again.predictive,
+        predictive=predictive,
     )
 
 
