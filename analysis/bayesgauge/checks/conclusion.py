@@ -40,7 +40,7 @@ def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]
         sentences = [f"Do not report {subject}: {_misses(name, wrong.iloc[0])}."]
         if len(open_):
             sentences.append(
-                f"The estimates of {_names(open_.index)} are too near the limit to call."
+                f"The errors of {_names(open_.index)} are too near their limits to call."
             )
     else:
         sentences = [
@@ -90,7 +90,7 @@ def _misses(name: str, row: pd.Series) -> str:
         verb, past = ("starts", "below") if side == "lower" else ("ends", "above")
         own, true = beside(side)
         clauses.append(
-            f"your 95% interval{'' if clauses else of} {verb} at {own} and the true one at {true}, "
+            f"your 95% interval{of} {verb} at {own} and the true one at {true}, "
             f"with {row[f'share_{past}']:.1%} of the draws in the true {side} 5%"
         )
     return "; ".join(clauses)
