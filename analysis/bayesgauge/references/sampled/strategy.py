@@ -38,6 +38,7 @@ _LARGEST_ERROR = 0.15
 _FIRST_DRAWS = 64  # of each chain
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
 _RESTARTS = 3
+_MARGIN_OF_A_FORECAST = 1.5  # the error is itself an estimate, and the tests come after
 _SHARE_BEFORE_GIVING_UP = 0.1  # of the time allowed
 _MOST_FOR_EVIDENCE, _MOST_FOR_COVARIANCE = 600, 2048  # parameters
 _DRAWS_FOR_EVIDENCE = 256  # of each chain, where no weight depends on it
@@ -93,7 +94,7 @@ class _Sampling:
             if (growth := shortfalls.max() ** 2) <= 1:
                 return
             error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
-            needed = budget.seconds_used + to_go
+            needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
             budget.reach(
                 error,
