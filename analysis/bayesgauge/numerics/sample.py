@@ -68,7 +68,7 @@ class WeightedSample:
     def covariance(self, sd: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
         """The points' correlations, with sds that are known better. A NaN among them spreads.
 
-        ``known`` is the covariance of the first columns, if that is known better too.
+        ``known`` is the covariance of the first columns, if there is a better one.
         """
         scores = np.where((sd > 0) & (sd < np.inf), self.theta, 0.0)
         scores -= self.weights @ scores

@@ -19,8 +19,9 @@ def advice(model: Snapshot) -> str:
 
 def doubt_of_prior(model: Snapshot) -> str:
     """To go before the advice, where a density has no peak or does not fall off."""
-    is_improper = isinstance(model, HasPrior) and not model.has_proper_prior
-    return "The posterior may be improper, as the prior is. " if is_improper else ""
+    if not isinstance(model, HasPrior):
+        return "If the prior is improper, the posterior may be too. "
+    return "" if model.has_proper_prior else "The posterior may be improper, as the prior is. "
 
 
 def _can_calibrate(model: Snapshot) -> bool:

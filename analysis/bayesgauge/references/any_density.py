@@ -65,8 +65,11 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
     if len(model.unconstrained_names) > MAX_PYMC_PARAMETERS:
         return Reason()
     density = density_for_references(model, request.derived)
-    if request.may_postpone and density.size > MAX_HERMITE_SIZE and density.data_size >= MANY_ROWS:
-        return Postponed()
+    is_slow = (
+        request.may_postpone and density.size > MAX_HERMITE_SIZE and density.data_size >= MANY_ROWS
+    )
+    if is_slow:
+        density.gradient_code()  # sampling will need it, and it serves for values too
     current_budget().begin("finding the peaks")
     with np.errstate(all="ignore"):
         found = find_peaks(density)
@@ -74,6 +77,10 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         necks = [peak.gaussian for peak in found if isinstance(peak, Neck)]
         tail_index = np.min([tail_indices(density, p) for p in peaks], 0)
         seeds = [*peaks, *wider_components(density, peaks)]
+        # A chain may not see mass that lies under a peak but is far wider, so this is its chance.
+        has_slab, leads = len(seeds) > len(peaks) and not necks, np.array([p.offset for p in peaks])
+        if is_slow and not has_slab:
+            return Postponed(leads=leads)
         fits = adapted(density, [*seeds, *necks])
         # A light component is drawn into a heavy one beside it, and must then stay as well.
         fits += [
@@ -82,13 +89,11 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
         current_budget().begin("integrating")
-        # A chain may not see mass that lies under a peak but is far wider, so this is its chance.
-        has_slab = len(seeds) > len(peaks) and not necks
         request = replace(request, was_postponed=request.was_postponed or has_slab)
         try:
             integrated, heavy = _with_most_moments(density, fits, heavy, tail_index, request)
         except Reason as reason:
-            reason.leads = np.array([seed.offset for seed in peaks])
+            reason.leads = leads
             return Final(str(reason), reason.error) if has_slab else reason
 
     parts = integrated.parts(model)

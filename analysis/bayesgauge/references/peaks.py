@@ -36,7 +36,7 @@ _FAR_BELOW = 20.0
 _MAX_FAILURES, _MAX_NECKS = 3, 6
 _MASS_OF_A_NECK = 1e-4  # at most, as a share of the heaviest peak's
 _TRIALS_IN_A_HURRY = 30  # Hessians for a climb from so far below, if each is slow
-_RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 4e8  # the least and the most; nanoseconds
+RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 4e8  # the least and the most; nanoseconds
 _ALONG_A_RAY = 2.0 ** np.arange(1, 20.1, 1 / 3)  # sds
 _PEAKS_WITH_RAYS = 4
 _LEAST_DIP = 1e-3  # far above rounding, and far below what another peak makes
@@ -70,9 +70,10 @@ def find_peaks(density: Density) -> list[Peak]:
     search.climb_from(np.vstack([best(10 * scattered()), best.offset * mirrors]))
 
     # 3. From wherever the density, seen from a peak, stops falling as it did.
+    rays = int(np.clip(_TIME_FOR_RAYS / (density.cost * len(_ALONG_A_RAY)), *RAYS))
     for number in range(_PEAKS_WITH_RAYS):
         if number < len(search.peaks) and _matters(density, search.peaks[number], search.best):
-            search.climb_from(_dips(density, search.peaks[number], rng))
+            search.climb_from(dips(density, search.peaks[number], rng, rays, _ALONG_A_RAY))
     return search.results()
 
 
@@ -219,27 +220,28 @@ class _Search:
         )
 
 
-def _dips(density: Density, peak: Peak, rng: np.random.Generator) -> np.ndarray:
-    """Return the points of many rays that most look as if another peak were near.
+def dips(
+    density: Density, peak: Peak, rng: np.random.Generator, count: int, along: np.ndarray
+) -> np.ndarray:
+    """Return the points of ``count`` rays that most look as if another peak were near.
 
     Under one peak, the log of the depth rises smoothly with the log of the distance. It dips
     where a ray passes another. A ray costs far less than a climb, so thousands can be tried.
     """
-    count = int(np.clip(_TIME_FOR_RAYS / (density.cost * len(_ALONG_A_RAY)), *_RAYS))
     z = rng.standard_normal((count if density.size > 1 else 2, density.size))
     z[1::2] = -z[:-1:2]
     z /= np.linalg.norm(z, axis=1, keepdims=True)
     # Each ray has its own distances, so that together they leave no gaps.
-    distances = _ALONG_A_RAY * (_ALONG_A_RAY[1] / _ALONG_A_RAY[0]) ** rng.random((len(z), 1))
+    distances = along * (along[1] / along[0]) ** rng.random((len(z), 1))
     points = peak.gaussian(distances[..., None] * z[:, None])
     current_budget().spend(distances.size)
     depth = peak.height - density.values(points.reshape(-1, density.size)).reshape(len(z), -1)
-    dips = np.nan_to_num(np.diff(np.log(np.maximum(depth, 1e-3)), 2), nan=0, posinf=0, neginf=0)
+    bends = np.nan_to_num(np.diff(np.log(np.maximum(depth, 1e-3)), 2), nan=0, posinf=0, neginf=0)
     # A wall that steepens bends the same way, but does not flatten first.
-    dips[np.diff(depth)[:, :-1] > 0.6 * depth[:, :-2]] = 0
-    rays = np.argsort(-dips.max(axis=1))[: _STARTS // 2]
-    rays = rays[dips[rays].max(axis=1) > _LEAST_DIP]
-    return points[rays, 1 + dips[rays].argmax(axis=1)]
+    bends[np.diff(depth)[:, :-1] > 0.6 * depth[:, :-2]] = 0
+    rays = np.argsort(-bends.max(axis=1))[: _STARTS // 2]
+    rays = rays[bends[rays].max(axis=1) > _LEAST_DIP]
+    return points[rays, 1 + bends[rays].argmax(axis=1)]
 
 
 def derivatives(density: Density, position: np.ndarray) -> Derivatives:

@@ -14,7 +14,6 @@ from bayesgauge_models.core.affine import Affine
 # A tail falls as a power of the distance, and moments of lower order than that *index* exist. It is
 # measured, so one that is exactly on a boundary, as a Student-t's is, may come out a little above.
 TAIL_INDEX_MARGIN = 0.05
-LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
 _DEEP = 100.0  # nats under the peak, where only a steady trend says anything of the tail

@@ -42,7 +42,6 @@ from bayesgauge.references.multilevel.structure import Probe, Structure, find_st
 from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
 from bayesgauge.references.multilevel.work import Work, patience
 from bayesgauge.references.parts import Parts, Request
-from bayesgauge.references.rays import LEAST_TAIL_INDEX
 from bayesgauge.references.reasons import Postponed, Reason
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
@@ -61,6 +60,7 @@ _TARGET_OF_A_GRID = 1e-3  # an error in posterior sds, unless another is asked f
 _SHARE_FOR_BLOCKS = 0.4  # of the target; the rest is for the outer two integrals
 _SECONDS_TO_EXPLORE, _SECONDS_FOR_GRIDS = 120, 60  # nominal, of one core
 _STRUCTURES_TRIED = 3
+_LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 # Across a corner, rules converge by fits and starts, so their agreement proves less.
 _MARGIN_AT_CORNERS = 4.0
 _STANDS_OUT = 5  # times the median error, for a quantity to be named in a refusal
@@ -131,7 +131,7 @@ def _integrate(
     require_seen_to_vary(density, summand.spread)
     budget.begin("measuring the tails")
     tail_index = tail_indices(summand, modes, density)
-    summand = replace(summand, is_heavy=tail_index <= LEAST_TAIL_INDEX)
+    summand = replace(summand, is_heavy=tail_index <= _LEAST_TAIL_INDEX)
 
     margin = _MARGIN_AT_CORNERS if density.may_have_corners else 1.0
     usual = _TARGET_OF_A_GRID if _suits_a_grid(density, summand, pilot) else TARGET_OF_SAMPLING

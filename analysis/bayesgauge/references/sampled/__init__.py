@@ -5,6 +5,6 @@ prove little, so the rest of the work is looking for what they may all have miss
 
 ``kernel`` is the compiled transition, and ``chains`` runs it. ``warm_up`` tunes it, with a
 ``metric`` and with ``joint_moves`` of a scale and its effects. ``search`` looks for other peaks.
-``run`` collects the draws of one peak, ``identities`` and ``tails`` test them, and ``strategy``
-weighs the peaks and decides when to stop.
+``run`` collects the draws of one peak, and ``pooling`` joins the peaks. ``identities``, ``tails``
+and ``unseen`` test the result, and ``strategy`` decides when to stop.
 """

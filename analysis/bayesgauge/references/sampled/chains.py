@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesgauge.references.sampled.kernel import Callback, JointMoves, Metric, Trajectories, advance
+from bayesgauge.references.sampled.kernel import (
+    Callback,
+    JointMoves,
+    Metric,
+    Trajectories,
+    advance,
+    marginal_value,
+)
 from bayesgauge.support.budget import current_budget
 from bayesgauge.support.threads import map_on_threads
 from bayesgauge.targets.density import Density
@@ -70,7 +77,7 @@ class Runner:
         positions, gradients = np.empty((2, draws, self.density.size))
         values, accepted = np.empty(draws), np.zeros(len(kernel.moves.repeats), dtype=np.int64)
         code, calls, done = self._borrow(), np.zeros(1, dtype=np.int64), 0
-        callback = Callback(C_GRADIENT(code.address), code.context, np.empty(1), calls)
+        callback = _callback(code, calls)
         plan = kernel.trajectories
         cost = plan.thin * min(1 + plan.duration / plan.step_size, plan.most_steps)
         while done < draws:
@@ -96,6 +103,12 @@ class Runner:
         self._budget.spend(len(positions))
         return np.where(np.isfinite(values)[:, None], gradients, np.nan)
 
+    def marginal_values(self, moves: JointMoves, move: int, points: np.ndarray) -> list[float]:
+        callback = _callback(code := self._borrow(), np.zeros(1, dtype=np.int64))
+        values = [marginal_value(callback, moves, move, point.copy()) for point in points]
+        self._idle.append(code)
+        return values
+
     def _borrow(self) -> GradientCode:
         try:
             return self._idle.pop()
@@ -104,3 +117,7 @@ class Runner:
 
     def _by_differences(self) -> GradientCode:
         return GradientCode.calling(self.density.value_and_gradient)
+
+
+def _callback(code: GradientCode, calls: np.ndarray) -> Callback:
+    return Callback(C_GRADIENT(code.address), code.context, np.empty(1), calls)

@@ -305,12 +305,7 @@ def _jointly(
         new_log_determinant = _fit_effects(density, moves, effects, offer, factor, shift)
         if np.isnan(new_log_determinant):
             continue
-        for i in range(size - 1, -1, -1):  # solve L'ᵀ (x' - anchor) = scores + shift
-            shift[i] += scores[i]
-            for j in range(i + 1, min(i + width, size)):
-                shift[i] -= factor[j, j - i] * shift[j]
-            shift[i] /= factor[i, 0]
-            offer[effects[i]] = moves.anchor[effects[i]] + shift[i]
+        _place_effects(moves, effects, factor, shift, scores, offer)
         new_value = _evaluate(density, offer, slope)
         if np.log(rng.random()) < new_value - value + log_determinant - new_log_determinant:
             value, log_determinant = new_value, new_log_determinant
@@ -318,6 +313,25 @@ def _jointly(
             _copy(slope, gradient)
             accepted[move] += 1
     return value
+
+
+@_compiled
+def _place_effects(
+    moves: JointMoves,
+    effects: np.ndarray,
+    factor: np.ndarray,
+    shift: np.ndarray,
+    scores: np.ndarray,
+    point: np.ndarray,
+) -> None:
+    """Solve Lᵀ(x - anchor) = scores + shift for the effects x of ``point``, using up ``shift``."""
+    size, width = factor.shape
+    for i in range(size - 1, -1, -1):
+        shift[i] += scores[i]
+        for j in range(i + 1, min(i + width, size)):
+            shift[i] -= factor[j, j - i] * shift[j]
+        shift[i] /= factor[i, 0]
+        point[effects[i]] = moves.anchor[effects[i]] + shift[i]
 
 
 @_compiled
@@ -374,3 +388,14 @@ def _fit_effects(
         shift[i] /= factor[i, 0]
         log_determinant += np.log(factor[i, 0])
     return log_determinant if np.isfinite(log_determinant) else np.nan
+
+
+@_compiled
+def marginal_value(density: Callback, moves: JointMoves, move: int, point: np.ndarray) -> float:
+    """Return log g, up to a constant, with a move's effects integrated out by Laplace's method."""
+    effects = _unpadded(moves.effects[move])
+    size, width = len(effects), moves.bandwidths[move] + 1
+    factor, shift = np.zeros((size, width)), np.zeros(size)
+    log_determinant = _fit_effects(density, moves, effects, point, factor, shift)
+    _place_effects(moves, effects, factor, shift, np.zeros(size), point)
+    return _evaluate(density, point, np.zeros(len(point))) - log_determinant

@@ -16,6 +16,8 @@ _RANK_TRIED = 32  # of each
 # Factors in variance. A direction costs time at every step, and the more so the longer it is.
 _WORTH_A_DIRECTION, _WORTH_A_LONG_DIRECTION = 2.0, 4.0
 _RIDGE = 1e-10  # of the mean variance
+_ROUNDING = 1e-12
+_MOST_BEYOND_THE_DRAWS = 30  # times their sd
 _TYPICAL = 0.8  # the share of gradients that are left at their own length
 
 
@@ -30,13 +32,14 @@ def fit_metric(positions: np.ndarray, gradients: np.ndarray, previous: Metric) -
     lengths = np.linalg.norm(g * previous.scales, axis=1, keepdims=True)
     with np.errstate(all="ignore"):
         g = g * np.fmin(np.quantile(lengths, _TYPICAL) * 2 / lengths, 1)
-        sds, slopes = x.std(axis=0), g.std(axis=0)
-        # Where the density is flat or a plain slope, the gradient says nothing of the width.
-        scales = np.fmin(np.sqrt(sds / slopes), 30 * np.maximum(sds, previous.scales))
+        # Between walls the density may be flat or a plain slope, and then only the draws tell.
+        sds = x.std(axis=0)
+        g = np.where(np.ptp(g, axis=0) > _ROUNDING * np.abs(gradients[0]), g, -x / sds**2)
+        scales = np.fmin(np.sqrt(sds / g.std(axis=0)), _MOST_BEYOND_THE_DRAWS * sds)
     scales = np.where((sds > 0) & (scales > 0), scales, previous.scales)
     if len(x) < 2 * min(x.shape[1], _RANK_TRIED) + 4:
         return diagonal(scales)
-    x, g = x / scales, (g - g.mean(axis=0)) * scales
+    x, g = x / scales, np.nan_to_num(g - g.mean(axis=0)) * scales
     if not (x.any() and g.any()):
         return diagonal(scales)
     if x.shape[1] <= min(_FULL_RANK, len(x) // 2):

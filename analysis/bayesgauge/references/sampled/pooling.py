@@ -10,10 +10,13 @@ from scipy import special
 from bayesgauge.numerics.bridge import Bridge
 from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.references.sampled.run import ROUNDING, Run
-from bayesgauge.references.sampled.warm_up import CHAINS
+from bayesgauge.references.sampled.warm_up import CHAINS, Stay
 
 # The error of an sd grows as the root of the kurtosis, and past this it rests on a few draws.
 _MOST_KURTOSIS = 150.0
+_VISITS_MISSED = 7  # where so many are expected, one run in a thousand has none
+# A rough log mass from a whole round is good to this many nats, and this many for each parameter.
+_DOUBT, _DOUBT_A_PARAMETER = 3.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,16 @@ class Pooled:
         in_sds = np.where(sd == 0, 0.0, np.stack([shifts / sd, variances / sd**2 / 2], axis=1))
         mean[is_heavy] = sd[is_heavy] = np.nan
         return cls(mean, sd, is_heavy, Replicates.of(in_sds), weights)
+
+
+def unvisited_share(stay: Stay, run: Run) -> float:
+    """The most of the posterior that a shallow peak could hold, and yet not be visited.
+
+    If it has a share p and holds a chain for T transitions, then N transitions enter it pN / T times.
+    """
+    doubt = _DOUBT + _DOUBT_A_PARAMETER * len(stay.visit.center)
+    by_height = special.expit(stay.visit.rough_log_mass - run.population.rough_log_mass + doubt)
+    return min(_VISITS_MISSED * stay.transitions / (CHAINS * run.length), by_height)
 
 
 def _weights(bridges: list[Bridge]) -> np.ndarray:

@@ -5,29 +5,39 @@ An optimiser would not do, as in a funnel it ends at the tip, where there is no 
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
 
+from bayesgauge.numerics.peak import Peak
 from bayesgauge.references.labels import relabellings, too_many_peaks
+from bayesgauge.references.peaks import RAYS, dips
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Chain, Kernel, Runner, Stretch
 from bayesgauge.references.sampled.metric import coloured, diagonal, fit_metric
-from bayesgauge.references.sampled.warm_up import Population, Visit, first_kernel, warm_up
+from bayesgauge.references.sampled.warm_up import Population, Stay, Visit, first_kernel, warm_up
 from bayesgauge.support.budget import current_budget
+from bayesgauge_models.core.affine import Affine
 
 MOST_PEAKS = 12
 _MOST_WARM_UPS = 24
 _FIRST_SCOUTS, _SCOUTS = 4, 16  # the latter of each kind
 _MOST_MIRRORS = 8
+_MOST_LONE, _LONGEST_LONE = 8, 4  # parameters, of variables no longer than that
+_SHIFTS = np.array([5.0, 7.0, 10.0, 14.0])  # of one of those, in its sds
+_MOST_FOR_RAYS, _CELLS_FOR_RAYS = 100, 3e5  # parameters; rays times the numbers that a point reads
+_ALONG_A_RAY = 2.0 ** np.arange(1, 8.1, 1 / 3)  # sds
 _DRAWS_IN_A_ROUND, _STEPS = 8, 12
 _FIRST_ROUNDS, _ROUNDS = 60, 10  # the most that a scout makes
 # A rough log mass is taken to be good to this many nats, and this many more for each parameter.
 _DOUBT, _DOUBT_A_PARAMETER = 12.0, 0.25
 
 
-def find_populations(runner: Runner, leads: tuple[np.ndarray, ...]) -> list[Population]:
-    """Return tuned chains for each peak that may matter, heaviest first.
+def find_populations(
+    runner: Runner, leads: tuple[np.ndarray, ...]
+) -> tuple[list[Population], list[Stay]]:
+    """Return tuned chains for each peak that may matter, heaviest first, and any shallow peaks.
 
     ``leads`` are positions at which another strategy has seen mass.
     """
@@ -42,16 +52,20 @@ def find_populations(runner: Runner, leads: tuple[np.ndarray, ...]) -> list[Popu
     if not (visits := _scouted(runner, first, [], rng) or _scouted(runner, prior, [], rng)):
         raise Reason("The log density or its gradient is not finite at any point tried.")
     waiting = np.vstack([*leads, prior, density.start + widths * _normal(rng, count, density.size)])
-    peaks: list[Population] = []
+    peaks, stays = list[Population](), list[Stay]()
 
     def is_new(visit: Visit) -> bool:
         return _may_matter(visit, peaks) and not any(peak.holds(visit) for peak in peaks)
 
     for _ in range(_MOST_WARM_UPS):
         if not (visits := sorted(filter(is_new, visits), key=lambda each: each.rough_log_mass)):
-            return peaks
+            return peaks, stays
         budget.begin("warming up")
-        if not (new := warm_up(runner, visits.pop(), rng, is_new)):
+        new = warm_up(runner, visits.pop(), rng, is_new)
+        if isinstance(new, Stay):
+            stays.append(new)
+            visits = [each for each in visits if not new.visit.holds(each)]
+        if not isinstance(new, Population):
             continue
         ranked = sorted([*peaks, new], key=lambda peak: -peak.rough_log_mass)
         peaks[:] = [peak for peak in ranked if _may_matter(peak, ranked)]
@@ -73,10 +87,34 @@ def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generat
     widths = np.geomspace(3, 100, count)[:, None]
     scattered = center + coloured(peak.kernel.metric, widths * _normal(rng, count, density.size))
     stems = [name.partition("[")[0] for name in density.model.unconstrained_names]
-    flips = [np.where(np.equal(stems, stem), -1, 1) for stem in dict.fromkeys(stems)]
-    mirrors = center * np.array([-np.ones(density.size), *flips[:_MOST_MIRRORS]])
+    lengths = Counter(stems)
+    flips = [np.where(np.equal(stems, stem), -1, 1) for stem in list(lengths)[:_MOST_MIRRORS]]
+    mirrors = center * np.array([-np.ones(density.size), *flips])
     opposite = density.start - np.outer([1, 3], center - density.start)
-    return np.vstack([scattered, mirrors, opposite, relabellings(density, center)])
+    starts = [
+        scattered,
+        mirrors,
+        opposite,
+        relabellings(density, center),
+        _at_dips(runner, peak, rng),
+    ]
+    # Where data are far from the prior of their mean, that one parameter can make another peak.
+    lone = [index for index, stem in enumerate(stems) if lengths[stem] <= _LONGEST_LONE]
+    for index in lone[:_MOST_LONE] if runner.has_gradient and len(lone) < len(stems) else ():
+        starts.append(np.tile(center, (2 * len(_SHIFTS), 1)))
+        starts[-1][:, index] += np.append(_SHIFTS, -_SHIFTS) * peak.positions[:, index].std()
+    return np.vstack(starts)
+
+
+def _at_dips(runner: Runner, peak: Population, rng: np.random.Generator) -> np.ndarray:
+    """A ray costs far less than a scout, so many more directions can be tried."""
+    density = runner.density
+    if density.size > _MOST_FOR_RAYS:
+        return np.empty((0, density.size))
+    root = coloured(peak.kernel.metric, np.eye(density.size)).T
+    top = Peak(Affine(peak.center, root), max(density.value(peak.center), peak.values.max()))
+    count = int(np.clip(_CELLS_FOR_RAYS / (density.size + density.data_size), *RAYS))
+    return dips(density, top, rng, count if runner.has_gradient else RAYS[0], _ALONG_A_RAY)
 
 
 def _may_matter(visit: Visit, peaks: list[Population]) -> bool:

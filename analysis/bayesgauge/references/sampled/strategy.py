@@ -17,15 +17,15 @@ from bayesgauge.references.edges import lost_to_rounding, require_no_fault_besid
 from bayesgauge.references.integrated import require_seen_to_vary
 from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.parts import Parts, Request
-from bayesgauge.references.rays import LEAST_TAIL_INDEX
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.identities import broken_identity, has_drift
-from bayesgauge.references.sampled.pooling import Pooled
+from bayesgauge.references.sampled.pooling import Pooled, unvisited_share
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.references.sampled.search import find_populations
-from bayesgauge.references.sampled.tails import tail_indices
-from bayesgauge.references.sampled.warm_up import CHAINS, HOPELESS
+from bayesgauge.references.sampled.tails import has_rare_large_values, tail_indices
+from bayesgauge.references.sampled.unseen import require_falling_scales, require_no_spike
+from bayesgauge.references.sampled.warm_up import CHAINS, HOPELESS, Stay
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
@@ -37,6 +37,7 @@ DEFAULT_ERROR = 0.05
 _LARGEST_ERROR = 0.15
 _FIRST_DRAWS = 64  # of each chain
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
+_LEAST_TAIL_INDEX = 4.0  # without a fourth moment, the spread of the chains' sds means nothing
 _RESTARTS = 3
 _MARGIN_OF_A_FORECAST = 1.5  # the error is itself an estimate, and the tests come after
 _SHARE_BEFORE_GIVING_UP = 0.1  # of the time allowed
@@ -51,20 +52,31 @@ def sample_any_density(model: Snapshot, request: Request) -> Parts:
     density = density_for_references(model, request.derived)
     with np.errstate(all="ignore"):
         runner = Runner(density)
-        runs = [Run(runner, each) for each in find_populations(runner, request.leads)]
+        populations, stays = find_populations(runner, request.leads)
+        runs = [Run(runner, each) for each in populations]
         current_budget().begin("measuring the tails")
         tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
-        sampling = _Sampling(density, runs, tail_index <= LEAST_TAIL_INDEX, request)
+        is_heavy = tail_index <= _LEAST_TAIL_INDEX
+        for run in runs:
+            require_falling_scales(run, runner)
+            require_no_spike(run, density)
+            is_heavy |= has_rare_large_values(run, density)
+        sampling = _Sampling(density, runs, stays, is_heavy, request)
         sampling.finish()
         return sampling.parts(tail_index)
 
 
 class _Sampling:
     def __init__(
-        self, density: Density, runs: list[Run], is_heavy: np.ndarray, request: Request
+        self,
+        density: Density,
+        runs: list[Run],
+        stays: list[Stay],
+        is_heavy: np.ndarray,
+        request: Request,
     ) -> None:
         self._density, self._runs, self._is_heavy = density, runs, is_heavy
-        self._bridges: list[Bridge] = []
+        self._stays, self._bridges = stays, list[Bridge]()
         owners = density.layout.owners
         is_reported = np.isin(owners, request.reported or owners)
         self._aim = min(request.accuracy or DEFAULT_ERROR, _LARGEST_ERROR)
@@ -90,7 +102,7 @@ class _Sampling:
             self._weigh_peaks()
             self._pooled = Pooled.of(self._runs, self._bridges, self._is_heavy)
             self._is_heavy, length = self._pooled.is_heavy, self._runs[0].length
-            shortfalls = self._pooled.errors.bounds.max(axis=0) / self._aims
+            shortfalls = self._bounds.max(axis=0) / self._aims
             if (growth := shortfalls.max() ** 2) <= 1:
                 return
             error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
@@ -106,6 +118,17 @@ class _Sampling:
             if is_known and to_go > HOPELESS * budget.seconds_left:
                 raise Reason(budget.reached, error)
             more = int(length * (np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH) - 1))
+
+    @property
+    def _bounds(self) -> np.ndarray:
+        """On each mean and sd. A shallow peak adds to them until chains must have visited it."""
+        bounds, pooled = self._pooled.errors.bounds, self._pooled
+        for stay in self._stays:
+            there = self._density.to_parameters(stay.visit.center)
+            distance = np.nan_to_num(np.abs(there - pooled.mean) / pooled.sd, nan=1, posinf=1)
+            influence = np.array([distance, distance**2 / 2])
+            bounds = np.maximum(bounds, unvisited_share(stay, self._runs[0]) * influence)
+        return bounds
 
     def _weigh_peaks(self) -> None:
         """No chain goes from peak to peak, so each is weighed by its own integral."""
@@ -140,6 +163,7 @@ class _Sampling:
         require_seen_to_vary(density, pooled.sd)
         lost = max(_lost_at_edges(run, density) for run in runs)
         log_evidence, log_evidence_error = self._evidence()
+        unvisited = sum(unvisited_share(stay, runs[0]) for stay in self._stays)
         kept = _Kept(_weighted(runs, pooled.weights, density))
         moved = runs[0].population.kernel.moves.scales
         scales = [density.name_of(index) for index in moved[moved >= 0]]
@@ -152,12 +176,12 @@ class _Sampling:
             sd=pooled.sd,
             cov=kept.sample.covariance(pooled.sd) if has_cov else None,
             has_correlations=has_cov,
-            errors=pooled.errors.bounds.max(axis=0) + lost,
-            standard_errors=pooled.errors.standard_errors,
+            errors=self._bounds.max(axis=0) + lost,
+            standard_errors=self._bounds / pooled.errors.multiple,
             allowed_bias=lost,
             tail_index=np.where(pooled.is_heavy, np.minimum(tail_index, 2), tail_index),
             log_evidence=log_evidence,
-            log_evidence_error=log_evidence_error + lost,
+            log_evidence_error=log_evidence_error + lost + unvisited,
             notes=notes,
             marginal=kept.sample.marginal,
             sample=kept.sample.itself,

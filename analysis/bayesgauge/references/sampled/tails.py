@@ -7,14 +7,16 @@ import numpy as np
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.references.reasons import Reason
-from bayesgauge.references.sampled.run import Run
+from bayesgauge.references.sampled.run import ROUNDING, Run
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.batches import batches
 
 _DISTANCES = 16 * 2.0 ** np.arange(28)  # in sds of a coordinate
-_DEEP = 60.0  # nats under the peak. A tail that starts deeper is not followed
+DEEP = 60.0  # nats under the peak. A tail that starts deeper is not followed
 _MATTERS = 8.0  # nats under one: the share of a variance that would be missed
+_NEAR = (3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 8.0, 11.0)  # sds
+_RARE, _MOST_UNSEEN = 1e-4, 0.05  # a probability, and the share of a variance that may lie there
 _FAR = np.log(1e8)  # spreads; a tail that is followed so far is a power of the distance
 
 
@@ -24,22 +26,18 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
     A ray is left once it could no longer add to a fourth moment, as most are at once.
     """
     center, sds = run.population.center, run.population.positions.std(axis=0)
-    indices, height = (
-        np.full(len(run.center), np.inf),
-        max(density.value(center), run.population.values.max()),
-    )
+    indices, height = np.full(len(run.center), np.inf), _height(run, density)
     for rays in batches(2 * density.size, density.layout.size):
         numbers = np.arange(2 * density.size)[rays]
         axes, signs = numbers // 2, numbers % 2 * 2 - 1
         last_mass, last_size = np.full(len(axes), np.nan), np.full((len(axes), 1), np.nan)
         for distance in _DISTANCES:
-            points = np.tile(center, (len(axes), 1))
-            points[np.arange(len(axes)), axes] += signs * distance * sds[axes]
+            points = _moved(center, axes, center[axes] + signs * distance * sds[axes])
             log_mass = density.values(points) - height + np.log(distance)
             current_budget().spend(len(axes))
             sizes = np.log1p(np.abs(density.to_parameters(points) - run.center) / run.spread)
             growth, largest = sizes - last_size, sizes.max(axis=1)
-            goes_on = (log_mass + 4 * largest > -_DEEP) & np.isfinite(largest)
+            goes_on = (log_mass + 4 * largest > -DEEP) & np.isfinite(largest)
             is_rising = goes_on & (log_mass > last_mass)
             if len(far := np.flatnonzero(is_rising & (log_mass + 2 * largest > -_MATTERS))):
                 raise Reason(
@@ -54,3 +52,43 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
                 break
             axes, signs, last_mass, last_size = (x[goes_on] for x in (axes, signs, log_mass, sizes))
     return indices - TAIL_INDEX_MARGIN
+
+
+def has_rare_large_values(run: Run, density: Density) -> np.ndarray:
+    """For each quantity, whether values too rare to be drawn hold much of its variance.
+
+    A derived one can leap, a few sds out along a parameter.
+    """
+    is_found, positions = np.zeros(len(run.center), dtype=bool), run.population.positions
+    if not density.derived:
+        return is_found
+    center, sds, height = run.population.center, positions.std(axis=0), _height(run, density)
+    variances = density.to_parameters(positions).var(axis=0)
+    for at in batches(density.size, density.layout.size):
+        axes = np.arange(density.size)[at]
+        for distance in np.append(_NEAR, np.negative(_NEAR)):
+            points = _moved(center, axes, center[axes] + distance * sds[axes])
+            beyond = np.exp(density.values(points) - height) / abs(distance) / np.sqrt(2 * np.pi)
+            squares = np.square(density.to_parameters(points) - run.center) / variances
+            is_found |= (beyond[:, None] * squares > _MOST_UNSEEN)[beyond < _RARE].any(axis=0)
+            current_budget().spend(len(axes))
+    return is_found & (variances > np.square(ROUNDING * run.center))
+
+
+def values_along_axes(
+    density: Density, center: np.ndarray, axes: np.ndarray, to: np.ndarray
+) -> np.ndarray:
+    """Return log g at ``center``, with each of ``axes`` in turn set to its entry of ``to``."""
+    current_budget().spend(len(axes))
+    each = batches(len(axes), density.size)
+    return np.hstack([density.values(_moved(center, axes[at], to[at])) for at in each])
+
+
+def _moved(center: np.ndarray, axes: np.ndarray, to: np.ndarray) -> np.ndarray:
+    points = np.tile(center, (len(axes), 1))
+    points[np.arange(len(axes)), axes] = to
+    return points
+
+
+def _height(run: Run, density: Density) -> float:
+    return max(density.value(run.population.center), run.population.values.max())

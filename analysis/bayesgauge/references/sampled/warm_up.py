@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -91,6 +92,13 @@ class Population(Visit):
     chains: list[Chain]
 
 
+class Stay(NamedTuple):
+    """A place that held chains for about so many ``transitions``, before they left it."""
+
+    visit: Visit
+    transitions: int
+
+
 def first_kernel(metric: Metric) -> Kernel:
     size = len(metric.scales)
     plan = Trajectories(0.5 * size**-0.25, _QUARTER_TURN, _MOST_STEPS, 1, _ENERGY_TOLERANCE, 0.0)
@@ -99,19 +107,23 @@ def first_kernel(metric: Metric) -> Kernel:
 
 def warm_up(
     runner: Runner, start: Visit, rng: np.random.Generator, is_wanted: Callable[[Visit], bool]
-) -> Population | None:
+) -> Population | Stay | None:
     """Run ever longer rounds, tuning after each, until the chains have forgotten their starts.
 
-    Return None as soon as they turn out to be somewhere that is not wanted.
+    Stop as soon as they are somewhere that is not wanted, and return any stay on the way there.
     """
     position, metric = start.positions[-1], start.kernel.metric
     vectors = find_effects(runner, position, metric.scales)
     chains = [Chain(position.copy(), each) for each in rng.spawn(_LANES)]
     kernel, length = first_kernel(metric).but(most_steps=_FIRST_STEPS), _FIRST_DRAWS
+    last, held_at, transitions = None, None, 0
     for rounds in itertools.count(1):
         found = _Round(runner, chains, kernel, length)
+        transitions += length
         if not is_wanted(visit := found.visit):
             break
+        held_at = held_at or (visit if last and last.holds(visit) else None)
+        last = visit
         is_settled = rounds >= _LEAST_ROUNDS and found.between_halves.max() < _SETTLED[len(chains)]
         if is_settled and len(chains) == CHAINS:
             kernel = kernel.but(step_size=found.step_size, thin=1)
@@ -127,7 +139,7 @@ def warm_up(
                 Chain(x.copy(), own) for x, own in zip(starts, rng.spawn(CHAINS), strict=True)
             ]
         length = max(length // 4, _FIRST_DRAWS) if is_settled else 2 * length
-    return None
+    return held_at and Stay(held_at, transitions)
 
 
 def _require_hope(runner: Runner, last: _Round, independent_draws: int) -> None:
