@@ -44,6 +44,7 @@ _PRIOR_DRAWS, _PROBES, _POINTS_TESTED = 200, 6, 32
 _WIDENING, _LEAST_RANGE = 2, 10  # the range of those draws is extended by this many of itself
 _MOST_TERMS = 2_000_000  # in one evaluation, over all the configurations
 _NEGLIGIBLE = 1e-6  # of the posterior, on the last value of a range that is cut off
+_FURTHEST, _POINTS_PAST_THE_CUT = 20_000, 4  # values are tried one by one so far past a cut
 _ROUNDING = 1e-6
 _BY_HAND = "Narrow its range with pm.Truncated, or sum it out by hand, as pm.Mixture does."
 
@@ -81,6 +82,7 @@ class Enumeration:
         )
         self._ranges = [self._range_of(number) for number in range(len(self.rvs))]
         self.block_of, block_of_term = self._find_blocks()
+        self._block_of_term = block_of_term
         self.configurations, is_filler = self._enumerate(len(block_of_term))
 
         every = pt.constant(self.configurations)
@@ -129,7 +131,9 @@ class Enumeration:
                 on_the_end = (shares * (self.configurations == end))[:, own].sum(axis=0).max()
                 pairs = zip(x[:_POINTS_TESTED], np.where(own, beyond, z)[:, None], strict=False)
                 is_cut_off = (np.isfinite(self._priors[number]({}, *p)[0]).any() for p in pairs)
-                if on_the_end > _NEGLIGIBLE and any(is_cut_off):
+                if any(is_cut_off) and (
+                    on_the_end > _NEGLIGIBLE or self._has_mass_past(end, beyond - end, own, x, z)
+                ):
                     raise ValueError(
                         f"The posterior of {names[number]!r} reaches past {end:.0f}, where its sum "
                         "was cut off. Give it a finite range with pm.Truncated, or an initval "
@@ -145,6 +149,23 @@ class Enumeration:
                     f"The elements of {listed(names)} interact in the posterior where they did "
                     "not near the start. Sum them out by hand, as pm.Mixture does."
                 )
+
+    def _has_mass_past(
+        self, end: float, sign: float, own: np.ndarray, x: np.ndarray, z: np.ndarray
+    ) -> bool:
+        """A likelihood with heavy tails can be flat at the cut, and have its peak further on."""
+        owner = self._block_of_term
+        count = min(_FURTHEST, _MOST_TERMS // len(owner))
+        distances = np.unique(
+            np.append(np.arange(1.0, count), np.geomspace(count, 1e9, 200).round())
+        )
+        into_blocks = sparse.csr_array(owner[:, None] == np.unique(self.block_of[own]))
+        for point, drawn in zip(x[:_POINTS_PAST_THE_CUT], z, strict=False):
+            tried = np.vstack([drawn, np.where(own, end + sign * distances[:, None], drawn)])
+            by_blocks = np.nan_to_num(self._terms({}, point, tried)[0], nan=-np.inf) @ into_blocks
+            if np.any(by_blocks[1:] - by_blocks[0] > np.log(_NEGLIGIBLE)):
+                return True
+        return False
 
     def _matches(self, z: np.ndarray) -> np.ndarray:
         """From (points, elements) to whether each of (points, blocks, k) is that configuration."""
