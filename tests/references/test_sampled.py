@@ -169,6 +169,56 @@ def test_a_large_reference_holds_no_covariance_until_it_is_asked(monkeypatch):
     assert found.cov[0, 2] == pytest.approx(1, abs=3 * found.error)
 
 
+def test_a_plain_slope_against_a_wall():
+    model = stan("real a; real b;", "a < 0 ? negative_infinity() : -a", "normal_lpdf(b | 0, 1)")
+    assert_within_bounds(bg.reference(model, **ROUGH), [1, 0], [1, 1], 0.0)
+
+
+def test_a_variance_without_a_fourth_moment_is_withheld():
+    found = bg.reference(stan("real a;", "student_t_lpdf(a | 2.5, 0, 1)"), **ROUGH)
+    assert np.isnan(found.sd[0])
+
+
+def test_a_derived_value_that_rarely_leaps_has_no_moments():
+    leap = "transformed parameters { real loss = a + 1000 * (b > 4.3); real gain = exp(a / 2); }"
+    code = f"parameters {{ real a; real b; }} {leap} model {{ [a, b] ~ std_normal(); }}"
+    found = bg.reference(bg.StanModel(code), var_names=["loss", "gain"], **ROUGH)
+    assert np.isnan(found.sd[0])
+    assert abs(found.mean[1] - np.exp(1 / 8)) < found.error * found.sd[1]
+
+
+def test_a_spike_at_zero_is_refused():
+    prior = "log_mix(0.5, normal_lpdf(b[1] | 0, 0.001), normal_lpdf(b[1] | 0, 5))"
+    model = stan("vector[3] b;", prior, "normal_lpdf(b | 2.5, 1)")
+    with pytest.raises(bg.UnreliableReferenceError, match=r"b\[1\] has a narrow spike"):
+        bg.reference(model, **ROUGH)
+
+
+def test_a_neck_that_never_ends_is_refused():
+    terms = "-log(tau)", "normal_lpdf(theta | 0, tau)", "normal_lpdf(y | theta, 1)"
+    y = np.random.default_rng(0).normal(0, 2, 40)
+    with pytest.raises(bg.UnreliableReferenceError, match="does not fall off along tau"):
+        bg.reference(stan("real<lower=0> tau; vector[40] theta;", *terms, y=y))
+
+
+@pytest.mark.parametrize(("size", "distance", "width"), [(8, 12, 0.5), (35, 40, 0.9)])
+def test_a_narrower_second_peak_is_found_however_many_the_rows(size, distance, width):
+    far = np.random.default_rng(size).normal(size=size)
+    far *= distance / np.linalg.norm(far)
+    both = f"log_mix(0.3, normal_lpdf(x | far, {width}), normal_lpdf(x | 0, 1))"
+    found = bg.reference(stan(f"vector[{size}] x;", both, far=far, unused=np.zeros(100)))
+    assert_within_bounds(found, 0.3 * far, np.sqrt(0.7 + 0.3 * width**2 + 0.21 * far**2), 0.0)
+
+
+def test_a_shallow_peak_that_chains_leave_and_do_not_find_again_is_refused():
+    """Far from the prior of mu, the data are explained by mu, or else by a large tau."""
+    y = np.random.default_rng(6).normal(15.42, 1.5, 50)
+    priors = "normal_lpdf(mu | 0, 1)", "cauchy_lpdf(tau | 0, 1)", "normal_lpdf(theta | mu, tau)"
+    declared = "real mu; real<lower=0> tau; vector[50] theta;"
+    with pytest.raises(bg.UnreliableReferenceError, match="shallow second peak"):
+        bg.reference(stan(declared, *priors, "normal_lpdf(y | theta, 1)", y=y), max_seconds=30)
+
+
 def test_an_improper_posterior_is_refused():
     model = stan("real a; real b;", "normal_lpdf(0.4 | a + b, 1)")
     with pytest.raises(bg.UnreliableReferenceError, match="max_seconds"):

@@ -114,6 +114,15 @@ def test_a_sum_that_is_cut_off_within_the_posterior_is_refused():
         snapshot(declared).require_whole_sum(np.zeros((5, 1)))
 
 
+@pytest.mark.long
+def test_a_peak_far_past_the_cut_is_not_left_out():
+    with pm.Model() as declared:
+        centres = pt.stack([pm.Geometric("count", 0.3), pm.Normal("x")])
+        pm.NormalMixture("y", [0.95, 0.05], centres, sigma=[0.5, 200], observed=np.full(8, 120.0))
+    with pytest.raises(ValueError, match="'count' reaches past"):
+        snapshot(declared).require_whole_sum(np.zeros((5, 1)))
+
+
 def chain_of_states():
     state = pm.Bernoulli("state", 0.5, shape=40)
     pm.Potential("sticky", pm.HalfNormal("pull") * pt.eq(state[1:], state[:-1]))

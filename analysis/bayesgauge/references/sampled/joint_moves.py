@@ -41,6 +41,12 @@ def no_moves(size: int) -> JointMoves:
     return _packed([], np.zeros(size), np.zeros(size))
 
 
+def without_scales(vectors: list[Effects], moves: JointMoves) -> JointMoves:
+    """Return a row for each vector, about the same anchor, by which it can be integrated out."""
+    rows = [(each, np.empty(0, dtype=int), np.empty((0, 0))) for each in vectors]
+    return _packed(rows, moves.anchor, moves.nudges)
+
+
 def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[Effects]:
     """Return each variable's elements, in the order that the gradient at ``position`` shows."""
     variables = defaultdict(list)

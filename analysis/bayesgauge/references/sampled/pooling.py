@@ -54,7 +54,7 @@ class Pooled:
 def unvisited_share(stay: Stay, run: Run) -> float:
     """The most of the posterior that a shallow peak could hold, and yet not be visited.
 
-    If it has a share p and holds a chain for T transitions, then N transitions enter it pN / T times.
+    With a share p, and stays of T transitions, it is entered pN / T times in N transitions.
     """
     doubt = _DOUBT + _DOUBT_A_PARAMETER * len(stay.visit.center)
     by_height = special.expit(stay.visit.rough_log_mass - run.population.rough_log_mass + doubt)

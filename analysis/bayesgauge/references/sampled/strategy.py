@@ -55,12 +55,12 @@ def sample_any_density(model: Snapshot, request: Request) -> Parts:
         populations, stays = find_populations(runner, request.leads)
         runs = [Run(runner, each) for each in populations]
         current_budget().begin("measuring the tails")
-        tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
-        is_heavy = tail_index <= _LEAST_TAIL_INDEX
         for run in runs:
             require_falling_scales(run, runner)
             require_no_spike(run, density)
-            is_heavy |= has_rare_large_values(run, density)
+        tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
+        is_heavy = tail_index <= _LEAST_TAIL_INDEX
+        is_heavy |= np.any([has_rare_large_values(run, density) for run in runs], axis=0)
         sampling = _Sampling(density, runs, stays, is_heavy, request)
         sampling.finish()
         return sampling.parts(tail_index)
@@ -108,9 +108,12 @@ class _Sampling:
             error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
             needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
+            is_of_a_stay = bool(shortfalls.max() > (self._pooled.errors.bounds / self._aims).max())
             budget.reach(
                 error,
-                f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
+                "There is a shallow second peak, which chains seldom enter or leave. "
+                * is_of_a_stay
+                + f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
                 f"{self._aim:.2g} it would need max_seconds of about {needed:,.0f}.",
             )
             # Early on, a large error may be that of a tail which is yet to be found too heavy.

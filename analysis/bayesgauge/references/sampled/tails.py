@@ -41,8 +41,8 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
             is_rising = goes_on & (log_mass > last_mass)
             if len(far := np.flatnonzero(is_rising & (log_mass + 2 * largest > -_MATTERS))):
                 raise Reason(
-                    f"The density does not fall off along {density.name_of(axes[far[0]])}, far "
-                    f"beyond where chains go. {doubt_of_prior(density.model)}".strip()
+                    f"The posterior has mass along {density.name_of(axes[far[0]])}, far beyond "
+                    f"where chains go. {doubt_of_prior(density.model)}".strip()
                 )
             ends = goes_on & (largest > _FAR) & np.isfinite(last_mass)
             slopes = np.where(growth > 0.1, (last_mass - log_mass)[:, None] / growth, np.inf)

@@ -90,6 +90,7 @@ class Population(Visit):
     """Tuned chains at one peak, with their last draws."""
 
     chains: list[Chain]
+    vectors: list[Effects]
 
 
 class Stay(NamedTuple):
@@ -127,7 +128,7 @@ def warm_up(
         is_settled = rounds >= _LEAST_ROUNDS and found.between_halves.max() < _SETTLED[len(chains)]
         if is_settled and len(chains) == CHAINS:
             kernel = kernel.but(step_size=found.step_size, thin=1)
-            return Population(visit.positions, visit.values, visit.slopes, kernel, chains)
+            return Population(visit.positions, visit.values, visit.slopes, kernel, chains, vectors)
         if rounds >= _LEAST_ROUNDS:
             # A long round that has not settled is worth only a few independent draws of a chain.
             worth = length if is_settled or length < _LONG_ROUND else _WORTH_IF_UNSETTLED
@@ -139,7 +140,7 @@ def warm_up(
                 Chain(x.copy(), own) for x, own in zip(starts, rng.spawn(CHAINS), strict=True)
             ]
         length = max(length // 4, _FIRST_DRAWS) if is_settled else 2 * length
-    return held_at and Stay(held_at, transitions)
+    return Stay(held_at, transitions) if held_at else None
 
 
 def _require_hope(runner: Runner, last: _Round, independent_draws: int) -> None:
