@@ -84,7 +84,7 @@ def test_a_random_walk_in_shuffled_order_is_found_to_be_banded():
     order = np.random.default_rng(0).permutation(40) + 1
     steps = (f"normal_lpdf(x[{a}] | x[{b}], sd)" for a, b in zip(order[1:], order, strict=False))
     density = density_for_references(stan("real<lower=0> sd; vector[40] x;", *steps))
-    [effects] = find_effects(Runner(density), density.start, np.ones(41))
+    effects, _ = find_effects(Runner(density), density.start, np.ones(41))
     assert effects.bandwidth == 1
     assert effects.indices.tolist() in (order.tolist(), order[::-1].tolist())
 
@@ -185,6 +185,14 @@ def test_a_derived_value_that_rarely_leaps_has_no_moments():
     found = bg.reference(bg.StanModel(code), var_names=["loss", "gain"], **ROUGH)
     assert np.isnan(found.sd[0])
     assert abs(found.mean[1] - np.exp(1 / 8)) < found.error * found.sd[1]
+
+
+@pytest.mark.parametrize("method", ["auto", "sampling"])
+def test_a_derived_value_that_is_nan_somewhere_does_not_cut_the_posterior(method):
+    code = "parameters { real x; } model { x ~ std_normal(); }"
+    model = bg.StanModel(code + " generated quantities { real root = sqrt(x + 1); }")
+    with pytest.raises(bg.UnreliableReferenceError, match="root has no value on part"):
+        bg.reference(model, var_names=["x", "root"], method=method)
 
 
 def test_a_spike_at_zero_is_refused():

@@ -21,6 +21,7 @@ from bayesgauge.numerics.quadrature import (
     refine,
 )
 from bayesgauge.references.audit import audited
+from bayesgauge.references.edges import require_defined
 from bayesgauge.references.fitting import (
     adapted,
     covers,
@@ -58,6 +59,7 @@ _WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
 _CONSTRAINT_SLACK = 0.05
 _LEAST_SPREAD = 0.1  # of what the weightiest point alone adds to an sd
+_NO_MASS = 16.0  # nats under a typical point
 _LEAST_POINTS_AT_ONCE = 2048
 
 
@@ -231,10 +233,15 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     free = lengths > 1e-10 * lengths[0]
     lengths, axes = lengths[free] / lengths[0], axes[free]
 
+    least_with_mass = density.value(fit.offset) + fit.log_determinant - _NO_MASS - density.size / 2
+
     def evaluate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
-            scaled = standardised(density.to_parameters(fit(x))) @ (axes.T / lengths)
+            theta = density.to_parameters(fit(x))
+            scaled = standardised(theta) @ (axes.T / lengths)
         log_g = sound_values(density, fit, x) + fit.log_determinant
+        if density.derived:
+            require_defined(density, theta[log_g > least_with_mass])
         return np.where(np.abs(scaled).max(axis=1) < 1e100, log_g, -np.inf), scaled
 
     to_parameters = Affine(center, spread[:, None] * axes.T * lengths)

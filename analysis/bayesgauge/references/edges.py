@@ -70,6 +70,15 @@ def require_no_fault_beside_mass(density: Density, origin: np.ndarray, ends: np.
             )
 
 
+def require_defined(density: Density, theta: np.ndarray) -> None:
+    """``theta`` are points with mass. Leaving out those with a NaN would change the posterior."""
+    if len(undefined := np.flatnonzero(np.isnan(theta).any(axis=0))):
+        raise Final(
+            f"{density.layout.names[undefined[0]]} has no value on part of the posterior. Leave it "
+            "out of var_names, or write it so that it has one everywhere."
+        )
+
+
 def _has_stairs(values: np.ndarray) -> bool:
     """Just before it underflows, a number halves in one step. A wall has no such warning."""
     steps = np.abs(np.diff(values))

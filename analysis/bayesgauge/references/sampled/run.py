@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesgauge.references.edges import require_defined
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.warm_up import CHAINS, Population
 from bayesgauge_models.core.batches import batches
@@ -23,11 +24,11 @@ class Run:
 
     def __init__(self, runner: Runner, population: Population) -> None:
         self.population, self._runner, density = population, runner, runner.density
-        theta = density.to_parameters(population.positions)
-        self.center = np.nanmedian(theta, axis=0)
+        require_defined(density, theta := density.to_parameters(population.positions))
+        self.center = np.median(theta, axis=0)
         distances = np.abs(theta - self.center)
-        self.spread = np.nanquantile(distances, 0.7, axis=0)
-        self.spread = np.where(self.spread > 0, self.spread, np.nanmax(distances, axis=0))
+        self.spread = np.quantile(distances, 0.7, axis=0)
+        self.spread = np.where(self.spread > 0, self.spread, np.max(distances, axis=0))
         self.spread[self.spread <= ROUNDING * np.abs(self.center)] = 1.0
         self._room = int(min(_KEPT_DRAWS, _KEPT_CELLS / density.layout.size)) // CHAINS
         self.restart()
@@ -76,7 +77,8 @@ class Run:
             self.kept[chain, numbers[is_kept] // self._every] = found.positions[is_kept]
             self.kept_values[chain, numbers[is_kept] // self._every] = found.values[is_kept]
 
-            u = (density.to_parameters(found.positions) - self.center) / self.spread
+            require_defined(density, theta := density.to_parameters(found.positions))
+            u = (theta - self.center) / self.spread
             squares, squashed = u * u, u / (1 + np.abs(u))
             self._powers[:, chain] += [x.sum(axis=0) for x in (u, squares, squares * u, squares**2)]
             self._squashed[:, chain] += squashed.sum(axis=0), np.square(squashed).sum(axis=0)
