@@ -79,9 +79,9 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         necks = [peak.gaussian for peak in found if isinstance(peak, Neck)]
         tail_index = np.min([tail_indices(density, p) for p in peaks], 0)
         seeds = [*peaks, *wider_components(density, peaks)]
-        # A chain may not see mass that lies under a peak but is far wider, so this is its chance.
-        has_slab, leads = len(seeds) > len(peaks) and not necks, np.array([p.offset for p in peaks])
-        if is_slow and not has_slab:
+        slabs = seeds[len(peaks) :]  # mass that lies under a peak, but is far wider
+        leads = np.array([*(each.offset for each in peaks), *map(_far_side, slabs)])
+        if is_slow:
             return Postponed(leads=leads)
         fits = adapted(density, [*seeds, *necks])
         # A light component is drawn into a heavy one beside it, and must then stay as well.
@@ -91,12 +91,13 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         infinite = tail_index <= 2
         heavy = infinite | (not request.needs_moments)
         current_budget().begin("integrating")
-        request = replace(request, was_postponed=request.was_postponed or has_slab)
+        # A slab is safer integrated than sampled, so it is worth the wait.
+        request = replace(request, was_postponed=request.was_postponed or bool(slabs))
         try:
             integrated, heavy = _with_most_moments(density, fits, heavy, tail_index, request)
         except Reason as reason:
             reason.leads = leads
-            return Final(str(reason), reason.error) if has_slab else reason
+            return reason
 
     parts = integrated.parts(model)
     assert parts.cov is not None
@@ -114,6 +115,10 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
             log_density_of_parameters, density, fits[0].log_determinant, np.sqrt(np.diag(cov))
         ),
     )
+
+
+def _far_side(gaussian: Affine) -> np.ndarray:
+    return gaussian(np.ones(len(gaussian.offset)))
 
 
 def _with_most_moments(
