@@ -10,13 +10,10 @@ from scipy import special
 from bayesgauge.numerics.bridge import Bridge
 from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.references.sampled.run import ROUNDING, Run
-from bayesgauge.references.sampled.warm_up import CHAINS, Stay
+from bayesgauge.references.sampled.warm_up import CHAINS
 
 # The error of an sd grows as the root of the kurtosis, and past this it rests on a few draws.
 _MOST_KURTOSIS = 150.0
-_VISITS_MISSED = 7  # where so many are expected, one run in a thousand has none
-# A rough log mass from a whole round is good to this many nats, and this many for each parameter.
-_DOUBT, _DOUBT_A_PARAMETER = 3.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +46,6 @@ class Pooled:
         in_sds = np.where(sd == 0, 0.0, np.stack([shifts / sd, variances / sd**2 / 2], axis=1))
         mean[is_heavy] = sd[is_heavy] = np.nan
         return cls(mean, sd, is_heavy, Replicates.of(in_sds), weights)
-
-
-def unvisited_share(stay: Stay, run: Run) -> float:
-    """The most of the posterior that a shallow peak could hold, and yet not be visited.
-
-    With a share p, and stays of T transitions, it is entered pN / T times in N transitions.
-    """
-    doubt = _DOUBT + _DOUBT_A_PARAMETER * len(stay.visit.center)
-    by_height = special.expit(stay.visit.rough_log_mass - run.population.rough_log_mass + doubt)
-    return min(_VISITS_MISSED * stay.transitions / (CHAINS * run.length), by_height)
 
 
 def _weights(bridges: list[Bridge]) -> np.ndarray:

@@ -20,12 +20,16 @@ from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.identities import broken_identity, has_drift
-from bayesgauge.references.sampled.pooling import Pooled, unvisited_share
+from bayesgauge.references.sampled.pooling import Pooled
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.references.sampled.search import find_populations
 from bayesgauge.references.sampled.tails import has_rare_large_values, tail_indices
-from bayesgauge.references.sampled.unseen import require_falling_scales, require_no_spike
-from bayesgauge.references.sampled.warm_up import CHAINS, HOPELESS, Stay
+from bayesgauge.references.sampled.unseen import (
+    ShallowPeak,
+    require_falling_scales,
+    require_no_spike,
+)
+from bayesgauge.references.sampled.warm_up import CHAINS, HOPELESS
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
@@ -61,7 +65,8 @@ def sample_any_density(model: Snapshot, request: Request) -> Parts:
         tail_index = np.min([tail_indices(run, density) for run in runs], axis=0)
         is_heavy = tail_index <= _LEAST_TAIL_INDEX
         is_heavy |= np.any([has_rare_large_values(run, density) for run in runs], axis=0)
-        sampling = _Sampling(density, runs, stays, is_heavy, request)
+        shallow = [ShallowPeak.of(stay, populations[0], runner) for stay in stays]
+        sampling = _Sampling(density, runs, shallow, is_heavy, request)
         sampling.finish()
         return sampling.parts(tail_index)
 
@@ -71,12 +76,12 @@ class _Sampling:
         self,
         density: Density,
         runs: list[Run],
-        stays: list[Stay],
+        shallow: list[ShallowPeak],
         is_heavy: np.ndarray,
         request: Request,
     ) -> None:
         self._density, self._runs, self._is_heavy = density, runs, is_heavy
-        self._stays, self._bridges = stays, list[Bridge]()
+        self._shallow, self._bridges = shallow, list[Bridge]()
         owners = density.layout.owners
         is_reported = np.isin(owners, request.reported or owners)
         self._aim = min(request.accuracy or DEFAULT_ERROR, _LARGEST_ERROR)
@@ -108,11 +113,11 @@ class _Sampling:
             error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
             needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
-            is_of_a_stay = bool(shortfalls.max() > (self._pooled.errors.bounds / self._aims).max())
+            is_shallow = bool(shortfalls.max() > (self._pooled.errors.bounds / self._aims).max())
             budget.reach(
                 error,
                 "There is a shallow second peak, which chains seldom enter or leave. "
-                * is_of_a_stay
+                * is_shallow
                 + f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
                 f"{self._aim:.2g} it would need max_seconds of about {needed:,.0f}.",
             )
@@ -126,11 +131,12 @@ class _Sampling:
     def _bounds(self) -> np.ndarray:
         """On each mean and sd. A shallow peak adds to them until chains must have visited it."""
         bounds, pooled = self._pooled.errors.bounds, self._pooled
-        for stay in self._stays:
-            there = self._density.to_parameters(stay.visit.center)
-            distance = np.nan_to_num(np.abs(there - pooled.mean) / pooled.sd, nan=1, posinf=1)
+        for peak in self._shallow:
+            distance = np.nan_to_num(np.abs(peak.theta - pooled.mean) / pooled.sd, nan=1, posinf=1)
             influence = np.array([distance, distance**2 / 2])
-            bounds = np.maximum(bounds, unvisited_share(stay, self._runs[0]) * influence)
+            bounds = np.maximum(
+                bounds, peak.unvisited_share(CHAINS * self._runs[0].length) * influence
+            )
         return bounds
 
     def _weigh_peaks(self) -> None:
@@ -166,7 +172,7 @@ class _Sampling:
         require_seen_to_vary(density, pooled.sd)
         lost = max(_lost_at_edges(run, density) for run in runs)
         log_evidence, log_evidence_error = self._evidence()
-        unvisited = sum(unvisited_share(stay, runs[0]) for stay in self._stays)
+        unvisited = sum(peak.unvisited_share(CHAINS * runs[0].length) for peak in self._shallow)
         kept = _Kept(_weighted(runs, pooled.weights, density))
         moved = runs[0].population.kernel.moves.scales
         scales = [density.name_of(index) for index in moved[moved >= 0]]

@@ -1,8 +1,11 @@
-"""Looking along lines from a peak for mass that chains would not come upon."""
+"""Mass that chains would not come upon: in a neck, in a spike, or at a shallow peak."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import special
 
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.reasons import Reason
@@ -10,6 +13,7 @@ from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.joint_moves import without_scales
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.references.sampled.tails import DEEP, values_along_axes
+from bayesgauge.references.sampled.warm_up import Population, Stay, Visit
 from bayesgauge.targets.density import Density
 
 _MOST_SCALES = 16
@@ -19,6 +23,8 @@ _BESIDE_ZERO = 0.02  # of a coordinate's width with the others fixed
 _OFFSETS = np.geomspace(1e-9, 1, 46)  # shares of that
 _LEAST_BUMP = 0.5  # nats
 _MATTERS = 0.01  # of a variance
+_VISITS_MISSED = 7  # where so many are expected, one run in a thousand has none
+_DOUBT = 5.0  # nats, in a log mass by Laplace's method
 
 
 def require_falling_scales(run: Run, runner: Runner) -> None:
@@ -63,3 +69,34 @@ def require_no_spike(run: Run, density: Density) -> None:
                 f"The posterior of {density.name_of(int(axis))} has a narrow spike at zero, which "
                 "Markov chains cannot weigh."
             )
+
+
+class ShallowPeak(NamedTuple):
+    """A place that chains leave of themselves, and may take long to enter."""
+
+    theta: np.ndarray
+    transitions: int  # for which it holds a chain
+    largest_share: float  # of the posterior, by its height and width
+
+    @classmethod
+    def of(cls, stay: Stay, main: Population, runner: Runner) -> ShallowPeak:
+        here, there = (_log_mass(each, main, runner) for each in (main, stay.visit))
+        share = special.expit(np.nan_to_num(there - here, nan=np.inf) + _DOUBT)
+        return cls(runner.density.to_parameters(stay.visit.center), stay.transitions, share)
+
+    def unvisited_share(self, transitions: int) -> float:
+        """With a share p and stays of T, it is entered pN / T times in N ``transitions``."""
+        return min(_VISITS_MISSED * self.transitions / transitions, self.largest_share)
+
+
+def _log_mass(visit: Visit, main: Population, runner: Runner) -> float:
+    """By Laplace's method for the longest vector, and by the spread of the draws for the rest."""
+    if not main.vectors:
+        return visit.rough_log_mass
+    nudges = main.kernel.moves.nudges / main.kernel.metric.scales * visit.kernel.metric.scales
+    moves = without_scales(
+        main.vectors, main.kernel.moves._replace(anchor=visit.center, nudges=nudges)
+    )
+    [height] = runner.marginal_values(moves, 0, visit.center[None])
+    sds = np.delete(visit.positions.std(axis=0), main.vectors[0].indices)
+    return height + float(np.log(sds).sum()) if np.isfinite(height) else np.nan
