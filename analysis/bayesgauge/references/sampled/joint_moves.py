@@ -22,7 +22,7 @@ from bayesgauge.references.sampled.kernel import JointMoves
 
 _MOST_VECTORS = 16  # the longest
 _MOST_BANDWIDTH = 4
-_MOST_CANDIDATES, _MOST_SCALES = 64, 4
+_MOST_CANDIDATES, _MOST_SCALES, _MOST_LOCATIONS = 64, 4, 2
 _MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
 _MOST_REPEATS = 6
 _NUDGE = 0.01  # of an sd
@@ -100,9 +100,13 @@ def find_moves(
         others = others[np.argsort(-(sds / widths)[others], kind="stable")[:_MOST_CANDIDATES]]
         information = _information(runner, effects.indices, others, anchor, nudges, sds)
         best = np.argsort(-information)[:_MOST_SCALES]
-        if len(scales := others[best[information[best] > _WORTH_MOVING]]):
-            covariance = np.cov(positions[:, scales], rowvar=False) + np.diag(widths[scales] ** 2)
-            found.append((effects, scales, np.linalg.cholesky(covariance / len(scales))))
+        if not len(scales := others[best[information[best] > _WORTH_MOVING]]):
+            continue
+        # At a small scale, the effects also pin down their mean, which must then move with them.
+        locations = others[~np.isin(others, scales)][:_MOST_LOCATIONS]
+        for moved in filter(len, (scales, locations)):
+            covariance = np.cov(positions[:, moved], rowvar=False) + np.diag(widths[moved] ** 2)
+            found.append((effects, moved, np.linalg.cholesky(covariance / len(moved))))
     moves = _packed(found, anchor, nudges)
     repeats = steps / max(len(found), 1) / (2 * moves.bandwidths + 3)
     return moves._replace(repeats=np.clip(np.round(repeats), 1, _MOST_REPEATS).astype(np.int64))

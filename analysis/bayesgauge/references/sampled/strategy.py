@@ -26,6 +26,7 @@ from bayesgauge.references.sampled.search import find_populations
 from bayesgauge.references.sampled.tails import has_rare_large_values, tail_indices
 from bayesgauge.references.sampled.unseen import (
     ShallowPeak,
+    bounded_coordinates,
     require_falling_scales,
     require_no_spike,
 )
@@ -175,7 +176,8 @@ class _Sampling:
         unvisited = sum(peak.unvisited_share(CHAINS * runs[0].length) for peak in self._shallow)
         kept = _Kept(_weighted(runs, pooled.weights, density))
         moved = runs[0].population.kernel.moves.scales
-        scales = [density.name_of(index) for index in moved[moved >= 0]]
+        bounded = bounded_coordinates(density)
+        scales = [density.name_of(index) for index in moved[moved >= 0] if index in bounded]
         has_cov = density.layout.size <= _MOST_FOR_COVARIANCE
         notes = note_on_peaks(density, [run.population.center for run in runs])
         return Parts(

@@ -33,11 +33,7 @@ def require_falling_scales(run: Run, runner: Runner) -> None:
     With the effects held fixed the density would fall at once, even under an improper prior.
     """
     population, density = run.population, runner.density
-    names, units = (
-        density.model.unconstrained_names,
-        np.maximum(population.positions.std(axis=0), 1),
-    )
-    bounded = [index for index, name in enumerate(names) if density.name_of(index) != name]
+    bounded, units = bounded_coordinates(density), np.maximum(population.positions.std(axis=0), 1)
     moves = without_scales(population.vectors, population.kernel.moves)
     for move, effects in enumerate(population.vectors):
         for scale in np.setdiff1d(bounded, effects.indices)[:_MOST_SCALES].tolist():
@@ -50,6 +46,12 @@ def require_falling_scales(run: Run, runner: Runner) -> None:
                     f"The density does not fall off along {density.name_of(scale)}, far beyond "
                     f"where chains go. {doubt_of_prior(density.model)}".strip()
                 )
+
+
+def bounded_coordinates(density: Density) -> list[int]:
+    """Those that have been transformed, and so renamed."""
+    names = density.model.unconstrained_names
+    return [index for index, name in enumerate(names) if density.name_of(index) != name]
 
 
 def require_no_spike(run: Run, density: Density) -> None:
