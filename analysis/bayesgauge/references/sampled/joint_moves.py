@@ -22,9 +22,9 @@ from bayesgauge.references.sampled.kernel import JointMoves
 
 _MOST_VECTORS = 16  # the longest
 _MOST_BANDWIDTH = 4
-_MOST_CANDIDATES, _MOST_SCALES, _MOST_LOCATIONS = 64, 4, 2
+_MOST_CANDIDATES, _MOST_SCALES, _MOST_LOCATIONS = 64, 4, 3
 _MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
-_MOST_REPEATS = 6
+_FIRST_REPEATS = 6  # at most
 _NUDGE = 0.01  # of an sd
 # The Fisher information that the effects hold on a scale, in units of its posterior precision.
 _WORTH_MOVING = 2.0
@@ -103,13 +103,14 @@ def find_moves(
         if not len(scales := others[best[information[best] > _WORTH_MOVING]]):
             continue
         # At a small scale, the effects also pin down their mean, which must then move with them.
-        locations = others[~np.isin(others, scales)][:_MOST_LOCATIONS]
-        for moved in filter(len, (scales, locations)):
-            covariance = np.cov(positions[:, moved], rowvar=False) + np.diag(widths[moved] ** 2)
-            found.append((effects, moved, np.linalg.cholesky(covariance / len(moved))))
+        moved = np.sort(
+            [*scales, *others[~np.isin(others, scales)]][: len(scales) + _MOST_LOCATIONS]
+        )
+        covariance = np.cov(positions[:, moved], rowvar=False) + np.diag(widths[moved] ** 2)
+        found.append((effects, moved, np.linalg.cholesky(covariance / len(moved))))
     moves = _packed(found, anchor, nudges)
     repeats = steps / max(len(found), 1) / (2 * moves.bandwidths + 3)
-    return moves._replace(repeats=np.clip(np.round(repeats), 1, _MOST_REPEATS).astype(np.int64))
+    return moves._replace(repeats=np.clip(np.round(repeats), 1, _FIRST_REPEATS).astype(np.int64))
 
 
 def _information(
@@ -142,8 +143,9 @@ def _packed(
     found: list[tuple[Effects, np.ndarray, np.ndarray]], anchor: np.ndarray, nudges: np.ndarray
 ) -> JointMoves:
     count, longest = len(found), max((len(each.indices) for each, *_ in found), default=0)
-    scales, effects = np.full((count, _MOST_SCALES), -1), np.full((count, longest), -1)
-    roots = np.zeros((count, _MOST_SCALES, _MOST_SCALES))
+    most = _MOST_SCALES + _MOST_LOCATIONS
+    scales, effects = np.full((count, most), -1), np.full((count, longest), -1)
+    roots = np.zeros((count, most, most))
     for row, (vector, own_scales, root) in enumerate(found):
         scales[row, : len(own_scales)] = own_scales
         effects[row, : len(vector.indices)] = vector.indices

@@ -23,6 +23,7 @@ _UNSTABLE = 100.0  # an energy error after which no leapfrog step comes back
 _LEAST_HALVINGS_ALLOWED, _MOST_HALVINGS_ALLOWED = 3, 14
 # Tuning suits the bulk. A few longer trajectories get in and out of long tails.
 _LONG_SHARE, _LONGER = 1 / 8, 4
+_SPREAD_OF_STEPS = 1.2  # the sd of the log length of a joint move
 _TARGET_ACCEPTANCE = 0.75
 _COST_OF_HARD_STEPS = 1.5  # in acceptance, if every step were halved or failed
 
@@ -298,10 +299,16 @@ def _jointly(
 
     for _ in range(moves.repeats[move]):
         _copy(position, offer)
+        # Steps of many lengths, and of one scale alone, follow a ridge on which it goes to zero.
+        length, alone = (
+            np.exp(_SPREAD_OF_STEPS * rng.standard_normal()),
+            int(2 * len(scales) * rng.random()),
+        )
         for column in range(len(scales)):
-            z = rng.standard_normal()
+            z = length * rng.standard_normal()
             for row in range(len(scales)):
-                offer[scales[row]] += moves.roots[move, row, column] * z
+                if row == alone or alone >= len(scales):
+                    offer[scales[row]] += moves.roots[move, row, column] * z
         new_log_determinant = _fit_effects(density, moves, effects, offer, factor, shift)
         if np.isnan(new_log_determinant):
             continue

@@ -32,7 +32,8 @@ _FIRST_STEPS, _MOST_STEPS = 32, 1024
 _ENERGY_TOLERANCE = 1.0
 _LEARNING_RATE = 0.3
 _CLEAR_GAIN = 1.15  # in efficiency, for which the duration is changed
-_JOINT_ACCEPTANCE = 0.35
+_JOINT_ACCEPTANCE, _USEFUL = 0.35, 0.1  # the rate aimed at, and the least that is worth repeating
+_MOST_REPEATS = 32
 # The share of the variance that may lie between halves of chains. It is about the number of draws
 # that are worth one independent draw, over the length of a half.
 _SETTLED = {_LANES: 0.5, CHAINS: 0.35}
@@ -201,14 +202,20 @@ class _Round:
         # Keep the steps as long as they were, along the axis where they were tightest.
         slopes = [_typical_slope(each, self._gradients) for each in (old.metric, metric)]
         step_size = min(self.step_size * np.nan_to_num(slopes[0] / slopes[1], nan=1), 1.0)
-        duration = max(plan.duration * self._best_duration, _QUARTER_TURN)
+        # Where a scale is slowest, joint moves help it far more than longer trajectories would.
+        waits_for = (old.moves.scales == np.argmax(self.between_halves[:-1])).any(axis=1)
+        waits_for &= self._accepted > _USEFUL * old.moves.repeats
+        factor = min(self._best_duration, 1) if waits_for.any() else self._best_duration
+        duration = max(plan.duration * factor, _QUARTER_TURN)
         steps = min(duration / step_size, plan.most_steps)
         moves = find_moves(runner, vectors, self.visit.positions, metric.scales, steps)
         if np.array_equal(moves.scales, old.moves.scales):
             widths = [np.linalg.norm(each.roots, axis=(1, 2)) for each in (old.moves, moves)]
             rates = self._accepted / old.moves.repeats
             factors = widths[0] / widths[1] * np.clip(rates / _JOINT_ACCEPTANCE, 0.3, 2.0)
-            moves = moves._replace(roots=moves.roots * factors[:, None, None])
+            more = np.where(waits_for & (self.between_halves.max() > _SETTLED[_LANES]), 2, 1)
+            repeats = np.clip(more * old.moves.repeats, moves.repeats, _MOST_REPEATS)
+            moves = moves._replace(roots=moves.roots * factors[:, None, None], repeats=repeats)
         most_steps = min(2 * plan.most_steps, _MOST_STEPS)
         new = old.but(step_size=float(step_size), duration=duration, most_steps=most_steps)
         return Kernel(metric, new.trajectories, moves)
