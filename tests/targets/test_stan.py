@@ -147,11 +147,66 @@ def test_a_rejected_point_has_no_density_and_prints_nothing(capfd):
         ("generated quantities { real x = 1; }", None, "has no parameters"),
         ('parameters { real x; } model { reject("never"); }', None, "starting points. never"),
         ("parameters { unit_vector[2] u; }", None, "'u' cannot be told from its draws"),
+        ("transformed data { real y = normal_rng(0, 1); }", None, "call normal_rng.*seed"),
+        ("transformed parameters { jacobian += 1; }", None, r"lacks a feature: jacobian \+="),
+        ("parameters { tuple(real, real) t; }", None, r"lacks a feature: tuples\. Write"),
+        ("parameters { row_stochastic_matrix[2, 2] p; }", None, "feature: stochastic matrices"),
     ],
 )
 def test_bad_programs_and_data_are_refused(program, data, words):
     with pytest.raises(ValueError, match=words):
         bg.reference(bg.StanModel(program, data))
+
+
+@pytest.mark.parametrize(
+    ("declaration", "right", "wrong"),
+    [
+        ("matrix[n[1], 2] k", (3, 2), (2, 3)),
+        ("matrix<lower=-n[1], upper=max(n[1], 2)>[min(n[1], 2), n[1]] k", (2, 3), (6,)),
+        ("array[2, /* rows; */ 3] int<lower=0> k", (2, 3), (3, 2)),
+        ("array[2] row_vector[3] k", (2, 3), (3, 2)),
+        ("vector[2 * n[1]] other, k", (6,), (3, 2)),
+        ("array[1] cov_matrix[1] k", (1, 1, 1), (1,)),
+        ("real<upper=n[1]> k", (), (1,)),
+    ],
+)
+def test_data_must_have_the_declared_shape(declaration, right, wrong):
+    code = f"data {{ array[1] int n; matrix[0, 2] none; {declaration}; }} parameters {{ real x; }}"
+    others = {"n": [3], "none": [], "other": np.ones(6)}
+    bg.StanModel(code, others | {"k": np.ones(right, int)})
+    with pytest.raises(ValueError, match="declares 'k'") as refusal:
+        bg.StanModel(code, others | {"k": np.ones(wrong, int)})
+    assert f"shape {right}, but the data give it shape {wrong}" in str(refusal.value)
+
+
+def test_included_data_are_read_by_rows_and_held_to_their_shape(tmp_path):
+    (tmp_path / "data.stan").write_text("matrix[3, 2] X; // the design")
+    (path := tmp_path / "model.stan").write_text(
+        "// #include absent.stan\ndata {\n#include data.stan\n}"
+        "parameters { vector[2] b; } model { target += -dot_self(X * b); }"
+    )
+    design, b = np.arange(6.0).reshape(3, 2), np.array([1.0, -2])
+    found = bg.StanModel(path, {"X": design}).unconstrained_log_density(b[None])
+    assert found == pytest.approx(-np.square(design @ b).sum())
+    with pytest.raises(ValueError, match="declares 'X' with shape"):
+        bg.StanModel(path, {"X": design.T})
+
+
+def test_transformed_parameters_do_not_need_the_generated_block_to_run():
+    model = bg.StanModel("""parameters { real x; } transformed parameters { real y = 2 * x; }
+        generated quantities { real w = 3 * x; real z = normal_rng(0, x + 2); }""")
+    points = np.array([[-3.0], [1.0]])
+    np.testing.assert_array_equal(model.derive(points, ("y",)), 2 * points)
+    np.testing.assert_array_equal(model.derive(points, ("w", "y")), [[np.nan, -6], [3, 2]])
+
+
+def test_right_draws_of_a_unit_vector_are_not_blamed():
+    free = np.random.default_rng(0).normal(size=(50, 2))
+    length = np.linalg.norm(free, axis=1)
+    columns = {"lp__": -(length**2) / 2, "u.1": free[:, 0] / length, "u.2": free[:, 1] / length}
+    model = bg.StanModel("parameters { unit_vector[2] u; }")
+    with pytest.raises(ValueError, match="'u' cannot be told from its draws"):
+        model.require_own_log_density(as_tree(pd.DataFrame(columns), model.layout))
 
 
 @pytest.fixture

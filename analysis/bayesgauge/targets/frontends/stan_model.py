@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from bayesgauge.draws.weights import language_of
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import HasOwnDensity
 from bayesgauge.targets.frontends.stan_support import printed
+from bayesgauge.targets.frontends.stan_support.program import Program
 from bayesgauge.targets.frontends.stan_support.runtime import Runtime
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.plain_density import PlainDensity
@@ -37,9 +37,6 @@ type File = str | os.PathLike[str]
 _STARTS, _START_RADIUS = 100, 2.0  # as Stan tries
 _TRIAL_POINTS, _DRAWS_COMPARED = 8, 64
 _MOST_MISMATCHED = 0.2  # of the draws compared, since a few may have been rounded onto a bound
-_COMMENTS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"]*"', re.DOTALL)
-_AFTER_PARAMETERS = re.compile(r"\b(?:transformed\s+parameters|model|generated\s+quantities)\s*\{")
-_MAY_DROP_CONSTANTS = re.compile(r"~|_lup[dm]f\b|#include")
 
 
 class StanModel(HasOwnDensity, HasPrior):
@@ -68,16 +65,15 @@ class StanModel(HasOwnDensity, HasPrior):
         if isinstance(program, str | os.PathLike):
             path = None if isinstance(program, str) and "{" in program else Path(program)
             code, self._name = (_read(path), path.name) if path else (str(program), "")
-            text, bare = _as_json(data), _COMMENTS_AND_STRINGS.sub(lambda m: " " * len(m[0]), code)
-            self.runtime = Runtime.of_code(code, path and path.parent, text)
-            # stanli runs every block to constrain, which is slow, and fails if any block does.
-            self._transforms = Runtime.of_code(
-                code[: len(_AFTER_PARAMETERS.split(bare)[0])], path and path.parent, text
-            )
-            may_drop = bool(_MAY_DROP_CONSTANTS.search(bare))
+            text = _as_json(data)
+            read = Program(code, path and path.parent, text)
+            self.runtime, may_drop = read.whole, read.may_drop_constants
+            self._transforms = read.up_to("transformed parameters", "model", "generated quantities")
+            self._without_generated = read.up_to("generated quantities")
         elif hasattr(program, "lib_path") and data is None:
             self._name, text, may_drop = program.name(), program.data, True
-            self.runtime = self._transforms = Runtime.of_bridgestan(program)
+            self.runtime = Runtime.of_bridgestan(program)
+            self._transforms = self._without_generated = self.runtime
         else:
             raise ValueError(
                 "program must be Stan code, the path of a .stan file, or a bridgestan.StanModel, "
@@ -168,21 +164,27 @@ class StanModel(HasOwnDensity, HasPrior):
         places = np.concatenate([order[:0], *(order[layout.columns[name]] for name in names)])
         is_generated = places >= self.runtime.first.param_num(include_tp=True)
 
-        def run(rows: np.ndarray, seed: int) -> np.ndarray:
-            blocks, spans = 3 if is_generated.any() else 2, batches(max(len(rows), 1), len(order))
-            return np.vstack(
-                [self.runtime.constrain(rows[s], blocks, seed)[:, places] for s in spans]
-            )
-
         def by_rows(rows: np.ndarray) -> np.ndarray:
+            values = np.empty((len(rows), len(places)))
+            for at in batches(len(rows), len(order)):
+                if not is_generated.all():
+                    transformed = self._without_generated.constrain(rows[at], 2)
+                    values[at, ~is_generated] = transformed[:, places[~is_generated]]
+                if is_generated.any():
+                    values[at, is_generated] = generated(rows[at])
+            return values
+
+        def generated(rows: np.ndarray) -> np.ndarray:
             # A random count can come out the same at every trial point, so look again.
-            values = run(rows, seed=1)
-            if is_generated.any() and _differ(values, run(rows, seed=2)).any():
+            first, second = (
+                self.runtime.constrain(rows, 3, seed)[:, places[is_generated]] for seed in (1, 2)
+            )
+            if _differ(first, second).any():
                 raise ValueError(
                     f"One of {listed(names)} draws random numbers, so it is no function of the "
                     "parameters. Leave it out of var_names."
                 )
-            return values
+            return first
 
         return map_rows(by_rows, unconstrained)
 
@@ -195,7 +197,7 @@ class StanModel(HasOwnDensity, HasPrior):
     def prior_alone(self) -> NoReturn:
         raise ValueError(
             "Stan drops the constants of each ~ statement and _lupdf function. To keep them, write "
-            "target += normal_lpdf(y | mu, sigma) and the like, with no #include."
+            "target += normal_lpdf(y | mu, sigma) and the like."
         )
 
     @property
@@ -237,6 +239,7 @@ class StanModel(HasOwnDensity, HasPrior):
             lambda at: self.unconstrained_log_density(self.unconstrain(at)), theta[some], lp[some]
         )
         if np.mean(gaps > 0) > _MOST_MISMATCHED:
+            self.require_integrable()  # lp__ depends on a unit_vector's length, which is lost
             raise ValueError(
                 "These draws are not of this program with these data: their lp__ differs from its "
                 f"log density by up to {gaps.max():.3g}, beyond any constant. Give the program and "

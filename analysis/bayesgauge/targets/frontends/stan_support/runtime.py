@@ -34,6 +34,14 @@ _FLAG, _ADDRESS, _ARRAY = ctypes.c_int, ctypes.c_size_t, ctypes.POINTER(ctypes.c
 # Without STAN_THREADS, all the instances of a library share one tape of derivatives.
 _ONE_AT_A_TIME = threading.RLock()
 _DISCARD_PRINTS = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(lambda *text: None)
+# What stanli lacks, by the words of its errors.
+_UNSUPPORTED = {
+    "JacobianPE": "jacobian += (add the term to target in the model block)",
+    "STuple": "tuples",
+    "malformed sized declaration type": "arrays of tuples",
+    "SComplex": "complex variables",
+    "in: Stochastic": "stochastic matrices (declare an array of simplexes)",
+}
 
 
 class Runtime:
@@ -59,10 +67,7 @@ class Runtime:
         try:
             return cls(partial(_by_stanli, compiled, data))
         except RuntimeError as error:
-            raise ValueError(
-                f"The Stan program cannot be run on these data: {error}. Mend the data or, if it "
-                "is stanli that lacks a feature, pass a bridgestan.StanModel."
-            ) from None
+            raise ValueError(_why_it_cannot_run(str(error))) from None
 
     @classmethod
     def of_bridgestan(cls, model: bridgestan.StanModel) -> Runtime:
@@ -164,6 +169,20 @@ def _by_stanli(compiled: str, data: str) -> bridgestan.StanModel:
     # A print statement would run at each of a million evaluations.
     model.stanlib["bs_set_print_callback"](_DISCARD_PRINTS, None)
     return model
+
+
+def _why_it_cannot_run(error: str) -> str:
+    cause = error.partition(" | in: ")[0]  # the rest is the compiler's own form of the code
+    lacking = [feature for words, feature in _UNSUPPORTED.items() if words in error]
+    if lacking or "unsupported" in cause:
+        return (
+            f"stanli, which runs the Stan program, lacks a feature: {[*lacking, cause][0]}. "
+            "Write the program without it, or pass a bridgestan.StanModel."
+        )
+    return (
+        f"The Stan program cannot be run on these data: {cause}. Mend the data or, if Stan itself "
+        "takes them, pass a bridgestan.StanModel."
+    )
 
 
 def _function(library: str, name: str, *arguments: Any) -> Callable[..., int]:
