@@ -140,3 +140,21 @@ def test_what_cannot_be_summed_is_refused(declare, words):
         declare()
     with pytest.raises(ValueError, match=words):
         bg.reference(model)
+
+
+def thinned(observed):
+    with pm.Model() as model:
+        kept = pm.Binomial("kept", pm.Poisson("n", 5), 0.9999)
+        pm.Normal("y", kept + pm.Normal("bias"), observed=observed)
+    return model
+
+
+def test_a_range_that_depends_on_another_count_is_summed_whole():
+    summed = snapshot(thinned(17.0))
+    _, mean, _ = summed.given(np.zeros((1, 1)), np.random.default_rng(0))
+    counts = np.arange(80)
+    weights = stats.poisson(5 * 0.9999).pmf(counts) * stats.norm(17).pdf(counts)
+    assert mean[0, 1] == pytest.approx(np.average(counts, weights=weights), rel=1e-9)
+    summed.require_whole_sum(np.zeros((4, 1)))
+    with pytest.raises(ValueError, match="reaches past"):
+        summed.require_whole_sum(np.full((4, 1), -60.0))

@@ -20,6 +20,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors
 from scipy import sparse, special
 
 from bayesgauge.targets.frontends.pymc_support.compiling import (
@@ -46,6 +47,7 @@ _MOST_TERMS = 2_000_000  # in one evaluation, over all the configurations
 _NEGLIGIBLE = 1e-6  # of the posterior, on the last value of a range that is cut off
 _FURTHEST, _POINTS_PAST_THE_CUT = 20_000, 4  # values are tried one by one so far past a cut
 _ROUNDING = 1e-6
+_VALUES_OF_A_PARENT = 16  # at which to ask what values its child may take
 _BY_HAND = "Narrow its range with pm.Truncated, or sum it out by hand, as pm.Mixture does."
 
 
@@ -80,7 +82,13 @@ class Enumeration:
         self._terms, *self._priors = (
             NumPyFunction([self.position, self._many], [each]) for each in (terms, *priors)
         )
-        self._ranges = [self._range_of(number) for number in range(len(self.rvs))]
+        # A parent comes before its children, so its range is whole by the time theirs are found.
+        self._ranges: list[np.ndarray] = []
+        self._settings: list[np.ndarray] = []
+        for number, rv in enumerate(self.rvs):
+            above = {*ancestors(rv.owner.inputs, blockers=model.free_RVs)}
+            self._settings.append(self._across([i for i, r in enumerate(self.rvs) if r in above]))
+            self._ranges.append(self._range_of(number))
         self.block_of, block_of_term = self._find_blocks()
         self._block_of_term = block_of_term
         self.configurations, is_filler = self._enumerate(len(block_of_term))
@@ -129,9 +137,12 @@ class Enumeration:
             own = self._owners == number
             for end, beyond in ((values[0], values[0] - 1), (values[-1], values[-1] + 1)):
                 on_the_end = (shares * (self.configurations == end))[:, own].sum(axis=0).max()
-                pairs = zip(x[:_POINTS_TESTED], np.where(own, beyond, z)[:, None], strict=False)
-                is_cut_off = (np.isfinite(self._priors[number]({}, *p)[0]).any() for p in pairs)
-                if any(is_cut_off) and (
+                # The draws alone will not do: the cut may be what keeps a parent from moving.
+                is_cut_off = (
+                    self._allows(number, beyond, point, np.vstack([drawn, self._settings[number]]))
+                    for point, drawn in zip(x[:_POINTS_TESTED], z, strict=False)
+                )
+                if any(map(np.any, is_cut_off)) and (
                     on_the_end > _NEGLIGIBLE or self._has_mass_past(end, beyond - end, own, x, z)
                 ):
                     raise ValueError(
@@ -189,6 +200,26 @@ class Enumeration:
     def _near_the_start(self) -> np.ndarray:
         return self._start + self._rng.uniform(-1, 1, len(self._start))
 
+    def _across(self, parents: list[int]) -> np.ndarray:
+        """Settings of z: each parent across its range, with the others all at one end of theirs."""
+        settings = [self._first]
+        for end in (0, -1):
+            corner = self._first.copy()
+            for parent in parents:
+                corner[self._owners == parent] = self._ranges[parent][end]
+            for parent in parents:
+                low, high = self._ranges[parent][[0, -1]]
+                values = np.linspace(low, high, _VALUES_OF_A_PARENT).round()
+                settings.extend(np.where(self._owners == parent, values[:, None], corner))
+        return np.unique(settings, axis=0)
+
+    def _allows(
+        self, number: int, value: float | np.ndarray, x: np.ndarray, z: np.ndarray
+    ) -> np.ndarray:
+        """For each row of z or of ``value``, whether the variable's prior lets it take that."""
+        [logs] = self._priors[number]({}, x, np.where(self._owners == number, value, z))
+        return np.isfinite(logs).any(axis=1)
+
     def _range_of(self, number: int) -> np.ndarray:
         """Its values: those of the prior's draws, and any well past them that the prior allows."""
         own, rv = self._owners == number, self.rvs[number]
@@ -202,9 +233,10 @@ class Enumeration:
         terms = (high - low + 1) * own.sum()
         require_at_most(f"terms, from the values of {rv.name!r},", terms, _MOST_TERMS, _BY_HAND)
         values = np.arange(low - margin, high + margin + 1.0)
-        configurations = np.where(own, values[:, None], self._first)
-        [logs] = self._priors[number]({}, self._start, configurations)
-        allowed = values[np.isfinite(logs).any(axis=1)]
+        by_setting = [
+            self._allows(number, values[:, None], self._start, z) for z in self._settings[number]
+        ]
+        allowed = values[np.any(by_setting, axis=0)]
         return np.arange(allowed.min(initial=low), allowed.max(initial=high) + 1.0)
 
     def _find_blocks(self) -> tuple[np.ndarray, np.ndarray]:
