@@ -71,6 +71,21 @@ def test_constraints_may_depend_on_other_parameters():
     np.testing.assert_allclose(density.gradient_code().evaluate(points)[1][0], slope, atol=1e-7)
 
 
+def grouped(group, y):
+    with numpyro.plate("groups", group.max() + 1):
+        effect = numpyro.sample("effect", dist.Normal(np.mean(y)))
+    numpyro.sample("y", dist.Normal(effect[group[y > 0]]), obs=y[y > 0])
+
+
+def test_numpy_arguments_are_copied_and_may_be_used_as_numpy():
+    y = np.array([1, -2, 4], np.float32)
+    model = bg.NumPyroModel(grouped, np.array([0, 1, 1]), y)
+    y[:] = 9
+    effect = np.array([0.1, 0.7])
+    expected = stats.norm(1).logpdf(effect).sum() + stats.norm(effect).logpdf([1, 4]).sum()
+    assert model.unconstrained_log_density(effect[None]) == pytest.approx(expected, rel=1e-12)
+
+
 def subsampled():
     with numpyro.plate("rows", 10, subsample_size=2):
         numpyro.sample("x", dist.Normal())

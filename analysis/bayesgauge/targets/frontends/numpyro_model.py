@@ -210,13 +210,16 @@ class NumPyroDensity(PlainDensity):
 
 
 def _in_float64(given: object) -> object:
-    """A copy of an array, so that a later change to the user's own does not reach the model."""
+    """A copy of an array, so that a later change to the user's own does not reach the model.
+
+    NumPy's arrays stay NumPy's, since the model may use them where JAX's would be traced.
+    """
     import jax
 
     if not isinstance(given, np.ndarray | jax.Array) or given.dtype.kind not in "fiub":
         return given
     with jax.enable_x64(True):
-        return jax.numpy.array(given, dtype=float if given.dtype.kind == "f" else None)
+        return given.astype(float if given.dtype.kind == "f" else given.dtype, copy=True)
 
 
 def _trace(model: Callable[[], object]) -> list[Site]:
