@@ -143,3 +143,29 @@ def test_models_with_other_variables_are_compared_by_their_references(jacobian, 
     assert found.verdict == verdict
     change, error = found.table.loc["rate", ["mean_change", "error"]]
     assert abs(change - (0 if jacobian else -(12**-0.5))) <= error
+
+
+def with_theta(z, transformed):
+    return stan(f"real mu; real {z};", f"[mu, {z}] ~ std_normal();", transformed)
+
+
+@pytest.mark.parametrize(
+    ("z", "transformed", "verdict"),
+    [
+        ("z", "real theta = z + mu + z;", "pass"),
+        ("z", "real theta = mu - 2 * z;", "fail"),
+        ("z", "vector[2] theta = [mu, z]';", "inconclusive"),
+        pytest.param("eta", "real theta = mu + 4 * eta;", "fail", marks=pytest.mark.long),
+        pytest.param(
+            "eta", "vector[2] theta = [mu, eta]';", "inconclusive", marks=pytest.mark.long
+        ),
+    ],
+)
+def test_shared_derived_variables_are_compared_on_both_routes(z, transformed, verdict):
+    first = with_theta("z", "real theta = mu + 2 * z;")
+    found = bg.check_same(first, with_theta(z, transformed), progressbar=False)
+    assert (found.verdict, found.variables) == (verdict, ["theta"] * (verdict == "fail"))
+    assert ("'theta' could not be compared" in found.message) == (verdict == "inconclusive")
+    if "4" in transformed:
+        change, error = found.table.loc["theta", ["sd_change", "error"]]
+        assert abs(change - (np.sqrt(17 / 5) - 1)) <= error

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bayesgauge.checks.result import Verdict
-from bayesgauge.checks.sameness_of_densities import compare_densities
+from bayesgauge.checks.sameness_of_densities import Gap, compare_densities, compare_derived
 from bayesgauge.references.compute import reference
 from bayesgauge.support.display import Section
 from bayesgauge.support.errors import UnreliableReferenceError
@@ -62,8 +63,9 @@ def check_same(
     """Tell whether two models, of any kinds, have one posterior. Return a ``Sameness``.
 
     Their log densities are compared on the variables' own scales, in the bulk and the tails of
-    each. Models with different variables, such as a centred and a non-centred form, are compared
-    by their references on those that they share. ``rename`` pairs names that differ.
+    each, and so are the derived variables that they share. Models with different variables, such
+    as a centred and a non-centred form, are compared by their references on all that they share.
+    ``rename`` pairs names that differ.
 
     >>> coin = bg.StanModel("parameters { real<lower=0, upper=1> q; } model { q ~ beta(7, 4); }")
     >>> bg.check_same(bg.BetaBinomial(6, 9), coin, rename={"p": "q"}).verdict
@@ -75,7 +77,30 @@ def check_same(
     if not are_alike or isinstance(a, HasDiscrete) or isinstance(b, HasDiscrete):
         return _by_references(a, b, in_b, progressbar)
 
-    found = compare_densities(a, b, _places(a.layout, b.layout, in_b))
+    places = _places(a.layout, b.layout, in_b)
+    gap = compare_densities(a, b, places)
+    found = _by_densities(a, b, gap, in_b, progressbar)
+    derived = [name for name in in_b if name not in a.layout.columns and len(gap.points)]
+    elements = _elements_in_b(a, b, {name: in_b[name] for name in derived})
+    is_same = {
+        name: compare_derived(a, b, (name, in_b[name]), gap.points, (places, at))
+        for name, at in elements.items()
+    }
+    if differing := [name for name, same in is_same.items() if same is False]:
+        lead = "The two models differ, though their parameters have one posterior."
+        message = (
+            f"{lead if gap.is_constant else found.message} They compute {listed(differing)} "
+            "differently from the same parameters."
+        )
+        variables = [*found.variables, *differing]
+        found = replace(found, verdict="fail", message=message, variables=variables)
+    left_out = [name for name in derived if is_same.get(name) is None]
+    return _without(found, left_out, "The shapes or labels differ, or a model gives no value.")
+
+
+def _by_densities(
+    a: Snapshot, b: Snapshot, found: Gap, in_b: dict[str, str], progressbar: bool
+) -> Sameness:
     if found.is_constant:
         message = (
             "The two models have one posterior. In the bulk and the tails of both, the log density "
@@ -99,20 +124,27 @@ def check_same(
 
 
 def _by_references(a: Snapshot, b: Snapshot, in_b: dict[str, str], progressbar: bool) -> Sameness:
-    free = {k: v for k, v in in_b.items() if k in a.layout.columns or v in b.layout.columns}
-    if not (shared := free or in_b):
+    if not in_b:
         raise ValueError(
             f"The models share no variable: a has {listed(_variables(a))}, and b has "
             f"{listed(_variables(b))}. Pair them with rename=."
         )
-    how = f"Their references were compared on {listed(shared)}."
-    try:
-        table = _changes(a, b, shared, progressbar)
-    except UnreliableReferenceError as refusal:
-        message = (
-            f"The models can be compared only by their references, and one has none. {refusal}"
-        )
-        return Sameness("inconclusive", message, np.nan, [])
+    shared = {name: in_b[name] for name in _elements_in_b(a, b, in_b)}
+    free = {k: v for k, v in shared.items() if k in a.layout.columns or v in b.layout.columns}
+    found, why = Sameness("inconclusive", "", np.nan, []), "The shapes or labels differ."
+    # A derived variable may be all that stands in the way of a reference.
+    for tried in filter(None, [shared] if free == shared else [shared, free]):
+        try:
+            found = _judged(_changes(a, b, tried, progressbar), list(tried))
+        except ValueError as refusal:
+            why = f"These models are compared by their references, and one has none. {refusal}"
+        else:
+            return _without(found, [name for name in in_b if name not in tried], why)
+    return _without(found, list(in_b), why)
+
+
+def _judged(table: pd.DataFrame, names: list[str]) -> Sameness:
+    how = f"Their references were compared on {listed(names)}."
     if effect := _effect(table):
         moved = table.index[_largest_change(table) > table["error"] + _NEGLIGIBLE]
         variables = list(dict.fromkeys(name.partition("[")[0] for name in moved))
@@ -122,6 +154,29 @@ def _by_references(a: Snapshot, b: Snapshot, in_b: dict[str, str], progressbar: 
         return Sameness("inconclusive", message, np.nan, [], table)
     message = f"Every mean and sd of the two models agrees within {_bound(table):.2g} sd. {how}"
     return Sameness("pass", message, np.nan, [], table)
+
+
+def _without(found: Sameness, left_out: list[str], why: str) -> Sameness:
+    """A pass vouches for every shared variable."""
+    if not left_out:
+        return found
+    message = f"{found.message} {listed(left_out)} could not be compared. {why}".strip()
+    verdict = "fail" if found.verdict == "fail" else "inconclusive"
+    return replace(found, verdict=verdict, message=message)
+
+
+def _elements_in_b(a: Snapshot, b: Snapshot, in_b: dict[str, str]) -> dict[str, np.ndarray]:
+    """For each variable whose elements can be paired, where those of a are among those of b."""
+
+    def alone(model: Snapshot, name: str) -> Layout:
+        free = tuple(variable for variable in model.layout.variables if variable.name == name)
+        return Layout(free or model.derived_variables((name,)))
+
+    elements = {}
+    for name, other in in_b.items():
+        with suppress(ValueError):
+            elements[name] = _places(alone(a, name), alone(b, other), in_b)
+    return elements
 
 
 def _variables(model: Snapshot) -> list[str]:

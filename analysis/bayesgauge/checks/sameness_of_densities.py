@@ -23,7 +23,10 @@ _STRETCHES = (1, 2, 4)  # of the draws about their median
 _DEPTH, _DEPTH_A_PARAMETER = 20.0, 2.0
 _NEGLIGIBLE, _NEGLIGIBLE_A_NAT = 1e-4, 1e-5  # in the bulk, and for each nat under it
 _FEWEST_TELLING = 3  # points, since the error at each is only estimated
-_POINTS_TO_BLAME = 32
+_POINTS_TO_BLAME, _POINTS_TO_DERIVE = 32, 400
+_SINGLE_PRECISION, _ROUNDED_ZERO = 2e-7, 1e-13
+
+type Places = tuple[np.ndarray, np.ndarray]  # in b, of a's parameters and of a variable's elements
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Gap:
     constant: float  # b less a
     variables: list[str]  # that it depends on
     wider_supports: list[tuple[str, str]]  # ("a", "b") if a has a density where b has none
+    points: np.ndarray  # parameters of a at which both have a density
 
 
 def compare_densities(a: Snapshot, b: Snapshot, places: np.ndarray) -> Gap:
@@ -52,7 +56,7 @@ def compare_densities(a: Snapshot, b: Snapshot, places: np.ndarray) -> Gap:
     constant = float(np.median(gaps[is_shared])) if is_shared.any() else 0.0
     is_telling = abs(gaps - constant) > room
     if is_shared.any() and is_telling.sum() < _FEWEST_TELLING:
-        return Gap(True, constant, [], [])
+        return Gap(True, constant, [], [], theta[is_shared])
 
     # The gap depends on a variable if it changes when only that one is taken from another point.
     rng, variables = np.random.default_rng(0), []
@@ -67,7 +71,31 @@ def compare_densities(a: Snapshot, b: Snapshot, places: np.ndarray) -> Gap:
         if has_changed.sum() >= _FEWEST_TELLING:
             variables.append(name)
     sides = {("a", "b"): -np.inf, ("b", "a"): np.inf}
-    return Gap(False, np.nan, variables, [pair for pair, gap in sides.items() if gap in gaps])
+    wider_supports = [pair for pair, gap in sides.items() if gap in gaps]
+    return Gap(False, np.nan, variables, wider_supports, theta[is_shared])
+
+
+def compare_derived(
+    a: Snapshot, b: Snapshot, names: tuple[str, str], theta: np.ndarray, places: Places
+) -> bool | None:
+    """Whether a derived variable of each is one function of the parameters. None if unknown."""
+    theta, (of_parameters, of_elements) = theta[:: 1 + len(theta) // _POINTS_TO_DERIVE], places
+    with np.errstate(all="ignore"):
+        try:
+            ours = a.derive(a.unconstrain(theta), names[:1])
+            theirs = b.derive(b.unconstrain(theta[:, np.argsort(of_parameters)]), names[1:])
+        except ValueError:  # it draws random numbers after all
+            return None
+        theirs = theirs[:, of_elements]
+        # The spread is a median, since a tail can hold huge values.
+        finite = np.where(np.isfinite(ours), ours, 0.0)
+        spread = np.median(abs(finite - np.median(finite, axis=0)), axis=0)
+        room = _NEGLIGIBLE * spread + _SINGLE_PRECISION * abs(finite) + _ROUNDED_ZERO
+        if (abs(theirs - ours) > room).any(axis=1).sum() >= _FEWEST_TELLING:
+            return False
+    is_known = ~np.isnan(ours) & ~np.isnan(theirs)
+    is_one_sided = (np.isnan(ours) != np.isnan(theirs)).any(axis=1)
+    return True if is_known.any() and is_one_sided.sum() < _FEWEST_TELLING else None
 
 
 def _bulk_and_tails(density: Density) -> tuple[np.ndarray, np.ndarray]:
