@@ -38,6 +38,11 @@ def test_predictions_are_those_of_the_formula(truth):
     assert bg.check(truth.sample(4000, 1), truth, at=new).prediction_verdict == "pass"
 
 
+def test_a_new_row_with_nan_is_refused(truth):
+    with pytest.raises(ValueError, match="NaN or infinite values of 'x'"):
+        truth.predict({"x": [np.nan, 3.0]})
+
+
 def test_bambi_interprets_the_draws(truth):
     import bambi as bmb
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _SCORES = np.linspace(-4.5, 4.5, 361)
 _BINS = 8192
 _MOST_POINTS, _FEWEST_POINTS, _CELLS = 2**17, 2**12, 2e7
-_POINTS_FOR_OUTCOMES = 2**12
+_POINTS_FOR_OUTCOMES = 2**14  # the ends of a 95% interval then err by about 0.02 sd
 
 
 class DeclaredRows(Protocol):
@@ -150,16 +150,19 @@ def _of_declared(
     tails: tuple[float, float],
     noise: bool,
 ) -> np.ndarray:
-    """New outcomes are simulated, at points that are spaced evenly through the weights."""
+    """New outcomes are simulated, at points that are resampled by their weights."""
     is_simulated = noise and not rows.is_probability
     cells = count_rows(rows, theta) * (_MOST_POINTS if is_simulated else len(theta))
     require_at_most("values (points x rows)", cells, MAX_DRAWN_VALUES, "Predict fewer at a time.")
     if not is_simulated:
         return _of_values(rows.curve(theta), weights, tails)
-    cumulative = np.cumsum(np.ones(len(theta)) if weights is None else weights)
+    # Evenly spaced Sobol points share their leading digits, so the points are shuffled first.
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(theta))
+    cumulative = np.cumsum(np.ones(len(theta)) if weights is None else weights[order])
     levels = (np.arange(_POINTS_FOR_OUTCOMES) + 0.5) / _POINTS_FOR_OUTCOMES
-    chosen = theta[np.searchsorted(cumulative, levels * cumulative[-1])]
-    return _of_values(rows.outcomes(chosen, np.random.default_rng(0)), None, tails, is_tied=True)
+    chosen = theta[order[np.searchsorted(cumulative, levels * cumulative[-1])]]
+    return _of_values(rows.outcomes(chosen, rng), None, tails, is_tied=True)
 
 
 def _of_values(

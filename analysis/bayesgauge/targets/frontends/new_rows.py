@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -29,7 +31,7 @@ from bayesgauge_models.core.batches import batches
 if TYPE_CHECKING:
     import xarray as xr
 
-REPEATS = 16  # new outcomes that are simulated at each point
+REPEATS = 4  # new outcomes that are simulated at each point
 
 
 class PyMCRows:
@@ -112,6 +114,13 @@ def _new_data(X: Table, features: list[Variable]) -> dict[Variable, np.ndarray]:
         raise ValueError(
             f"The new rows have {listed(unknown)}; the features are {listed(by_name)}."
         )
+    if isinstance(X, pd.DataFrame) and is_by_name and (unused := given.keys() - by_name.keys()):
+        lengths = {by_name[name].get_value().shape[:1] for name in given.keys() - unused}
+        of_rows = [name for name, each in by_name.items() if each.get_value().shape[:1] in lengths]
+        if lacking := [name for name in of_rows if name not in given]:
+            raise ValueError(
+                f"The new rows lack the column {listed(lacking)}; they have {listed(given)}."
+            )
     found = {}
     for name in given.keys() & by_name.keys():
         values, feature = np.asarray(given[name], dtype=float), by_name[name]
@@ -132,6 +141,13 @@ class BambiRows:
         self._model, self._layout = snapshot.source, snapshot.layout
         self._rows = None if X is None else pd.DataFrame(X)
         self.is_probability = self._model.family.name == "bernoulli"
+        terms = " ".join(each.partition("~")[2] for each in self._model.formula.get_all_formulas())
+        for name, values in () if self._rows is None else self._rows.items():
+            is_used = re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w.])", terms)
+            if is_used and (values.isna() | values.isin([np.inf, -np.inf])).any():
+                raise ValueError(
+                    f"The new rows have NaN or infinite values of {name!r}. Drop or fill them."
+                )
 
     def curve(self, theta: np.ndarray) -> np.ndarray:
         name = self._model.family.likelihood.parent
@@ -150,7 +166,9 @@ class BambiRows:
         tree = self._layout.to_tree(theta[None])
         try:
             # One call is not worth machine code.
-            with PYTENSOR_LOCK, pytensor.config.change_flags(mode="FAST_COMPILE"):
+            interpreted = pytensor.config.change_flags(mode="FAST_COMPILE")
+            with PYTENSOR_LOCK, interpreted, warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "DataTree.ds is deprecated", FutureWarning)
                 self._model.predict(tree, data=self._rows, **options)
         except KeyError as missing:
             raise ValueError(f"The new rows lack the column {missing}.") from None
