@@ -8,13 +8,19 @@ import numpy as np
 
 from bayesgauge.references.compute import as_reference
 from bayesgauge.references.fingerprint import Fingerprint
+from bayesgauge.references.parts import Parts
 from bayesgauge.references.quantities import Quantities
 from bayesgauge.references.reference import Reference
-from bayesgauge.references.selection import VarNames
+from bayesgauge.references.selection import VarNames, rearranged
+from bayesgauge_models.base import Model
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.snapshot import Snapshot
 
-_DERIVED_ROUNDING = 1e-6
+_NO_EVIDENCE = (
+    "No evidence is given. The reference was made for another form of this model, or for one whose "
+    "density differs by a constant factor, as under a wider prior."
+)
 
 
 def reference_for(
@@ -23,21 +29,42 @@ def reference_for(
     var_names: VarNames = None,
     progressbar: bool = True,
     quantities: Quantities = None,
+    needs_evidence: bool = False,
 ) -> Reference:
     """Compute the reference, or return the one given unless it is shown to be of another model.
 
-    One that was loaded without its model gets it back.
+    One that was loaded without its model gets it back. Its evidence is kept only if that is shown
+    to be this model's.
     """
     if given is None:
         return as_reference(model, var_names, progressbar, quantities)
-    truth = as_reference(given)
-    if truth.fingerprint and truth.parts.model is None:
-        _refuse(_difference_from_stored(model, truth.fingerprint))
-        whole = truth.parts.whole and replace(truth.parts.whole, model=model)
-        truth = Reference.of(replace(truth.parts, model=model, whole=whole))
-    elif is_comparable(model, truth):
-        _refuse(_difference(model, truth))
-    return as_reference(truth, var_names, quantities=quantities)
+    truth, own = as_reference(given), given.parts.model
+    has_same_evidence = own is model
+    if truth.fingerprint and own is None:
+        _refuse(_difference_in_variables(model, truth.fingerprint))
+        difference, has_same_evidence = truth.fingerprint.compared_with(model)
+        _refuse(difference)
+        truth = Reference.of(_given_to(model, truth.parts))
+    elif own and is_comparable(model, truth) and _is_reordered(model, own):
+        if held := [name for name, function in truth.parts.quantities.items() if function]:
+            _refuse(f"its labels are in another order, for which {listed(held)} was written")
+        truth = Reference.of(_given_to(model, replace(truth.parts, predictive=None)))
+    truth = as_reference(truth, var_names, quantities=quantities)
+    if own and own is not model and is_comparable(model, given):
+        whole = given.parts.whole or given.parts
+        used = [*whole.layout.columns, *truth.parts.layout.columns]
+        used += own.derived_names if truth.parts.quantities else []
+        transform_alike = set(own.unconstrained_names) == set(model.unconstrained_names)
+        # The PyMC form of a built-in model is whitened, under the same names.
+        transform_alike &= isinstance(own, Model) == isinstance(model, Model)
+        fingerprint = Fingerprint.of(given.parts, used, transform_alike)
+        difference, has_same_evidence = fingerprint.compared_with(model)
+        _refuse(difference)
+    if has_same_evidence or np.isnan(truth.log_evidence):
+        return truth
+    if needs_evidence:
+        _refuse("their variables differ, or their densities do by a factor, and so their evidence")
+    return truth.with_parts(_without_evidence(truth.parts))
 
 
 def is_comparable(model: Snapshot, truth: Reference) -> bool:
@@ -54,32 +81,40 @@ def _refuse(difference: str | None) -> None:
         )
 
 
-def _difference_from_stored(model: Snapshot, stored: Fingerprint) -> str | None:
+def _difference_in_variables(model: Snapshot, stored: Fingerprint) -> str | None:
     if set(stored.layout.columns) != set(model.layout.columns):
         theirs, ours = listed(stored.layout.columns), listed(model.layout.columns)
         return f"its variables are {theirs}, and this model's are {ours}"
     if set(stored.unconstrained_names) != set(model.unconstrained_names):
         return "their variables have other shapes, labels or transforms"
-    return stored.difference(model)
-
-
-def _difference(model: Snapshot, truth: Reference) -> str | None:
-    own = truth.parts.model
-    if own is None or own is model:
-        return None
-    transform_alike = set(own.unconstrained_names) == set(model.unconstrained_names)
-    fingerprint = Fingerprint.of(truth.parts, transform_alike)
-    if difference := fingerprint.difference(model):
-        return difference
-    for name in set(truth.parts.layout.columns) & {*own.derived_names} & {*model.derived_names}:
-        first = _derived(own, name, fingerprint.theta)
-        second = _derived(model, name, fingerprint.points_of(model))
-        room = _DERIVED_ROUNDING * np.abs(first).max(initial=0)
-        if first.shape != second.shape or not np.allclose(first, second, 0, room, True):
-            return f"they compute {name} differently"
     return None
 
 
-def _derived(model: Snapshot, name: str, theta: np.ndarray) -> np.ndarray:
-    """Sorted, since two models may list the same elements in different orders."""
-    return np.sort(model.derive(model.unconstrain(theta), (name,)))
+def _is_reordered(model: Snapshot, own: Snapshot) -> bool:
+    return _in_order_of(model, own.layout).names != own.layout.names
+
+
+def _in_order_of(model: Snapshot, layout: Layout) -> Layout:
+    """The same variables, each with its labels in the model's order."""
+    derived = tuple(name for name in layout.columns if name in model.derived_names)
+    known = [*model.layout.variables, *(model.derived_variables(derived) if derived else ())]
+    by_elements = {frozenset(each.element_names): each for each in known}
+    return Layout(tuple(by_elements.get(frozenset(v.element_names), v) for v in layout.variables))
+
+
+def _given_to(model: Snapshot, parts: Parts) -> Parts:
+    """Quantities and new rows take elements by position, so the order must be the model's."""
+    if (layout := _in_order_of(model, parts.layout)).names != parts.layout.names:
+        parts = rearranged(parts, layout)
+    return replace(parts, model=model, whole=parts.whole and _given_to(model, parts.whole))
+
+
+def _without_evidence(parts: Parts) -> Parts:
+    return replace(
+        parts,
+        log_evidence=np.nan,
+        log_evidence_error=np.nan,
+        notes=(*parts.notes, _NO_EVIDENCE),
+        evidence_notes=(_NO_EVIDENCE,),
+        whole=parts.whole and _without_evidence(parts.whole),
+    )

@@ -219,7 +219,7 @@ def compare(models: Mapping[Any, Compared], *, progressbar: bool = True) -> Comp
 
 def _taken(name: Hashable, given: Compared) -> Snapshot | Reference:
     if isinstance(given, tuple):
-        given = reference_for(snapshot(given[0]), given[1])
+        given = reference_for(snapshot(given[0]), given[1], needs_evidence=True)
     if not isinstance(given, Reference):
         return snapshot(given)
     if not (given.parts.model or given.record):

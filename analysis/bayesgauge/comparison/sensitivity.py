@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayesgauge.checks.matching import reference_for
 from bayesgauge.comparison.rescaling import Rescaled
 from bayesgauge.comparison.scores import NEAR_TIE, bayes_factor_in_words
-from bayesgauge.references.compute import as_reference
 from bayesgauge.references.expectations import expectations
 from bayesgauge.references.parts import Parts, Quantity
 from bayesgauge.references.quantities import Quantities, Variables, checked_quantities, evaluate
@@ -146,11 +146,13 @@ def sensitivity(
     scales: Iterable[float] = DEFAULT_SCALES,
     *,
     quantities: Quantities = None,
+    reference: Reference | None = None,
 ) -> Sensitivity:
     """Show the estimates, the quantities and the evidence with some priors wider and narrower.
 
     ``priors`` names variables of a PyMC or Bambi model, or their elements. The scale of each is
     multiplied by each of ``scales``. For a built-in regression, all the weights are rescaled.
+    ``reference`` is the model's, as from ``bg.load``, and is not computed again.
 
     >>> model = bg.LinearRegression([0, 1, 2], [1, 3, 5], noise_var=1, prior_var=1)
     >>> found = bg.sensitivity(model, scales=[1, 10]).estimates
@@ -160,7 +162,12 @@ def sensitivity(
     given = model_or_reference
     model = given.parts.require_model() if isinstance(given, Reference) else snapshot(given)
     _names_in_each({_ONLY_MODEL: model}, priors)  # before the wait for a reference
-    truth = as_reference(given if isinstance(given, Reference) else model).parts
+    if isinstance(given, Reference) and reference is not None:
+        raise ValueError("reference= goes with a model. Two references were given.")
+    if not isinstance(given, Reference):
+        given = reference_for(model, reference, needs_evidence=True)
+    if (truth := given.parts).model is None or not (truth.whole or truth).holds_model:
+        raise ValueError("This needs a reference that bg.reference made of all the parameters.")
     if quantities is None:
         quantities = {name: f for name, f in truth.quantities.items() if f}
     return over_prior_scales({_ONLY_MODEL: model}, {_ONLY_MODEL: truth}, scales, priors, quantities)

@@ -62,6 +62,12 @@ def select(parts: Parts, names: list[str]) -> Parts:
         raise ValueError(f"var_names has an element twice, in {listed(names)}.")
     if not parts.varies[columns].any():
         raise ValueError(f"var_names has only {listed(names)}, and that is constant.")
+    return rearranged(parts, layout)
+
+
+def rearranged(parts: Parts, layout: Layout) -> Parts:
+    """Return the marginal posterior of the parameters of ``layout``, in its order."""
+    columns = positions(layout, parts.layout)
     selected, is_everything = _Selected(parts, columns), len(columns) == parts.layout.size
     return replace(
         parts,

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import special
 
@@ -62,6 +63,8 @@ def store_reference(reference: Reference, points: int) -> tuple[Facts, Groups]:
         groups["fingerprint"] = xr.Dataset(
             {"theta": (("point", "parameter"), found.theta), "log_g": ("point", found.log_density)}
         )
+        if not found.derived.empty:
+            groups["fingerprint"]["derived"] = xr.DataArray(found.derived, dims=("row", "element"))
     return facts, groups
 
 
@@ -75,7 +78,8 @@ def _is_exact_again(parts: Parts) -> bool:
 def _fingerprint(reference: Reference) -> Fingerprint | None:
     model = reference.parts.model
     is_code = model is not None and "text" in model.record().facts
-    return Fingerprint.of(reference.parts) if is_code else reference.fingerprint
+    parts = reference.parts
+    return Fingerprint.of(parts, parts.layout.columns) if is_code else reference.fingerprint
 
 
 def restore_reference(facts: Facts, tree: xr.DataTree, model: StoredModel) -> Reference:
@@ -103,7 +107,8 @@ def restore_reference(facts: Facts, tree: xr.DataTree, model: StoredModel) -> Re
     if "fingerprint" in facts:
         (layout, names, room), probes = facts["fingerprint"], tree["fingerprint"].to_dataset()
         values = probes["theta"].values, probes["log_g"].values
-        fingerprint = Fingerprint(_restore_layout(layout), names, *values, room)
+        derived = pd.DataFrame(probes["derived"].to_pandas() if "derived" in probes else None)
+        fingerprint = Fingerprint(_restore_layout(layout), names, *values, room, derived)
     record = None if model.source is None else model.record()
     return replace(Reference.of(parts), model=model.source, record=record, fingerprint=fingerprint)
 
