@@ -48,6 +48,13 @@ def test_bayes_rule_for_a_coin():
         np.testing.assert_allclose(heights, density / density.max())
 
 
+def test_bayes_rule_shows_a_likelihood_that_is_far_from_the_prior():
+    _, likelihood, _ = bg.plots.bayes_rule(bg.BetaBinomial(1, 12, alpha=8, beta=3))
+    p, heights = likelihood.lines[0].get_xydata().T
+    assert p[heights.argmax()] == pytest.approx(1 / 12, abs=0.01)
+    assert heights[[0, -1]].max() < 0.1
+
+
 def test_bayes_rule_says_when_it_shows_a_slice():
     _, likelihood, _ = bg.plots.bayes_rule(quadratic("default"), names=["w[x]", "noise_var"])
     assert "posterior means" in likelihood.get_xlabel()

@@ -93,7 +93,7 @@ def sensitivity(result: Comparison | Sensitivity, *, ax: Axes | None = None) -> 
     for number, scale in enumerate(found.flips["scale"]):
         ax.axvline(scale, color="grey", linestyle=":", label=None if number else "the winner flips")
     ax.set_xscale("log", base=2)
-    plain_numbers(ax.xaxis)
+    ax.xaxis.set_major_formatter(lambda x, _: f"1/{1 / x:,g}" if 0 < x < 1 else f"{x:,g}")
     label = plain(f"log Bayes factor against {base}")
     if np.nanmax(np.abs(table.sub(table[base], axis="index"))) > _MOST_ON_A_LINEAR_AXIS:
         ax.set_yscale("symlog", linthresh=10)

@@ -23,6 +23,7 @@ from bayesgauge_models.core.arguments import whole_number
 _PATH, _REJECTED = "#0072B2", "#D55E00"
 _SHORTEST_STEP = 0.01  # in posterior sds; a shorter one could not be seen
 _GRID = 150
+_LEAST_HEIGHT_SEEN = 0.01
 _MOST_WIDTHS_OF_A_PRIOR = 2.0  # of the posterior, on either side: further, it would be a speck
 
 
@@ -137,7 +138,7 @@ def bayes_rule(source: Source, *, names: Names = None, ax: np.ndarray | None = N
     if (panels := np.ravel(ax)).size != 3:
         raise ValueError(f"ax must hold three axes; got {panels.size}.")
 
-    low, high = _both_ranges(model, reference)[:, shown]
+    low, high = _ranges(model, reference, shown)
     sides = np.meshgrid(*np.linspace(low, high, _GRID).T)
     theta = np.tile(reference.mean, (*sides[0].shape, 1))
     theta[..., shown] = np.stack(sides, axis=-1)
@@ -163,9 +164,18 @@ def bayes_rule(source: Source, *, names: Names = None, ax: np.ndarray | None = N
     return panels
 
 
-def _both_ranges(model: Model, reference: Reference) -> np.ndarray:
-    """Return (2, parameters): the posterior's range, widened towards the prior's."""
+def _ranges(model: Model, reference: Reference, shown: list[int]) -> np.ndarray:
+    """Return (2, shown): the posterior's range, widened towards prior and likelihood."""
     low, high = reference.quantile([1e-5, 1 - 1e-5])
     of_prior = np.quantile(model.draw_prior(4000, np.random.default_rng(0)), [0.005, 0.995], axis=0)
     reach = _MOST_WIDTHS_OF_A_PRIOR * (high - low)
-    return np.clip(of_prior, [low - reach, high], [low, high + reach])
+    ends = np.clip(of_prior, [low - reach, high], [low, high + reach])
+    for index in shown:
+        theta = np.tile(reference.mean, (8 * _GRID, 1))
+        theta[:, index] = np.linspace((low - reach)[index], (high + reach)[index], len(theta))
+        with np.errstate(all="ignore"):
+            theta = theta[np.isfinite(model.log_prior(theta))]
+            logs = model.log_likelihood(theta)
+        seen = [*ends[:, index], *theta[logs > logs.max() + np.log(_LEAST_HEIGHT_SEEN), index]]
+        ends[:, index] = min(seen), max(seen)
+    return ends[:, shown]
