@@ -1,6 +1,7 @@
 """Whether the numbers in hand are right, and what the message tells its reader to do."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -107,6 +108,13 @@ def test_a_miss_by_bias_is_not_answered_with_more_draws():
     assert ("ADVI" in result.cause, "draws in all" in result.message) == (True, False)
 
 
+def test_a_funnel_is_named_when_no_variable_is_known_to_be_centred(funnel):
+    draws = funnel.sample(1000, random_seed=1).posterior.to_dataset()
+    draws["tau"] = np.hypot(draws["tau"], 1)
+    without_model = bg.Reference.of(replace(funnel.parts, model=None))
+    assert "non-centred form of the effects" in bg.check(draws, without_model).remedy
+
+
 @pytest.mark.parametrize("is_stuck", [False, True])
 def test_a_funnel_is_named_with_its_remedy_even_if_a_chain_is_stuck(funnel, is_stuck):
     draws = funnel.sample(1000, random_seed=1).posterior.to_dataset()
@@ -135,7 +143,7 @@ def test_chains_on_a_minor_peak_are_told_so():
 def test_a_parameter_without_a_variance_is_judged_by_its_quartiles():
     model = bg.CustomModel(lambda x: -np.log1p(x[..., 0] ** 2), [0.1], names=["x"], vectorized=True)
     truth, x = bg.reference(model), np.random.default_rng(0).standard_cauchy((4, 1000))
-    assert "for x only the median and the interval" in bg.check(x, truth).conclusion
+    assert "For x give the median" in bg.check(x, truth).conclusion
     assert "Do not report x: your median is" in bg.check(x + 0.6, truth).conclusion
 
 

@@ -67,6 +67,8 @@ class Adviser:
                 )
             return Advice(cause, remedy)
         if check.estimate_verdict == "inconclusive":
+            if not check.estimate_details["is_measured"].all():
+                return Advice()
             remedy = "More draws, or a more accurate reference, would settle it."
             return Advice(remedy=remedy + readers.ACCURACY)
         harmless = ""
@@ -128,8 +130,9 @@ class Adviser:
             return None
         if "fail" not in (self.check.estimate_verdict, self.check.verdict):
             return Advice(cause, "If those values matter to you, use the non-centred form.")
-        remedy = f"Use the non-centred form of {joined(centred)}, and fit again."
-        if not centred:
+        if centred:
+            remedy = f"Use the non-centred form of {joined(centred)}, and fit again."
+        else:
             remedy = (
                 "Use the non-centred form of the effects that it is the spread of. If they have "
                 f"that form already, take smaller steps{readers.SMALLER_STEPS}."

@@ -206,7 +206,8 @@ class Gauge:
         varies = self.truth.varies & ~(self._tests.is_event & (draws.sd(draws.flat) < LEAST_UNIT))
         varies = varies if varies.any() else self.truth.varies
         with ONE_BLAS_THREAD, np.errstate(all="ignore"):
-            if not (fault := find_fault(draws, varies & ~self._tests.is_integer)):
+            never_ties = ~self._tests.is_integer & np.isnan(self._tests.usual)
+            if not (fault := find_fault(draws, varies & never_ties)):
                 draws = self._as_dependent(draws)
             estimates = judge_estimates(draws, self.truth, self._tests, self.estimate_tolerance)
             result = Check(
@@ -253,6 +254,10 @@ class Gauge:
     def _judged(self, result: Check, draws: Draws) -> tuple[Check, Ruling]:
         points, diagnostics = Points(draws.flat, self.truth), result.diagnostics
         if ruling := self._hopeless(points, diagnostics):
+            return self._throughout(result, ruling), ruling
+        if not self.functions:
+            reason = "The sampler cannot be judged: nothing asked for has a mean or a tail to test."
+            ruling = Ruling("inconclusive", Cause.RARE_VALUES, reason, np.inf)
             return self._throughout(result, ruling), ruling
         slowest = slowest_ess(draws, self.truth.varies)
         functions, finding = self._measured(points, draws, slowest)

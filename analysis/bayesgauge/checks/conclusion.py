@@ -14,26 +14,17 @@ from bayesgauge.support.display import number, to_the_sd
 
 _MOST_NAMED = 4
 _SAYS_IT_ALL = 0.5  # sds: with such an error, of course the tails are wrong too
+_NORMAL_END = 1.96  # sds from the median
 
 
 def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]) -> str:
     rows = estimates.table.join(estimates.details).sort_values("severity", ascending=False)
-    heavy = rows.index[~np.isfinite(rows["true_sd"])]
     if estimates.verdict == "pass":
-        size = round_up(max(rows["error"].abs().max(), 0.001))
-        found = (
-            f"You can report these estimates: every mean and sd is within {size:g} sd of the truth"
-        )
-        if len(heavy):
-            found = (
-                f"You can report these estimates, but for {_names(heavy)} only the median and the "
-                "interval: the tails are too heavy for a mean or an sd. Every centre and spread "
-                f"is within {size:g} sd of the truth"
-            )
-        has_tails = rows[["share_below", "share_above"]].notna().any(axis=None)
-        return f"{found}, and the intervals are right." if has_tails else f"{found}."
+        return _passed(rows, tolerance)
 
     right, open_, wrong = (rows[rows["verdict"] == v] for v in ("pass", "inconclusive", "fail"))
+    unmeasured, open_ = open_[~open_["is_measured"]], open_[open_["is_measured"]]
+    sentences = []
     if len(wrong):
         subject = "these estimates" if len(wrong) == len(rows) > 1 else _names(wrong.index)
         name = "it" if subject == wrong.index[0] else wrong.index[0]
@@ -42,19 +33,78 @@ def conclude(estimates: Estimates, tolerance: float, quantities: Collection[str]
             sentences.append(
                 f"The errors of {_names(open_.index)} are too near their limits to call."
             )
-    else:
+    elif len(open_):
         sentences = [
             f"It is not settled whether you can report {_names(open_.index)}: the error is nearer "
             f"to its limit ({tolerance:g} sd, or 2% to 10% of the draws in a true 5% tail) than "
             "the reference can resolve."
         ]
+    if len(unmeasured):
+        sentences.append(
+            f"The estimates of {_names(unmeasured.index)} cannot be judged: the tails are too "
+            "heavy for a mean, and the quartiles tie. Ask for the probability of a large value."
+        )
+    but = _ends_that_are_off(right, tolerance)
     if len(right) > _MOST_NAMED:
         asked = right.index[[stem(name) in quantities for name in right.index]]
         among = f", among them those of {_names(asked)}" if len(asked) else ""
-        sentences.append(f"The estimates of the other {len(right):,} are right{among}.")
+        sentences.append(f"The estimates of the other {len(right):,} are right{among}{but}.")
     elif len(right):
-        sentences.append(f"The estimates of {_names(right.index)} are right.")
+        sentences.append(f"The estimates of {_names(right.index)} are right{but}.")
     return " ".join(sentences)
+
+
+def _passed(rows: pd.DataFrame, tolerance: float) -> str:
+    """Claim what was tested, and no more."""
+    events, others = rows[rows["is_event"]], rows[~rows["is_event"]]
+    heavy, claims = others.index[~np.isfinite(others["true_sd"])], []
+    if len(others):
+        what = "centre and spread" if len(heavy) else "mean and sd"
+        size = round_up(max(others["error"].abs().max(), 0.001))
+        claims.append(f"every {what} is within {size:g} sd of the truth")
+    if len(events):
+        what = "probability" if events["true_mean"].between(0, 1).all() else "mean"
+        size = round_up(max((events["mean"] - events["true_mean"]).abs().max(), 0.0001))
+        claims.append(f"the {what} of {_names(events.index)} is within {size:g} of the truth")
+        if len(others):
+            claims[0] = claims[0].replace("every", "every other")
+            claims.reverse()
+    if (is_tested := others[["share_below", "share_above"]].notna()).any(axis=None):
+        which = "" if is_tested.all(axis=None) else " that can be tested"
+        claims.append(f"2% to 10% of the draws are in each true 5% tail{which}")
+    found = ", and ".join(filter(None, [", ".join(claims[:-1]), claims[-1]]))
+    but = _ends_that_are_off(rows, tolerance)
+    sentences = [f"You can report these estimates{but}"]
+    if len(heavy):
+        sentences.append(
+            f"For {_names(heavy)} give the median: the tails are too heavy for a mean or an sd"
+        )
+    if but or len(heavy):
+        return ". ".join([*sentences, found[0].upper() + found[1:]]) + "."
+    return f"{sentences[0]}: {found}."
+
+
+def _ends_that_are_off(rows: pd.DataFrame, tolerance: float) -> str:
+    """A tail can hold its share of the draws, and yet they lie too far out or too near.
+
+    Each end is measured in the sds of a normal that reaches as far on that side.
+    """
+    gaps = {}
+    for side, past in (("lower", "below"), ("upper", "above")):
+        tested = rows[rows[f"share_{past}"].notna()]
+        unit = (tested[f"true_{side}"] - tested["true_median"]).abs() / _NORMAL_END
+        gaps[side] = (tested[side] - tested[f"true_{side}"]).abs() / unit
+    sizes = pd.concat(gaps).sort_values(ascending=False)
+    if not len(off := sizes.index[sizes > tolerance]):
+        return ""
+    (side, name), names = off[0], off.get_level_values(1).unique()
+    own, true = rows.loc[name, side], rows.loc[name, f"true_{side}"]
+    scale, verb = abs(own - true), "starts" if side == "lower" else "ends"
+    return (
+        f", except the 95% interval of {_names(names)}: {f'for {name} ' * (len(names) > 1)}it "
+        f"{verb} at {to_the_sd(own, scale)} and the true one at {to_the_sd(true, scale)}, which "
+        f"is {number(scale)} off"
+    )
 
 
 def _names(names: pd.Index) -> str:
@@ -74,7 +124,15 @@ def _misses(name: str, row: pd.Series) -> str:
         return [to_the_sd(row[each], scale) for each in (column, f"true_{column}")]
 
     clauses = []
-    if "centre" in misses:
+    if row["is_event"]:
+        what = "probability" if 0 <= row["true_mean"] <= 1 else "mean"
+        own, true = (to_the_sd(row[each], max(scale, 0.01)) for each in ("mean", "true_mean"))
+        clauses.append(f"your {what}{of} is {own} and the true one is {true}")
+    elif "rate" in misses:
+        own, true = (number(100 * row[each]) for each in ("rate", "true_rate"))
+        usual = number(row["usual"])
+        clauses.append(f"{name} is other than {usual} in {own}% of the draws, and truly in {true}%")
+    elif "centre" in misses:
         what = "mean" if has_sd else "median"
         own, true = beside(what)
         off = f" ({number(abs(row['centre_error']))} sd off)" if has_sd and scale else ""

@@ -23,11 +23,14 @@ from bayesgauge_models.core.batches import batches
 
 TAIL = 0.05
 LEAST_IN_A_TAIL, MOST_IN_A_TAIL = 0.02, 0.10
-ASPECTS = ("centre", "spread", "lower tail", "upper tail")
+ASPECTS = ("centre", "spread", "lower tail", "upper tail", "rate")
 _IQR_OF_A_NORMAL = 1.349
 # The standard error of a median or of an interquartile range, in those of a mean. It is 1.25 and
 # 1.17 for a normal, and 1.06 and 1.57 for a Cauchy.
 _NOISE_OF_QUARTILES = 2.0
+_ROUNDING = 1e-6  # relative: a share of exactly 10% is within its limit
+_CHANCE_OF_A_COUNT = 1e-4  # below which a count shows that a rare event's rate is wrong
+_UNSEEN_POINTS = 5  # so many of the reference's points may have missed an event by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +68,21 @@ def judge_estimates(
         of_a_mean = np.nan_to_num(share_noise).max(axis=0) / np.sqrt(TAIL * (1 - TAIL))
         noise = np.where(by_quartiles, _NOISE_OF_QUARTILES * of_a_mean, noise)
 
+    rates, true_rates, has_wrong_rate = _rates(draws, truth, tests.usual)
+
     def are_within(level: float, leniency: int) -> np.ndarray:
         """(aspects, parameters), with the reference's error counted for (1) or against (-1)."""
         z = -special.stdtrit(REPLICATES - 1, level)
         moments = np.abs(errors) <= tolerance + leniency * (bounds + z * noise)
         # The error of a small share is nearer to a factor than to a term.
-        slack = np.exp(leniency * (share_bounds + z * share_noise) / true_shares)
+        slack = np.exp(leniency * (share_bounds + z * share_noise) / true_shares + _ROUNDING)
         enough = shares / true_shares * slack >= LEAST_IN_A_TAIL / TAIL
         not_too_many = shares / true_shares / slack <= MOST_IN_A_TAIL / TAIL
-        return np.vstack([moments, enough & not_too_many | is_untested])
+        return np.vstack([moments, enough & not_too_many | is_untested, ~has_wrong_rate])
 
-    is_right = are_within(FALSE_PASS, -1).all(axis=0)
+    # Quartiles that tie test nothing of the other values.
+    is_measured = ~(by_quartiles & (true_spread == 0))
+    is_right = are_within(FALSE_PASS, -1).all(axis=0) & is_measured
     misses = ~are_within(FALSE_FAIL / (len(ASPECTS) * truth.layout.size), 1)
     verdicts = np.where(misses.any(axis=0), "fail", np.where(is_right, "pass", "inconclusive"))
 
@@ -84,6 +91,7 @@ def judge_estimates(
     table["error"] = np.where(np.abs(errors[1]) > np.abs(errors[0]), errors[1], errors[0])
     excess = np.where(shares < TAIL, TAIL - LEAST_IN_A_TAIL, MOST_IN_A_TAIL - TAIL)
     severity = np.vstack([np.abs(errors) / tolerance, np.nan_to_num(abs(shares - TAIL) / excess)])
+    severity = np.vstack([severity, has_wrong_rate])
     details = {
         "verdict": verdicts,
         "misses": [", ".join(np.array(ASPECTS)[each]) for each in misses.T],
@@ -92,6 +100,11 @@ def judge_estimates(
         "spread_error": errors[1],
         "share_below": shares[0],
         "share_above": shares[1],
+        "is_event": tests.is_event,
+        "is_measured": is_measured,
+        "usual": tests.usual,
+        "rate": rates,
+        "true_rate": true_rates,
         "median": own["median"],
         "true_median": true["median"],
     }
@@ -128,6 +141,32 @@ def _tail(functions: Functions | None, points: Points, draws: Draws, size: int) 
         known = functions.mean, functions.bound, functions.standard_error
         found[:, functions.parameters] = shares, *known
     return found
+
+
+def _rates(draws: Draws, truth: Parts, usual: np.ndarray) -> tuple[np.ndarray, ...]:
+    """How often each leaves its usual value, in the draws and in truth, and whether those differ.
+
+    A rare event's rate may be many times the true one within a fraction of an sd. So it is held to
+    the same factors as a tail, once there are draws enough to count.
+    """
+    rates, true_rates, bounds = np.full((3, len(usual)), np.nan)
+    unseen = 0.0
+    if truth.sample and (tied := ~np.isnan(usual)).any():
+        sample = truth.sample()
+        own, true = (
+            1.0 * ~np.isclose(theta[:, tied], usual[tied], rtol=_ROUNDING / 10, atol=0)
+            for theta in (draws.flat, sample.theta)
+        )
+        rates[tied], (true_rates[tied], noise) = draws.mean(own), sample.mean_and_error(true)
+        bounds[tied], unseen = sample.bounds(noise), _UNSEEN_POINTS / sample.effective_size
+    least, most = np.maximum(true_rates - bounds, 0), true_rates + bounds + unseen
+    count = draws.count if draws.weights is None else 1 / np.square(draws.weights).sum()
+    # These are the Poisson chances of so many, and of so few.
+    too_many = special.gammainc(count * rates, count * most) < _CHANCE_OF_A_COUNT
+    too_few = special.gammaincc(count * rates + 1, count * least) < _CHANCE_OF_A_COUNT
+    too_many &= rates > most * MOST_IN_A_TAIL / TAIL
+    too_few &= rates < least * LEAST_IN_A_TAIL / TAIL
+    return rates, true_rates, too_many | too_few
 
 
 def _uncertainty(truth: Parts) -> tuple[np.ndarray | float, np.ndarray | float]:

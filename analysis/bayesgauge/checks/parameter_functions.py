@@ -38,6 +38,7 @@ class ParameterTests:
     tails: dict[float, Functions]  # some of ``functions``, by level
     is_integer: np.ndarray  # for each parameter
     is_event: np.ndarray  # the same: whether it has two values, or nearly always one
+    usual: np.ndarray  # the same: the value that it has half the time or more, or NaN
     quantiles: np.ndarray  # (QUANTILE_LEVELS, parameters), or NaN if the reference has none
 
 
@@ -99,14 +100,25 @@ class _Builder:
         functions = [each for each in self._all(tails.values()) if each.labels]
         quantiles = np.array([self._quantiles[level] for level in QUANTILE_LEVELS])
         kinds = self._is_integer, self._is_event
-        return ParameterTests(functions, self._products(), tails, *kinds, quantiles)
+        return ParameterTests(functions, self._products(), tails, *kinds, self._usual(), quantiles)
+
+    def _usual(self) -> np.ndarray:
+        """Only events, and quantities such as max(x, 0), are searched for one."""
+        found = np.full(self._truth.layout.size, np.nan)
+        if sample := self._sample:
+            for index in np.flatnonzero(self._is_event | self._truth.is_added):
+                values, weights = sample.theta[:, index], sample.weights
+                median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+                if weights @ (values == median) >= 0.5:
+                    found[index] = median
+        return found
 
     @cached_property
     def _quantiles(self) -> dict[float, np.ndarray]:
         truth, levels = self._truth, sorted({*TAIL_LEVELS, *QUANTILE_LEVELS})
         found = np.full((len(levels), truth.layout.size), np.nan)
-        if marginal := truth.marginal:
-            found = np.column_stack([marginal(i).ppf(levels) for i in range(truth.layout.size)])
+        if truth.marginal:
+            found = truth.quantiles(np.array(levels))
         return dict(zip(levels, np.where(self._is_integer, found.round(), found), strict=True))
 
     def _all(self, tails: Iterable[Functions]) -> Iterator[Functions]:

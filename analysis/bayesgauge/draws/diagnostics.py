@@ -18,6 +18,7 @@ from bayesgauge_models.core.batches import batches
 _MIN_DRAWS_PER_CHAIN = 8
 _GROUPS_OF_WALKERS = 4
 _LEAST_SHARE_DISTINCT = 0.9
+_MOVES_BEYOND_CHANCE = 20  # two honest chains never make so many all alike
 _LEAST_COLUMNS = 16
 _NEARLY_ALL = 0.99
 _LEVEL_OF_EXCESS = 1e-4
@@ -48,9 +49,9 @@ def clump_size_between_chains(draws: Draws) -> float:
 
     ArviZ sums autocorrelations until one is negative, so it misses a faint one that never ends.
     """
-    if draws.chains == 1:
-        return 1.0
     varying = np.flatnonzero(np.ptp(draws.flat, axis=0))
+    if draws.chains == 1 or not len(varying):
+        return 1.0
     scores = draws.standardised(draws.flat[:, varying[:: math.ceil(len(varying) / _LEAST_COLUMNS)]])
     values = draws.standardised(np.hstack([scores, np.abs(scores)]))
     own = np.split(values, draws.chains)
@@ -107,7 +108,10 @@ def _as_chains(values: np.ndarray, draws: Draws) -> np.ndarray:
 
 
 def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
-    """Say why no Monte Carlo error can be trusted for these draws, if that is so."""
+    """Say why no Monte Carlo error can be trusted for these draws, if that is so.
+
+    ``varies`` marks the parameters that should never have one value twice.
+    """
     chains, _, size = draws.theta.shape
     if bad := int((~np.isfinite(draws.theta).all(axis=-1)).sum()):
         return f"{bad:,} of the {draws.count:,} draws hold NaN or infinite values"
@@ -125,7 +129,12 @@ def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
         path, parameter = np.argwhere(frozen)[0]
         kind = "chain" if draws.walkers == 1 else "walker"
         return f"{draws.layout.names[parameter]} never moves in {kind} {path}"
-    if _share_of_distinct_moves(draws) < _LEAST_SHARE_DISTINCT:
+    if varies.any():
+        repeat = _share_of_distinct_moves(draws) < _LEAST_SHARE_DISTINCT
+    else:
+        busy = paths[np.diff(paths, axis=1).any(axis=2).sum(axis=1) >= _MOVES_BEYOND_CHANCE]
+        repeat = len({path.tobytes() for path in busy}) < len(busy)
+    if repeat:
         return "the chains repeat each other or themselves (was one seed used for all?)"
     return None
 

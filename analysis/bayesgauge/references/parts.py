@@ -119,6 +119,19 @@ class Parts:
         usable = self.varies & (self.tail_index > 4) & ~self.is_added
         return Whitening.of(self.mean, self.cov, usable, self.whiten)
 
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Return (*levels.shape, parameters). A quantity of whole numbers is not smoothed."""
+        assert self.marginal is not None
+        found = np.stack([self.marginal(i).ppf(levels) for i in range(self.layout.size)], axis=-1)
+        if self.added and self.sample:
+            sample = self.sample()
+            for index in np.flatnonzero(self.is_added):
+                if ((values := sample.theta[:, index]) == values.round()).all():
+                    found[..., index] = np.quantile(
+                        values, levels, weights=sample.weights, method="inverted_cdf"
+                    )
+        return found
+
     def predictives(self, predictor: Predictor, noise: bool) -> Iterator[Predictive]:
         """Yield the predictive distributions of one batch of rows after another."""
         assert self.predictive is not None, "a model that predicts has a reference that does"

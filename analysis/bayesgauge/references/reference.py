@@ -196,8 +196,8 @@ class Reference(Displayed):
         levels = finite_array("q", q)
         if np.any((levels < 0) | (levels > 1)):
             raise ValueError(f"q must be between 0 and 1; got {q!r}.")
-        marginal = self._marginals()
-        return np.stack([marginal(i).ppf(levels) for i in range(len(self.mean))], axis=-1)
+        self._marginals()  # refuses if there are none
+        return self.parts.quantiles(levels)
 
     def _marginals(self) -> Callable[[int], Marginal]:
         if self.parts.marginal is None:
