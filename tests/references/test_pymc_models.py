@@ -6,6 +6,8 @@ from scipy import stats
 import bayesgauge as bg
 from bayesgauge.numerics.importance import most_accurate
 from bayesgauge.references import any_density
+from bayesgauge.references.parts import Request
+from bayesgauge.targets.adapters import snapshot
 from cases import QUIET, error_in_sds, quadratic, table
 
 
@@ -91,7 +93,8 @@ def test_a_pilot_that_picks_too_light_a_tail_is_overruled(monkeypatch):
         nu, w = pm.Gamma("nu", 2, 0.1), pm.Normal("w", 0, 10, shape=6)
         y = X[:, 1] + rng.standard_t(3, 96)
         pm.StudentT("y", nu=nu, mu=X @ w, sigma=pm.HalfNormal("sigma", 4), observed=y)
-    assert bg.reference(model).error <= 0.02
+    found = any_density.integrate_any_density(snapshot(model), Request(was_postponed=True))
+    assert found.errors.max() <= 0.02
 
 
 def separable_with_a_flat_prior():

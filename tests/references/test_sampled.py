@@ -174,6 +174,11 @@ def test_a_plain_slope_against_a_wall():
     assert_within_bounds(bg.reference(model, **ROUGH), [1, 0], [1, 1], 0.0)
 
 
+def test_a_flat_density_between_walls():
+    model = stan("vector[2] x;", "max(abs(x)) < 3 ? 0 : negative_infinity()")
+    assert_within_bounds(bg.reference(model, **ROUGH), 0, np.sqrt(3), np.log(36))
+
+
 def test_a_variance_without_a_fourth_moment_is_withheld():
     found = bg.reference(stan("real a;", "student_t_lpdf(a | 2.5, 0, 1)"), **ROUGH)
     assert np.isnan(found.sd[0])

@@ -1,5 +1,6 @@
 """Trying one strategy after another, until one has the posterior."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -84,7 +85,7 @@ def _refusal(reasons: list[Reason], model: Snapshot) -> UnreliableReferenceError
         given = [
             each for each in given if isinstance(each, Final) or each.error == closest.error < 1
         ]
-    sentences = list(dict.fromkeys(map(str, given)))
+    sentences = list(dict.fromkeys(re.split(r"(?<=\.) ", " ".join(map(str, given)))))
     if closest.error < 1:  # past one sd, an answer says nothing at all
         sentences.append("Pass an accuracy= that you can accept.")
     return UnreliableReferenceError(" ".join([*sentences, advice(model)]), closest.error)

@@ -17,6 +17,7 @@ _RANK_TRIED = 32  # of each
 _WORTH_A_DIRECTION, _WORTH_A_LONG_DIRECTION = 2.0, 4.0
 _RIDGE = 1e-10  # of the mean variance
 _ROUNDING = 1e-12
+_IN_RANGE = 1e50  # a number whose products neither overflow nor underflow
 _MOST_BEYOND_THE_DRAWS = 30  # times their sd
 _TYPICAL = 0.8  # the share of gradients that are left at their own length
 
@@ -40,7 +41,7 @@ def fit_metric(positions: np.ndarray, gradients: np.ndarray, previous: Metric) -
     if len(x) < 2 * min(x.shape[1], _RANK_TRIED) + 4:
         return diagonal(scales)
     x, g = x / scales, np.nan_to_num(g - g.mean(axis=0)) * scales
-    if not (x.any() and g.any()):
+    if not all(1 / _IN_RANGE < np.abs(each).max() < _IN_RANGE for each in (x, g)):
         return diagonal(scales)
     if x.shape[1] <= min(_FULL_RANK, len(x) // 2):
         basis = np.eye(x.shape[1])

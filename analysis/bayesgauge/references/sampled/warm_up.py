@@ -27,6 +27,7 @@ _FIRST_DRAWS, _MOST_DRAWS_IN_A_ROUND = 16, 2048  # of a chain, and of all togeth
 _LEAST_ROUNDS, _LONG_ROUND = 3, 512  # the latter in transitions
 _INDEPENDENT_DRAWS_NEEDED, _WORTH_IF_UNSETTLED = 10_000, 5
 HOPELESS = 3.0  # times the seconds that are left
+_ESCAPED = 1e30  # on the unconstrained scale
 _QUARTER_TURN = 1.5
 _FIRST_STEPS, _MOST_STEPS = 32, 1024
 _ENERGY_TOLERANCE = 1.0
@@ -124,6 +125,7 @@ def warm_up(
         transitions += length
         if not is_wanted(visit := found.visit):
             break
+        _require_not_escaped(runner, visit)
         held_at = held_at or (visit if last and last.holds(visit) else None)
         last = visit
         is_settled = rounds >= _LEAST_ROUNDS and found.between_halves.max() < _SETTLED[len(chains)]
@@ -142,6 +144,15 @@ def warm_up(
             ]
         length = max(length // 4, _FIRST_DRAWS) if is_settled else 2 * length
     return Stay(held_at, transitions) if held_at else None
+
+
+def _require_not_escaped(runner: Runner, visit: Visit) -> None:
+    if (furthest := np.abs(visit.positions).max(axis=0)).max() > _ESCAPED:
+        name, doubt = (
+            runner.density.name_of(int(furthest.argmax())),
+            doubt_of_prior(runner.density.model),
+        )
+        raise Reason(f"Markov chains run off without end along {name}. {doubt}".strip())
 
 
 def _require_hope(runner: Runner, last: _Round, independent_draws: int) -> None:
@@ -201,7 +212,7 @@ class _Round:
         metric = fit_metric(self.visit.positions, self._gradients, old.metric)
         # Keep the steps as long as they were, along the axis where they were tightest.
         slopes = [_typical_slope(each, self._gradients) for each in (old.metric, metric)]
-        step_size = min(self.step_size * np.nan_to_num(slopes[0] / slopes[1], nan=1), 1.0)
+        step_size = min(self.step_size * (slopes[0] / slopes[1] if min(slopes) > 0 else 1), 1.0)
         # Where a scale is slowest, joint moves help it far more than longer trajectories would.
         waits_for = (old.moves.scales == np.argmax(self.between_halves[:-1])).any(axis=1)
         waits_for &= self._accepted > _USEFUL * old.moves.repeats
