@@ -114,7 +114,7 @@ class _Sampling:
             error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
             needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
-            is_shallow = bool(shortfalls.max() > (self._pooled.errors.bounds / self._aims).max())
+            is_shallow = any(peak.largest_share > _NEGLIGIBLE for peak in self._shallow)
             budget.reach(
                 error,
                 "There is a shallow second peak, which chains seldom enter or leave. "
