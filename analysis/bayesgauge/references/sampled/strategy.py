@@ -41,6 +41,9 @@ DEFAULT_ERROR = 0.05
 # chains are then long enough for their spread to be believed.
 _LARGEST_ERROR = 0.15
 _FIRST_DRAWS = 64  # of each chain
+# A short run can reach the aim before its first trip into a long tail. So where draws are cheap,
+# each chain makes so many at the default aim, for up to so many parameters.
+_LONG_START, _MOST_FOR_A_LONG_START = 1024, 100
 _LEAST_GROWTH, _MOST_GROWTH = 1.15, 2.0
 _LEAST_TAIL_INDEX = 4.0  # without a fourth moment, the spread of the chains' sds means nothing
 _RESTARTS = 3
@@ -101,7 +104,7 @@ class _Sampling:
         raise Reason(f"The chains agree with each other, but {fault}.")
 
     def _reach_aim(self) -> None:
-        budget, more, started = current_budget(), _FIRST_DRAWS, time.monotonic()
+        budget, more, started = current_budget(), self._first_draws, time.monotonic()
         while True:
             for run in self._runs:
                 run.extend(more)
@@ -127,6 +130,12 @@ class _Sampling:
             if is_known and to_go > HOPELESS * budget.seconds_left:
                 raise Reason(budget.reached, error)
             more = int(length * (np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH) - 1))
+
+    @property
+    def _first_draws(self) -> int:
+        if not self._density.has_gradient or self._density.size > _MOST_FOR_A_LONG_START:
+            return _FIRST_DRAWS
+        return max(int(_LONG_START * min(DEFAULT_ERROR / self._aim, 1) ** 2), _FIRST_DRAWS)
 
     @property
     def _bounds(self) -> np.ndarray:

@@ -26,13 +26,16 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
     A ray is left once it could no longer add to a fourth moment, as most are at once.
     """
     center, sds = run.population.center, run.population.positions.std(axis=0)
-    indices, height = np.full(len(run.center), np.inf), _height(run, density)
+    # From a typical draw: at their centre, effects are closer together than their scale expects.
+    typical = np.argsort(run.population.values)[len(run.population.values) // 2]
+    origin, height = run.population.positions[typical], run.population.values[typical]
+    indices = np.full(len(run.center), np.inf)
     for rays in batches(2 * density.size, density.layout.size):
         numbers = np.arange(2 * density.size)[rays]
         axes, signs = numbers // 2, numbers % 2 * 2 - 1
         last_mass, last_size = np.full(len(axes), np.nan), np.full((len(axes), 1), np.nan)
         for distance in _DISTANCES:
-            points = _moved(center, axes, center[axes] + signs * distance * sds[axes])
+            points = _moved(origin, axes, center[axes] + signs * distance * sds[axes])
             log_mass = density.values(points) - height + np.log(distance)
             current_budget().spend(len(axes))
             sizes = np.log1p(np.abs(density.to_parameters(points) - run.center) / run.spread)
