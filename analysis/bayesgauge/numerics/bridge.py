@@ -13,6 +13,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayesgauge.numerics.replicates import Replicates
+from bayesgauge_models.components.prior import LOG_2PI
 from bayesgauge_models.core.affine import Affine
 
 _LEAST_OVERLAP = 200.0  # points
@@ -65,4 +66,4 @@ def fit_normal(points: np.ndarray) -> Affine:
 
 def log_normal(normal: Affine, points: np.ndarray) -> np.ndarray:
     squares = np.square(normal.inverse(points)).sum(axis=-1)
-    return -(squares + len(normal.offset) * np.log(2 * np.pi)) / 2 - normal.log_determinant
+    return -(squares + len(normal.offset) * LOG_2PI) / 2 - normal.log_determinant

@@ -58,9 +58,7 @@ class Runner:
     def __init__(self, density: Density) -> None:
         self.density, self._budget = density, current_budget()
         self._idle: list[GradientCode] = []
-        code = density.gradient_code()
-        self.has_gradient = code is not None
-        self._idle.append(code or self._by_differences())
+        self._idle.append(self._borrow())
         self._seconds_a_call = _SECONDS_IN_A_CALL
         # Threads that call back into Python would only wait for each other.
         self._cores = 1 if isinstance(self._idle[0].owner, C_GRADIENT) else None
@@ -112,11 +110,9 @@ class Runner:
     def _borrow(self) -> GradientCode:
         try:
             return self._idle.pop()
-        except IndexError:  # another thread has it
-            return self.density.gradient_code() or self._by_differences()
-
-    def _by_differences(self) -> GradientCode:
-        return GradientCode.calling(self.density.value_and_gradient)
+        except IndexError:  # there is none yet, or other threads have them
+            density = self.density
+            return density.gradient_code() or GradientCode.calling(density.value_and_gradient)
 
 
 def _callback(code: GradientCode, calls: np.ndarray) -> Callback:

@@ -54,7 +54,9 @@ def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[
         variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
     longest = sorted(variables.values(), key=len, reverse=True)[:_MOST_VECTORS]
     return [
-        _banded(runner, np.array(each), position, sds) for each in longest if runner.has_gradient
+        _banded(runner, np.array(each), position, sds)
+        for each in longest
+        if runner.density.has_gradient
     ]
 
 

@@ -42,7 +42,7 @@ def find_populations(
     ``leads`` are positions at which another strategy has seen mass.
     """
     density, budget, rng = runner.density, current_budget(), np.random.default_rng(0)
-    count = _SCOUTS if runner.has_gradient else max(_SCOUTS * 4 // max(density.size, 4), 2)
+    count = _SCOUTS if density.has_gradient else max(_SCOUTS * 4 // max(density.size, 4), 2)
     jitter = rng.uniform(-1, 1, (_FIRST_SCOUTS, density.size))
     widths = np.geomspace(0.3, 100, count)[:, None]
     prior = density.prior_positions(count, rng)
@@ -51,7 +51,9 @@ def find_populations(
     first = np.vstack([density.start, density.start + jitter])
     if not (visits := _scouted(runner, first, [], rng) or _scouted(runner, prior, [], rng)):
         raise Reason("The log density or its gradient is not finite at any point tried.")
-    waiting = np.vstack([*leads, prior, density.start + widths * _normal(rng, count, density.size)])
+    waiting = np.vstack(
+        [*leads, prior, density.start + widths * rng.standard_normal((count, density.size))]
+    )
     peaks, stays = list[Population](), list[Stay]()
 
     def is_new(visit: Visit) -> bool:
@@ -77,15 +79,13 @@ def find_populations(
     raise Reason("Chains from different starts end in too many places for all to be explored.")
 
 
-def _normal(rng: np.random.Generator, count: int, size: int) -> np.ndarray:
-    return rng.standard_normal((count, size))
-
-
 def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generator) -> np.ndarray:
     """Starts about a peak in its own units, and where a symmetry would put another."""
     density, center = runner.density, peak.center
     widths = np.geomspace(3, 100, count)[:, None]
-    scattered = center + coloured(peak.kernel.metric, widths * _normal(rng, count, density.size))
+    scattered = center + coloured(
+        peak.kernel.metric, widths * rng.standard_normal((count, density.size))
+    )
     stems = [name.partition("[")[0] for name in density.model.unconstrained_names]
     lengths = Counter(stems)
     flips = [np.where(np.equal(stems, stem), -1, 1) for stem in list(lengths)[:_MOST_MIRRORS]]
@@ -100,7 +100,7 @@ def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generat
     ]
     # Where data are far from the prior of their mean, that one parameter can make another peak.
     lone = [index for index, stem in enumerate(stems) if lengths[stem] <= _LONGEST_LONE]
-    for index in lone[:_MOST_LONE] if runner.has_gradient and len(lone) < len(stems) else ():
+    for index in lone[:_MOST_LONE] if density.has_gradient and len(lone) < len(stems) else ():
         starts.append(np.tile(center, (2 * len(_SHIFTS), 1)))
         starts[-1][:, index] += np.append(_SHIFTS, -_SHIFTS) * peak.positions[:, index].std()
     return np.vstack(starts)
@@ -114,7 +114,7 @@ def _at_dips(runner: Runner, peak: Population, rng: np.random.Generator) -> np.n
     root = coloured(peak.kernel.metric, np.eye(density.size)).T
     top = Peak(Affine(peak.center, root), max(density.value(peak.center), peak.values.max()))
     count = int(np.clip(_CELLS_FOR_RAYS / (density.size + density.data_size), *RAYS))
-    return dips(density, top, rng, count if runner.has_gradient else RAYS[0], _ALONG_A_RAY)
+    return dips(density, top, rng, count if density.has_gradient else RAYS[0], _ALONG_A_RAY)
 
 
 def _may_matter(visit: Visit, peaks: list[Population]) -> bool:
