@@ -1,3 +1,5 @@
+import gc
+import os
 import signal
 
 import matplotlib
@@ -8,6 +10,11 @@ from matplotlib import pyplot
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=12, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+# Compiling makes millions of small objects, and by default Python sweeps after every 700.
+gc.set_threshold(100_000, 20, 50)
+# Idle BLAS threads would spin on the core that the other worker needs. Workers inherit this.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 @pytest.fixture(autouse=True)
