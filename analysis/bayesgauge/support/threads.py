@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 
 import numpy as np
@@ -107,5 +108,6 @@ def map_on_threads[T, R](
     with ONE_BLAS_THREAD:
         if workers <= 1:
             return list(map(function, items))
+        context = copy_context()  # so that a job sees np.errstate and the time limit
         with ThreadPoolExecutor(workers) as pool:
-            return list(pool.map(function, items))
+            return list(pool.map(lambda item: context.copy().run(function, item), items))
