@@ -67,11 +67,8 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
     if len(model.unconstrained_names) > MAX_PYMC_PARAMETERS:
         return Reason()
     density = density_for_references(model, request.derived)
-    is_slow = (
-        request.may_postpone and density.size > MAX_HERMITE_SIZE and density.data_size >= MANY_ROWS
-    )
-    if is_slow:
-        density.gradient_code()  # sampling will need it, and it serves for values too
+    if _may_hand_on(density, request) and density.data_size >= MANY_ROWS:
+        density.gradient_code()  # sampling may need it, and it serves for values too
     current_budget().begin("finding the peaks")
     with np.errstate(all="ignore"):
         found = find_peaks(density)
@@ -81,8 +78,6 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         seeds = [*peaks, *wider_components(density, peaks)]
         slabs = seeds[len(peaks) :]  # mass that lies under a peak, but is far wider
         leads = np.array([*(each.offset for each in peaks), *map(_far_side, slabs)])
-        if is_slow:
-            return Postponed(leads=leads)
         fits = adapted(density, [*seeds, *necks])
         # A light component is drawn into a heavy one beside it, and must then stay as well.
         fits += [
@@ -117,6 +112,11 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
     )
 
 
+def _may_hand_on(density: Density, request: Request) -> bool:
+    """Past the reach of quadrature, an integral that is not quick gives way to sampling."""
+    return request.may_postpone and density.has_gradient and density.size > MAX_HERMITE_SIZE
+
+
 def _far_side(gaussian: Affine) -> np.ndarray:
     return gaussian(np.ones(len(gaussian.offset)))
 
@@ -142,8 +142,7 @@ def _integrate(
 ) -> Integrated:
     integrand = _integrand(density, fits, heavy)
     effort = Effort.plan(integrand, request.accuracy)
-    is_hurried = request.may_postpone and density.has_gradient and density.size > MAX_HERMITE_SIZE
-    if is_hurried:
+    if is_hurried := _may_hand_on(density, request):
         effort = effort.hurried()
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS

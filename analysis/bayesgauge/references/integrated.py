@@ -67,7 +67,7 @@ class Effort:
 
     def hurried(self) -> Effort:
         """For when Markov chains could serve instead."""
-        return replace(self, sampling_budget=4 * _SECOND, may_overrun=False)
+        return replace(self, sampling_budget=2 * _SECOND, may_overrun=False)
 
 
 def require_accuracy(method: str, error: float, request: Request) -> None:

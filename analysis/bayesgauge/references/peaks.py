@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 from scipy import optimize, special
 
+from bayesgauge.numerics.climbs import climb_roughly
 from bayesgauge.numerics.differences import WIDEST, axis_widths, hessian_from_gradients, units_at
 from bayesgauge.numerics.peak import Peak, find_peak
 from bayesgauge.references.advice import doubt_of_prior
@@ -27,7 +28,6 @@ NEGLIGIBLE = 1e-10
 
 _STARTS = 64  # of each kind
 _FIRST_STARTS = 8  # from the prior; they only find the scale by which all others climb
-_BFGS = {"maxiter": 300, "gtol": 1e-10}  # far out in a heavy tail, the slope is tiny
 _SAME_PEAK = 0.3  # a distance, in the peak's sds
 # A corner is believed if this many climbs, out of this many, end at it.
 _CLIMBS_THAT_MUST_AGREE, _CLIMBS_TO_A_CORNER = 7, 12
@@ -98,7 +98,7 @@ class _Search:
         if not len(starts):
             return
         self._starts = np.vstack([self._starts, starts])
-        tops = np.array([self._rough_climb(start) for start in starts])
+        tops = self._rough_climbs(starts)
         tops = tops[~is_rounding(density, tops)]
         heights, failures = density.values(tops) if len(tops) else tops[:, 0], 0
         for index in np.argsort(-heights):
@@ -158,11 +158,14 @@ class _Search:
                 return None
             widths.append(max(distances[np.argmax(side < height - 1)] for side in sides))
         corner = _Corner(Affine(top, np.diag(self.units * widths)), float(height))
-        agreeing = sum(_is_at(corner, other) for other in tops)
+        agreeing = _is_at(corner, tops).sum()
         return corner if min(widths) > 1e-9 and agreeing >= _CLIMBS_THAT_MUST_AGREE else None
 
-    def _is_known(self, position: np.ndarray) -> bool:
-        return any(_is_at(peak, position) for peak in self.peaks)
+    def _is_known(self, positions: np.ndarray) -> np.ndarray:
+        is_known = np.zeros(positions.shape[:-1], dtype=bool)
+        for peak in self.peaks:
+            is_known |= _is_at(peak, positions)
+        return is_known
 
     def _is_in_a_neck(self, top: np.ndarray, height: float) -> bool:
         """Whether no valley parts it from a known neck that is as high."""
@@ -172,26 +175,19 @@ class _Search:
             for neck in self._necks
         )
 
-    def _rough_climb(self, start: np.ndarray) -> np.ndarray:
-        """BFGS is far cheaper than Newton's method, far from a peak. It steps in the best's sds."""
-        root = self.best.gaussian.matrix if self.peaks else np.diag(self.units)
+    def _rough_climbs(self, starts: np.ndarray) -> np.ndarray:
+        """They step in the sds of the best peak, if there is one yet."""
+        density = self.density
+        frame = self.best.gaussian if self.peaks else Affine(density.start, np.diag(self.units))
 
-        def descent(z: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self.density.value_and_gradient(start + root @ z)
-            current_budget().spend(1)
-            if not np.isfinite(value + gradient.sum()):
-                return np.inf, np.zeros(len(z))
-            return -value, -gradient @ root
+        def slopes(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values, gradients = zip(*map(density.value_and_gradient, frame(z)), strict=True)
+            current_budget().spend(len(z))
+            return np.array(values), np.array(gradients) @ frame.matrix
 
-        def stop_if_known(z: np.ndarray) -> None:
-            if self._is_known(start + root @ z):
-                raise StopIteration
-
-        with MUTED:
-            found = optimize.minimize(
-                descent, 0 * start, method="BFGS", jac=True, callback=stop_if_known, options=_BFGS
-            )
-        return start + root @ found.x
+        return frame(
+            climb_roughly(slopes, frame.inverse(starts), lambda z: self._is_known(frame(z)))
+        )
 
     def _climb_without_gradients(self, start: np.ndarray) -> np.ndarray:
         def descent(z: np.ndarray) -> float:
@@ -252,8 +248,8 @@ def derivatives(density: Density, position: np.ndarray) -> Derivatives:
     return *density.value_and_gradient(position), hessian
 
 
-def _is_at(peak: Peak, position: np.ndarray) -> bool:
-    return bool(np.linalg.norm(peak.gaussian.inverse(position)) < _SAME_PEAK)
+def _is_at(peak: Peak, positions: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(peak.gaussian.inverse(positions), axis=-1) < _SAME_PEAK
 
 
 def _matters(density: Density, peak: Peak, best: Peak) -> bool:
