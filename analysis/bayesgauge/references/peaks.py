@@ -147,19 +147,20 @@ class _Search:
 
     def _corner(self, top: np.ndarray) -> Peak | None:
         """A corner is believed if most climbs end there."""
-        density, starts = self.density, (top, *self._starts[:_CLIMBS_TO_A_CORNER])
-        tops = np.array([self._climb_without_gradients(start) for start in starts])
-        heights = density.values(tops)
-        top, height = tops[np.argmax(heights)], heights.max()
+        density, top = self.density, self._climb_without_gradients(top)
+        height = density.value(top)
         distances, widths = np.geomspace(1e-12, 1e12, 161), []
         for axis in np.diag(self.units):
             sides = [density.values(top + sign * distances[:, None] * axis) for sign in (1, -1)]
             if not all((side < height - 1).any() for side in sides) or np.max(sides) > height + 0.1:
                 return None
             widths.append(max(distances[np.argmax(side < height - 1)] for side in sides))
-        corner = _Corner(Affine(top, np.diag(self.units * widths)), float(height))
-        agreeing = _is_at(corner, tops).sum()
-        return corner if min(widths) > 1e-9 and agreeing >= _CLIMBS_THAT_MUST_AGREE else None
+        if min(widths) < 1e-9:
+            return None
+        corner = _Corner(Affine(top, np.diag(self.units * widths)), height)
+        others = map(self._climb_without_gradients, self._starts[:_CLIMBS_TO_A_CORNER])
+        agreeing = 1 + _is_at(corner, np.array(list(others))).sum()
+        return corner if agreeing >= _CLIMBS_THAT_MUST_AGREE else None
 
     def _is_known(self, positions: np.ndarray) -> np.ndarray:
         is_known = np.zeros(positions.shape[:-1], dtype=bool)
