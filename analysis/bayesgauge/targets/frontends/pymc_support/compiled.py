@@ -21,12 +21,11 @@ from bayesgauge.targets.frontends.pymc_support.structure import with_jumps
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.terms import Terms
 from bayesgauge.targets.timing import nanoseconds_a_point
-from bayesgauge_models.core.affine import Affine, Diagonal
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import CELLS_IN_A_BATCH, batches
 from bayesgauge_models.core.capabilities import Declaration
 from bayesgauge_models.core.limits import (
     MAX_MULTILEVEL_PARAMETERS,
-    MAX_PYMC_PARAMETERS,
     require_at_most,
 )
 from bayesgauge_models.core.snapshot import Snapshot
@@ -87,7 +86,7 @@ class CompiledDensity(Density):
 
     def stepwise(self, to_position: Affine) -> MachineCode:
         require_at_most("parameters", self.size, MAX_MULTILEVEL_PARAMETERS, "Use a smaller model.")
-        return self._bound_to(to_position)
+        return self.graph.native.bind(to_position, self.data)
 
     def gradient_code(self) -> GradientCode:
         """From then on it serves for values too, so that nothing more is compiled."""
@@ -147,7 +146,7 @@ class CompiledDensity(Density):
         if self._has_gradient_code:
             [value], [gradient] = self.gradient_code().evaluate(position[None])
             return float(value), gradient
-        return self._machine_code.value_and_gradient(np.array(position))
+        return self._machine_code.value_and_gradient(position)
 
     def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
         if self.graph.has_loop and jacobian:
@@ -168,13 +167,7 @@ class CompiledDensity(Density):
 
     @cached_property
     def _machine_code(self) -> MachineCode:
-        return self._bound_to(Affine.identity(self.size))
-
-    def _bound_to(self, to_position: Affine) -> MachineCode:
-        # A full map costs a small model little, and saves it from being compiled twice.
-        is_diagonal = self.size > MAX_PYMC_PARAMETERS and isinstance(to_position, Diagonal)
-        native = self.graph.diagonal_native if is_diagonal else self.graph.native
-        return native.bind(to_position, self.data)
+        return self.graph.native.bind(Affine.identity(self.size), self.data)
 
 
 def _defined(values: np.ndarray) -> np.ndarray:

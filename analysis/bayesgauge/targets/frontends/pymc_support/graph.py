@@ -79,11 +79,7 @@ class Graph(Compilable):
 
     @compiled_once
     def native(self) -> Native:
-        return Native(self.position, self.sources, self.log_density, is_diagonal=False)
-
-    @compiled_once
-    def diagonal_native(self) -> Native:
-        return Native(self.position, self.sources, self.log_density, is_diagonal=True)
+        return Native(self.position, self.sources, self.log_density)
 
     def terms(self, derived: tuple[str, ...]) -> CompiledTerms:
         """Its quantities are the free variables on their own scales, and then those ``derived``."""

@@ -27,6 +27,7 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     Data,
     compiled_once,
 )
+from bayesgauge.targets.frontends.pymc_support.products import NUMBA_MODE
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.stepwise import LogDensity
 from bayesgauge_models.core.affine import Affine, Diagonal
@@ -81,7 +82,7 @@ def compile_graph(
     data = dict(zip(sources, _unpack(values, header, sources), strict=True))
     with PYTENSOR_LOCK, pm.Model(model=None):
         inputs, outputs = [*arguments, values, header], clone_replace(outputs, data)
-        return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        return pm.compile(inputs, outputs, mode=NUMBA_MODE, on_unused_input="ignore").vm.jit_fn
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,7 @@ class MachineCode:
     """``StepwiseCode`` for one set of data."""
 
     _native: Native
+    _to_position: Affine
     context: np.ndarray
 
     @property
@@ -105,8 +107,9 @@ class MachineCode:
         return values
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._native.with_gradient(x, self.context, self.context.view(np.int64))
-        return float(value), gradient
+        position, header = self._to_position(x), self.context.view(np.int64)
+        value, gradient = self._native.with_gradient(position, self.context, header)
+        return float(value), self._to_position.pull_back(gradient)
 
     def gradient_code(self) -> GradientCode:
         return GradientCode(self._native.c_function.address or 0, self.context.ctypes.data, self)
@@ -115,7 +118,7 @@ class MachineCode:
     def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[CompiledPyMCModel]:
         from nutpie.compile_pymc import CompiledPyMCModel
 
-        size = self._native.size
+        size = len(self._to_position.offset)
         yield CompiledPyMCModel(
             compiled_logp_func=self._native.c_function,
             compiled_expand_func=_c_copy(),
@@ -137,28 +140,20 @@ class MachineCode:
 class Native(Compilable):
     """The code of one graph, for any data and any affine map from x to its position.
 
-    A map that ``is_diagonal`` costs next to nothing, where a full one grows with size².
+    The map is the first two arrays of the context. It is applied outside the graph, by loops that
+    are compiled once for all models.
     """
 
-    def __init__(
-        self, position: Variable, sources: list[Variable], log_density: Variable, is_diagonal: bool
-    ) -> None:
-        [self.size], self._sources, self._is_diagonal = position.type.shape, sources, is_diagonal
-        self._x = pt.tensor("x", shape=(self.size,), dtype="float64")
-        self._map = center, root = pt.dvector(), pt.dvector() if is_diagonal else pt.dmatrix()
-        mapped = center + (root * self._x if is_diagonal else root @ self._x)
-        self._log_density = clone_replace(
-            log_density, {position: pt.specify_shape(mapped, self.size)}
-        )
+    def __init__(self, position: Variable, sources: list[Variable], log_density: Variable) -> None:
+        self._position, self._sources, self._log_density = position, sources, log_density
 
     def bind(self, to_position: Affine, data: Data) -> MachineCode:
+        root = to_position.scales if isinstance(to_position, Diagonal) else to_position.matrix
         arrays = [np.asarray(data[source]) for source in self._sources]
-        if self._is_diagonal and isinstance(to_position, Diagonal):
-            return MachineCode(self, pack([to_position.offset, to_position.scales, *arrays]))
-        return MachineCode(self, pack([to_position.offset, to_position.matrix, *arrays]))
+        return MachineCode(self, to_position, pack([to_position.offset, root.ravel(), *arrays]))
 
     def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
-        return compile_graph([self._x], [*self._map, *self._sources], outputs)
+        return compile_graph([self._position], [*pt.dvectors(2), *self._sources], outputs)
 
     @compiled_once
     def log_density(self) -> LogDensity:
@@ -166,7 +161,7 @@ class Native(Compilable):
 
         @numba.njit(LOG_DENSITY, nogil=True)
         def log_density(x: np.ndarray, context: np.ndarray) -> float:
-            return compiled(x, context, context.view(np.int64))[0].item()
+            return compiled(_to_position(x, context), context, context.view(np.int64))[0].item()
 
         return log_density
 
@@ -176,7 +171,8 @@ class Native(Compilable):
 
     @compiled_once
     def with_gradient(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-        gradient = pytensor.grad(self._log_density, self._x, disconnected_inputs="ignore")
+        """Of a position, and not of x."""
+        gradient = pytensor.grad(self._log_density, self._position, disconnected_inputs="ignore")
         return self._compile([self._log_density, gradient])
 
     @compiled_once
@@ -187,22 +183,40 @@ class Native(Compilable):
         def evaluate(
             size: int, x: Pointer, gradient: Pointer, value: Pointer, context: Pointer
         ) -> int:
-            length = numba.carray(context, 1, np.int64)[0]
+            values = numba.carray(context, numba.carray(context, 1, np.int64)[0], np.float64)
+            position = _to_position(numba.carray(x, size), values)
             try:
-                found, slope = compiled(
-                    numba.carray(x, size),
-                    numba.carray(context, length, np.float64),
-                    numba.carray(context, length, np.int64),
-                )
+                found, slope = compiled(position, values, values.view(np.int64))
             except Exception:
                 return _DIVERGENCE
-            value[0] = total = found.item()
-            for index in range(size):
-                gradient[index] = slope[index]
-                total += slope[index]
-            return 0 if np.isfinite(total) else _DIVERGENCE
+            value[0] = found.item()
+            total = _pull_back(slope, values, numba.carray(gradient, size))
+            return 0 if np.isfinite(value[0] + total) else _DIVERGENCE
 
         return evaluate
+
+
+@cached_if_possible(numba.njit)
+def _to_position(x: np.ndarray, context: np.ndarray) -> np.ndarray:
+    size, header = len(x), context.view(np.int64)
+    position, root = context[header[1] : header[2]].copy(), context[header[4] : header[5]]
+    if len(root) == size:  # a diagonal
+        position += root * x
+    else:
+        position += root.reshape(size, size) @ x
+    return position
+
+
+@cached_if_possible(numba.njit)
+def _pull_back(slope: np.ndarray, context: np.ndarray, gradient: np.ndarray) -> float:
+    """Write the gradient in x, given that in the position. Return its sum."""
+    size, header = len(slope), context.view(np.int64)
+    root = context[header[4] : header[5]]
+    if len(root) == size:
+        np.multiply(root, slope, gradient)
+    else:
+        np.dot(slope, root.reshape(size, size), gradient)
+    return gradient.sum()
 
 
 def _copy(size: int, count: int, x: Pointer, out: Pointer, context: Pointer) -> int:
