@@ -140,7 +140,7 @@ def test_ten_thousand_parameters_need_no_matrix_and_one_compilation(monkeypatch)
         lambda x: -x.sum(), np.ones(size), gradient=lambda x: -np.ones(size), lower=0
     )
     monkeypatch.setattr(Diagonal, "matrix", None)
-    monkeypatch.setattr(native.Native, "log_density", None)
+    monkeypatch.setattr(native.Native, "address_of_value", None)
     points = np.random.default_rng(0).standard_normal((3, size))
     for model in (declared, written):
         density = density_for_methods(model)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numba
 import numpy as np
-from numba import types
 
+from bayesgauge.targets.linking import INTEGERS, VECTOR, Signature
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.core.caches import cached_if_possible
 
-VECTOR, _MATRIX, _INDICES = types.float64[::1], types.float64[:, ::1], types.int64[::1]
-FORWARD, BACKWARD = VECTOR(VECTOR, VECTOR), VECTOR(VECTOR, VECTOR, VECTOR)
+# From a position, and the context as floats and as integers, to the terms and then the quantities.
+FORWARD = Signature((VECTOR, VECTOR, INTEGERS), ndims=(1,))
+# From a position, a weight for each term and the same context, to the gradient of their sum.
+BACKWARD = Signature((VECTOR, VECTOR, VECTOR, INTEGERS), ndims=(1,))
+_call_forward, _call_backward = FORWARD.caller(), BACKWARD.caller()
 # Nanoseconds for one evaluation, as measured on the machine of docs/benchmarks.md.
 _COST_OF_A_CALL, _COST_OF_A_TERM, _COST_OF_A_DATUM = 2000, 20, 0.3
 
@@ -27,15 +29,10 @@ class TermCode(Protocol):
     measured_costs: dict[int, float]  # by the length of the context
 
     @property
-    def forward(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """From a position and the context to the terms, and then the quantities."""
+    def forward_address(self) -> int: ...
 
     @property
-    def forward_address(self) -> object: ...
-
-    @property
-    def backward_address(self) -> object:
-        """From a position, a weight for each term and the context to the gradient of their sum."""
+    def backward_address(self) -> int: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +49,7 @@ class Terms:
 
     def __call__(self, position: np.ndarray) -> np.ndarray:
         """Return every term, and then every quantity."""
-        return self._code.forward(np.array(position), self._context)
+        return _forward(self._code.forward_address, self._context, np.array(position, float))
 
     @cached_property
     def count(self) -> int:
@@ -95,13 +92,14 @@ class Terms:
         return gradients
 
 
-@cached_if_possible(
-    numba.njit,
-    types.void(types.FunctionType(FORWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
-    nogil=True,
-)
+@cached_if_possible(numba.njit, nogil=True)
+def _forward(address: int, context: np.ndarray, position: np.ndarray) -> np.ndarray:
+    return _call_forward(address, (position, context, context.view(np.int64)))[0]
+
+
+@cached_if_possible(numba.njit, nogil=True)
 def _sum_each(
-    forward: Callable[..., np.ndarray],
+    address: int,
     context: np.ndarray,
     positions: np.ndarray,
     owners: np.ndarray,
@@ -109,30 +107,26 @@ def _sum_each(
     quantities: np.ndarray,
 ) -> None:
     for point in range(len(positions)):
-        values, own = forward(positions[point], context), sums[point]
+        values, own = _forward(address, context, positions[point]), sums[point]
         for term in range(len(owners)):
             own[np.uint64(owners[term])] += values[term]
         for quantity in range(quantities.shape[1]):
             quantities[point, quantity] = values[len(owners) + quantity]
 
 
-@cached_if_possible(
-    numba.njit,
-    types.void(types.FunctionType(BACKWARD), VECTOR, _MATRIX, _INDICES, _MATRIX, _MATRIX),
-    nogil=True,
-)
+@cached_if_possible(numba.njit, nogil=True)
 def _gradient_each(
-    backward: Callable[..., np.ndarray],
+    address: int,
     context: np.ndarray,
     positions: np.ndarray,
     owners: np.ndarray,
     weights: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
-    of_terms = np.empty(len(owners))
+    of_terms, header = np.empty(len(owners)), context.view(np.int64)
     for point in range(len(positions)):
         for term in range(len(owners)):
             of_terms[term] = weights[point, np.uint64(owners[term])]
-        gradient = backward(positions[point], of_terms, context)
+        [gradient] = _call_backward(address, (positions[point], of_terms, context, header))
         for index in range(len(gradient)):
             gradients[point, index] = gradient[index]

@@ -27,38 +27,42 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     Data,
     compiled_once,
 )
-from bayesgauge.targets.frontends.pymc_support.products import NUMBA_MODE
+from bayesgauge.targets.frontends.pymc_support.numba_mode import NUMBA_MODE
 from bayesgauge.targets.gradients import GradientCode
+from bayesgauge.targets.linking import INTEGERS, VECTOR, Signature
 from bayesgauge.targets.stepwise import LogDensity
 from bayesgauge_models.core.affine import Affine, Diagonal
 from bayesgauge_models.core.caches import cached_if_possible
 
 if TYPE_CHECKING:
-    from numba.core.ccallback import CFunc
     from nutpie.compile_pymc import CompiledPyMCModel
 
 type Pointer = Any  # numba's, which is indexed like an array
 
-VECTOR = types.float64[::1]
+# A context opens with these integers. Then come the start, stop and shape of each array.
+_LENGTH, _ADDRESS_OF_VALUE, _ADDRESS_OF_GRADIENT, _FIRST_ARRAY = range(4)
+_OFFSET, _ROOT = _FIRST_ARRAY, _FIRST_ARRAY + 3  # of the map from x to a position
+_VALUE = Signature((VECTOR, VECTOR, INTEGERS), ndims=(0,))
+_WITH_GRADIENT = Signature((VECTOR, VECTOR, INTEGERS), ndims=(0, 1))
+_call_value, _call_with_gradient = _VALUE.caller(), _WITH_GRADIENT.caller()
+
 _POINTER = types.CPointer(types.float64)
 _DIVERGENCE = 4  # nutpie takes a positive code for a divergence, and carries on
-_C_GRADIENT = types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr)
-LOG_DENSITY = types.float64(VECTOR, VECTOR)
 
 
 def pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Return a context: its length, then each array's start, stop and shape, then the values."""
+    """Return a context that holds them."""
     header: list[int] = []
-    stop = 1 + sum(2 + array.ndim for array in arrays)
+    stop = _FIRST_ARRAY + sum(2 + array.ndim for array in arrays)
     for array in arrays:
         header += [stop, stop + array.size, *array.shape]
         stop += array.size
-    integers = np.array([stop, *header], dtype=np.int64).view(np.float64)
+    integers = np.array([stop, 0, 0, *header], dtype=np.int64).view(np.float64)
     return np.concatenate([integers, *(array.ravel() for array in arrays)], dtype=np.float64)
 
 
 def _unpack(values: Variable, header: Variable, like: list[Variable]) -> list[Variable]:
-    arrays, at = [], 1
+    arrays, at = [], _FIRST_ARRAY
     for variable in like:
         start, stop = header[at], header[at + 1]
         array = values[start:stop] if variable.ndim else values[start]
@@ -67,11 +71,6 @@ def _unpack(values: Variable, header: Variable, like: list[Variable]) -> list[Va
         arrays.append(variable.type.filter_variable(array.astype(variable.dtype)))
         at += 2 + variable.ndim
     return arrays
-
-
-def address_of(function: Any) -> object:
-    """Return compiled code in the form that numba is quickest to take as an argument."""
-    return types.CompileResultWAP(function.overloads[function.signatures[0]])
 
 
 def compile_graph(
@@ -90,37 +89,40 @@ class MachineCode:
     """``StepwiseCode`` for one set of data."""
 
     _native: Native
-    _to_position: Affine
+    size: int
     context: np.ndarray
 
     @property
     def log_density(self) -> LogDensity:
-        return self._native.log_density
+        self.context.view(np.int64)[_ADDRESS_OF_VALUE] = self._native.address_of_value
+        return _log_density
 
     @property
     def address(self) -> object:
-        return self._native.address
+        """In the form that numba is quickest to take as an argument."""
+        signature = types.float64(VECTOR, VECTOR)
+        return types.CompileResultWAP(self.log_density.get_compile_result(signature))  # type: ignore[attr-defined]
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        values = np.empty(len(points))
-        _evaluate_each(self.address, self.context, np.array(points, order="C"), values)
-        return values
+        self.context.view(np.int64)[_ADDRESS_OF_VALUE] = self._native.address_of_value
+        return _log_densities(np.array(points, float, order="C"), self.context)
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        position, header = self._to_position(x), self.context.view(np.int64)
-        value, gradient = self._native.with_gradient(position, self.context, header)
-        return float(value), self._to_position.pull_back(gradient)
+        self.context.view(np.int64)[_ADDRESS_OF_GRADIENT] = self._native.address_of_gradient
+        return _value_and_gradient(np.array(x, float), self.context)
 
     def gradient_code(self) -> GradientCode:
-        return GradientCode(self._native.c_function.address or 0, self.context.ctypes.data, self)
+        self.context.view(np.int64)[_ADDRESS_OF_GRADIENT] = self._native.address_of_gradient
+        return GradientCode(_c_gradient().address, self.context.ctypes.data, self)
 
     @contextmanager
     def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Iterator[CompiledPyMCModel]:
         from nutpie.compile_pymc import CompiledPyMCModel
 
-        size = len(self._to_position.offset)
+        self.gradient_code()
+        size = self.size
         yield CompiledPyMCModel(
-            compiled_logp_func=self._native.c_function,
+            compiled_logp_func=_c_gradient(),
             compiled_expand_func=_c_copy(),
             initial_point_func=start,
             user_data=self.context,
@@ -150,73 +152,87 @@ class Native(Compilable):
     def bind(self, to_position: Affine, data: Data) -> MachineCode:
         root = to_position.scales if isinstance(to_position, Diagonal) else to_position.matrix
         arrays = [np.asarray(data[source]) for source in self._sources]
-        return MachineCode(self, to_position, pack([to_position.offset, root.ravel(), *arrays]))
+        return MachineCode(self, len(root), pack([to_position.offset, root.ravel(), *arrays]))
 
     def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
         return compile_graph([self._position], [*pt.dvectors(2), *self._sources], outputs)
 
     @compiled_once
-    def log_density(self) -> LogDensity:
-        compiled = self._compile([self._log_density])
-
-        @numba.njit(LOG_DENSITY, nogil=True)
-        def log_density(x: np.ndarray, context: np.ndarray) -> float:
-            return compiled(_to_position(x, context), context, context.view(np.int64))[0].item()
-
-        return log_density
+    def _value(self) -> Callable[..., Any]:
+        return self._compile([self._log_density])
 
     @compiled_once
-    def address(self) -> object:
-        return address_of(self.log_density)
-
-    @compiled_once
-    def with_gradient(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-        """Of a position, and not of x."""
+    def _with_gradient(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
         gradient = pytensor.grad(self._log_density, self._position, disconnected_inputs="ignore")
         return self._compile([self._log_density, gradient])
 
     @compiled_once
-    def c_function(self) -> CFunc:
-        compiled = self.with_gradient
+    def address_of_value(self) -> int:
+        return _VALUE.address_of(self._value)
 
-        @numba.cfunc(_C_GRADIENT)
-        def evaluate(
-            size: int, x: Pointer, gradient: Pointer, value: Pointer, context: Pointer
-        ) -> int:
-            values = numba.carray(context, numba.carray(context, 1, np.int64)[0], np.float64)
-            position = _to_position(numba.carray(x, size), values)
-            try:
-                found, slope = compiled(position, values, values.view(np.int64))
-            except Exception:
-                return _DIVERGENCE
-            value[0] = found.item()
-            total = _pull_back(slope, values, numba.carray(gradient, size))
-            return 0 if np.isfinite(value[0] + total) else _DIVERGENCE
-
-        return evaluate
+    @compiled_once
+    def address_of_gradient(self) -> int:
+        return _WITH_GRADIENT.address_of(self._with_gradient)
 
 
-@cached_if_possible(numba.njit)
-def _to_position(x: np.ndarray, context: np.ndarray) -> np.ndarray:
-    size, header = len(x), context.view(np.int64)
-    position, root = context[header[1] : header[2]].copy(), context[header[4] : header[5]]
-    if len(root) == size:  # a diagonal
-        position += root * x
-    else:
-        position += root.reshape(size, size) @ x
-    return position
+@cached_if_possible(numba.njit, fastmath={"reassoc", "contract"})
+def _mapped(vector: np.ndarray, context: np.ndarray, is_gradient: bool) -> np.ndarray:
+    """Take x to its position, or a gradient in the position back to one in x."""
+    size, at, result = len(vector), context.view(np.int64), np.zeros(len(vector))
+    offset, root = context[at[_OFFSET] :], context[at[_ROOT] : at[_ROOT + 1]]
+    for row in range(size):
+        if len(root) == size:  # a diagonal
+            result[row] = root[row] * vector[row]
+        elif is_gradient:
+            for column in range(size):
+                result[column] += root[np.uint64(row * size + column)] * vector[row]
+        else:
+            total = 0.0
+            for column in range(size):
+                total += root[np.uint64(row * size + column)] * vector[column]
+            result[row] = total
+        if not is_gradient:
+            result[row] += offset[row]
+    return result
 
 
-@cached_if_possible(numba.njit)
-def _pull_back(slope: np.ndarray, context: np.ndarray, gradient: np.ndarray) -> float:
-    """Write the gradient in x, given that in the position. Return its sum."""
-    size, header = len(slope), context.view(np.int64)
-    root = context[header[4] : header[5]]
-    if len(root) == size:
-        np.multiply(root, slope, gradient)
-    else:
-        np.dot(slope, root.reshape(size, size), gradient)
-    return gradient.sum()
+@cached_if_possible(numba.njit, nogil=True)
+def _log_density(x: np.ndarray, context: np.ndarray) -> float:
+    header = context.view(np.int64)
+    (value,) = _call_value(header[_ADDRESS_OF_VALUE], (_mapped(x, context, False), context, header))
+    return value.item()
+
+
+@cached_if_possible(numba.njit, nogil=True)
+def _log_densities(points: np.ndarray, context: np.ndarray) -> np.ndarray:
+    values = np.empty(len(points))
+    for index in range(len(points)):
+        values[index] = _log_density(points[index], context)
+    return values
+
+
+@cached_if_possible(numba.njit, nogil=True)
+def _value_and_gradient(x: np.ndarray, context: np.ndarray) -> tuple[float, np.ndarray]:
+    position, header = _mapped(x, context, False), context.view(np.int64)
+    value, slope = _call_with_gradient(header[_ADDRESS_OF_GRADIENT], (position, context, header))
+    return value.item(), _mapped(slope, context, True)
+
+
+def _evaluate(size: int, x: Pointer, gradient: Pointer, value: Pointer, start: Pointer) -> int:
+    context = numba.carray(start, numba.carray(start, 1, np.int64)[_LENGTH], np.float64)
+    try:
+        value[0], slope = _value_and_gradient(numba.carray(x, size), context)
+    except Exception:
+        return _DIVERGENCE
+    for index in range(size):
+        gradient[index] = slope[index]
+    return 0 if np.isfinite(value[0] + slope.sum()) else _DIVERGENCE
+
+
+@cache
+def _c_gradient() -> Any:
+    signature = types.int64(types.uint64, _POINTER, _POINTER, _POINTER, types.voidptr)
+    return cached_if_possible(numba.cfunc, signature)(_evaluate)
 
 
 def _copy(size: int, count: int, x: Pointer, out: Pointer, context: Pointer) -> int:
@@ -229,15 +245,3 @@ def _copy(size: int, count: int, x: Pointer, out: Pointer, context: Pointer) -> 
 def _c_copy() -> object:
     signature = types.int64(types.uint64, types.uint64, _POINTER, _POINTER, types.voidptr)
     return cached_if_possible(numba.cfunc, signature)(_copy)
-
-
-@cached_if_possible(
-    numba.njit,
-    types.void(types.FunctionType(LOG_DENSITY), VECTOR, types.float64[:, ::1], VECTOR),
-    nogil=True,
-)
-def _evaluate_each(
-    log_density: LogDensity, context: np.ndarray, points: np.ndarray, out: np.ndarray
-) -> None:
-    for index in range(len(points)):
-        out[index] = log_density(points[index], context)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -17,7 +16,7 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     compiled_once,
     sources_of,
 )
-from bayesgauge.targets.frontends.pymc_support.native import address_of, compile_graph, pack
+from bayesgauge.targets.frontends.pymc_support.native import compile_graph, pack
 from bayesgauge.targets.terms import BACKWARD, FORWARD, Terms
 
 
@@ -36,30 +35,22 @@ class CompiledTerms(Compilable):
         return Terms(self, context, np.array(start), quantities)
 
     @compiled_once
-    def forward(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def forward(self) -> Callable[..., tuple[np.ndarray]]:
         joined = pt.concatenate([self._terms, self._quantities])
-        compiled = compile_graph([self._position], self.sources, [joined])
-
-        @numba.njit(FORWARD, nogil=True)
-        def forward(x: np.ndarray, context: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(compiled(x, context, context.view(np.int64))[0])
-
-        return forward
+        return compile_graph([self._position], self.sources, [joined])
 
     @compiled_once
-    def forward_address(self) -> object:
-        return address_of(self.forward)
-
-    @compiled_once
-    def backward_address(self) -> object:
+    def backward(self) -> Callable[..., tuple[np.ndarray]]:
         weights = pt.dvector("weights")
         gradient = pytensor.grad(
             None, self._position, known_grads={self._terms: weights}, disconnected_inputs="ignore"
         )
-        compiled = compile_graph([self._position, weights], self.sources, [gradient])
+        return compile_graph([self._position, weights], self.sources, [gradient])
 
-        @numba.njit(BACKWARD, nogil=True)
-        def backward(x: np.ndarray, weights: np.ndarray, context: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(compiled(x, weights, context, context.view(np.int64))[0])
+    @compiled_once
+    def forward_address(self) -> int:
+        return FORWARD.address_of(self.forward)
 
-        return address_of(backward)
+    @compiled_once
+    def backward_address(self) -> int:
+        return BACKWARD.address_of(self.backward)

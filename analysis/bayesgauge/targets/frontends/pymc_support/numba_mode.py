@@ -1,19 +1,21 @@
-"""A matrix times a vector as plain loops, for PyTensor's numba code.
+"""PyTensor's numba mode, without two Ops that are slow to compile.
 
-PyTensor's own product is ready to call BLAS for any shapes and strides. Each use of it takes over
-a second to compile, and nearly every regression has two.
+Its matrix product is ready to call BLAS for any shapes and strides, and each use takes over a
+second. Plain loops multiply a matrix and a vector about as quickly. Its split takes longer still.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.mode import get_mode
-from pytensor.graph import Apply, FunctionGraph, Op, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.basic import Split
 from pytensor.tensor.math import Dot
 
 _BEFORE_FUSION = 48  # a position in PyTensor's sequence of rewrites
@@ -66,4 +68,19 @@ def _use_loops(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     return None
 
 
-NUMBA_MODE = get_mode("NUMBA").register((dfs_rewriter(_use_loops, name="bg_loops"), _BEFORE_FUSION))
+@node_rewriter([Split])
+def _use_slices(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    whole, *axis, lengths = node.inputs  # older versions of PyTensor pass the axis in
+    if axis or not isinstance(lengths, Constant):
+        return None
+    edges, before = np.cumsum([0, *lengths.data]).tolist(), [slice(None)] * node.op.axis
+    parts = [whole[*before, start:stop] for start, stop in pairwise(edges)]
+    is_alike = all(
+        old.type.is_super(new.type) for old, new in zip(node.outputs, parts, strict=True)
+    )
+    return parts if is_alike else None
+
+
+NUMBA_MODE = get_mode("NUMBA").register(
+    (dfs_rewriter(_use_loops, _use_slices, name="bg_quick_to_compile"), _BEFORE_FUSION)
+)
