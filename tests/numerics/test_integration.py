@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from bayesgauge.numerics.differences import axis_widths, hessian_from_gradients
-from bayesgauge.numerics.importance import ImportanceRun, Proposal
+from bayesgauge.numerics.importance import ImportanceRun
 from bayesgauge.numerics.integrand import Integrand
 from bayesgauge.numerics.peak import find_peak
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.numerics.quadrature import hermite_rules, refine
+from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.core.affine import Affine
 
@@ -28,7 +30,7 @@ INTEGRAND = Integrand(2, log_gammas, Affine(np.log(SHAPES), np.diag(WIDTHS)), 10
 @pytest.mark.parametrize(
     ("integrate", "reached"),
     [
-        (lambda: refine(INTEGRAND, hermite_rules(INTEGRAND, 0.3), "", 1e-8, 1e9), 1e-7),
+        (lambda: refine(INTEGRAND, hermite_rules(INTEGRAND, 0.3), "", 1e-8, 1), 1e-7),
         (lambda: ImportanceRun(INTEGRAND, Proposal.standard(2, 0.5), 2**15, 0).estimate(), 1e-2),
     ],
     ids=["quadrature", "importance sampling"],
@@ -36,10 +38,29 @@ INTEGRAND = Integrand(2, log_gammas, Affine(np.log(SHAPES), np.diag(WIDTHS)), 10
 def test_an_integral_is_within_its_bound_of_the_gamma_function(integrate, reached):
     found, sd = integrate(), np.sqrt(special.polygamma(1, SHAPES))
     mean = INTEGRAND.to_parameters(found.moments.mean)
-    assert np.all(np.abs(mean - special.digamma(SHAPES)) / sd <= found.errors)
-    assert np.all(np.abs(WIDTHS * np.sqrt(np.diag(found.moments.cov)) / sd - 1) <= found.errors)
-    assert abs(found.moments.log_total - special.gammaln(SHAPES).sum()) <= found.log_evidence_error
-    assert found.worst_error < reached
+    assert np.all(np.abs(mean - special.digamma(SHAPES)) / sd <= found.bounds.parameters)
+    assert np.all(
+        np.abs(WIDTHS * np.sqrt(np.diag(found.moments.cov)) / sd - 1) <= found.bounds.parameters
+    )
+    assert abs(found.moments.log_total - special.gammaln(SHAPES).sum()) <= found.bounds.log_evidence
+    assert found.bounds.worst < reached
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda proposal: proposal.from_uniform(sobol_points(2, 2**16)),
+        lambda proposal: proposal.draw(2**16, np.random.default_rng(0)),
+        lambda proposal: proposal.place(special.ndtri(sobol_points(2, 2**14))),
+    ],
+    ids=["from_uniform", "draw", "place"],
+)
+def test_a_mixture_gives_the_density_of_its_own_points(make):
+    centers = np.array([[0, 0], [-2, 1], [1, 1], [0, -1.0]])
+    roots = np.array([[[1, 0.3], [0.3, 0.5]]]) * np.array([1, 2, 0.5, 1])[:, None, None]
+    points, log_density = make(Proposal(centers, roots, 0.4))
+    weights = stats.norm.pdf(points).prod(axis=1) / np.exp(log_density)
+    assert abs(weights.mean() - 1) < 4 * weights.std() / 2**8
 
 
 def test_weights_on_a_few_points_are_not_trusted():

@@ -290,7 +290,7 @@ def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes
     )
     with np.errstate(all="ignore"):
         modes = find_modes(blocks, density)
-        proposal = JointProposal.adapted(blocks, modes, seconds=4).scales.mixture()
+        proposal = JointProposal.adapted(blocks, modes, seconds=4).scales
     # Given the scales all is Gaussian, so these masses are exact.
     along = Fits.joined(modes.profiles)
     along = along[along.log_mass > modes.fits.log_mass[0] - 8]

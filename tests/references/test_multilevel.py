@@ -10,9 +10,7 @@ from studies.multilevel.problems import gaussian_process, problem
 from studies.multilevel.textbook import outside_case
 
 import bayesgauge as bg
-from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.multilevel.factors import FactorRows
-from bayesgauge.references.multilevel.proposal import ScalesProposal
 from cases import QUIET, error_in_sds
 
 Y = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
@@ -214,14 +212,6 @@ def test_the_coordinates_of_a_cholesky_factor_are_its_sds_and_have_the_right_jac
     ahead, behind = (rows.to_positions(smooth + step * np.eye(8)) for step in (1e-6, -1e-6))
     by_differences = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
     assert rows.log_jacobian(positions)[0] == pytest.approx(by_differences, abs=1e-8)
-
-
-def test_the_proposal_of_the_scales_gives_the_density_of_its_own_points():
-    centers = np.array([[0, 0], [-2, 1], [1, 1], [0, -1.0]])
-    roots = np.array([[[1, 0.3], [0.3, 0.5]]]) * np.array([1, 2, 0.5, 1])[:, None, None]
-    points, log_density = ScalesProposal(centers, roots, np.eye(2)).place(sobol_points(2, 2**16))
-    weights = stats.norm.pdf(points).prod(axis=1) / np.exp(log_density)
-    assert abs(weights.mean() - 1) < 4 * weights.std() / 2**8
 
 
 @pytest.mark.long

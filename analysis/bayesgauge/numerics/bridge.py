@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
+from bayesgauge.numerics.normal import fit_normal, log_normal
 from bayesgauge.numerics.replicates import Replicates
-from bayesgauge_models.components.prior import LOG_2PI
-from bayesgauge_models.core.affine import Affine
 
 _LEAST_OVERLAP = 200.0  # points
 
@@ -57,13 +56,3 @@ def bridge(
     # The error that each half's fit lends to the other is shared, so it counts twice.
     deviations = np.sqrt(2) * np.subtract(*found).sum(axis=1) * len(values) / overlap
     return Bridge(log_integral, Replicates(deviations))
-
-
-def fit_normal(points: np.ndarray) -> Affine:
-    mean = points.mean(axis=0)
-    return Affine.triangular(mean, (points - mean).T / np.sqrt(len(points)))
-
-
-def log_normal(normal: Affine, points: np.ndarray) -> np.ndarray:
-    squares = np.square(normal.inverse(points)).sum(axis=-1)
-    return -(squares + len(normal.offset) * LOG_2PI) / 2 - normal.log_determinant

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+type DerivativesAt = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 # Distances are in each coordinate's own sds, and are tried in turn. The longer ones serve where
 # rounding hides the first, and the last where the curvature changes fast.
@@ -19,7 +19,7 @@ _AGREEMENT = 0.01
 
 
 def smooth_hessian(
-    derivatives: Derivatives, point: np.ndarray, hessian: np.ndarray
+    derivatives: DerivativesAt, point: np.ndarray, hessian: np.ndarray
 ) -> np.ndarray | None:
     """Return the Hessian that both sides of the point agree on, or None at a corner.
 
@@ -43,7 +43,7 @@ def smooth_hessian(
 
 
 def rises_beside(
-    derivatives: Derivatives, point: np.ndarray, height: float, hessian: np.ndarray
+    derivatives: DerivativesAt, point: np.ndarray, height: float, hessian: np.ndarray
 ) -> bool:
     """Whether a small step leads uphill: along an axis, as from a notch, or between the axes."""
     size = len(point)

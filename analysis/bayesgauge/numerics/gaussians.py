@@ -1,7 +1,8 @@
 """Newton's method on many small log densities at once, and the Gaussians that fit their peaks.
 
 Derivatives are taken along the axes of the current fit, in its sds. So the steps suit a peak of
-any width, from the neck of a funnel to its mouth.
+any width, from the neck of a funnel to its mouth. The fits only place nodes, so a fraction of an
+sd is close enough. ``peak`` instead seeks one mode to the last digit, and says why if it cannot.
 """
 
 from __future__ import annotations
@@ -12,19 +13,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesgauge.numerics.rows import Rows
 from bayesgauge_models.components.prior import LOG_2PI
 
 # Of some rows, and their current fits: each density's height, gradient and Hessian.
-type Derivatives = Callable[[np.ndarray, Gaussians], tuple[np.ndarray, np.ndarray, np.ndarray]]
+type DerivativesAtFits = Callable[
+    [np.ndarray, Gaussians], tuple[np.ndarray, np.ndarray, np.ndarray]
+]
 
 _DIFFERENCE = 0.5  # sds; so wide a step also rides over corners and rounding
 _CURVATURES = (0.01, 1e8)  # one step may widen a fit 10 times, or narrow it 10,000 times
 _FALL_ALLOWED = 1.0  # in log density, since wide differences do not aim exactly at the peak
-_UNDAMPED_STEPS = 12
+_UNDAMPED_STEPS = 12  # a smooth peak is found in fewer
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussians:
+class Gaussians(Rows):
     """center + root z, for (rows, count) Gaussians of one size. A row is evaluated as a whole."""
 
     center: np.ndarray  # (rows, count, size)
@@ -35,29 +39,6 @@ class Gaussians:
     def about(cls, center: np.ndarray, sd: float | np.ndarray) -> Gaussians:
         sds = np.broadcast_to(sd, center.shape)
         return cls(center.copy(), sds[..., None] * np.eye(center.shape[-1]), np.log(sds).sum(-1))
-
-    @classmethod
-    def joined(cls, parts: list[Gaussians]) -> Gaussians:
-        return cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
-
-    @property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.center, self.root, self.log_determinant
-
-    @property
-    def log_volume(self) -> np.ndarray:
-        """What Laplace's method adds to the height of a peak to give its log mass."""
-        return self.log_determinant + self.center.shape[-1] * LOG_2PI / 2
-
-    def __len__(self) -> int:
-        return len(self.center)
-
-    def __getitem__(self, rows: np.ndarray | slice) -> Gaussians:
-        return Gaussians(self.center[rows], self.root[rows], self.log_determinant[rows])
-
-    def __setitem__(self, rows: np.ndarray, new: Gaussians) -> None:
-        for own, values in zip(self._arrays, new._arrays, strict=True):
-            own[rows] = values
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """Put the same nodes (nodes, size) into each. Return (rows, nodes, count, size)."""
@@ -73,9 +54,15 @@ class Peaks:
     height: np.ndarray  # (rows, count), like ``is_found``
     is_found: np.ndarray
 
+    @property
+    def log_mass(self) -> np.ndarray:
+        """By Laplace's method."""
+        size = self.gaussians.center.shape[-1]
+        return self.height + self.gaussians.log_determinant + size * LOG_2PI / 2
+
 
 def fit_peaks(
-    derivatives: Derivatives,
+    derivatives: DerivativesAtFits,
     start: Gaussians,
     tolerance: float,
     max_steps: int = 50,
@@ -151,7 +138,7 @@ def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left * right if left.shape[-1] == 1 else left @ right
 
 
-def by_differences(values: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Derivatives:
+def by_differences(values: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> DerivativesAtFits:
     """``values`` maps rows and points (rows, nodes, count, size) to (rows, nodes, count)."""
 
     def derivatives(rows: np.ndarray, fits: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

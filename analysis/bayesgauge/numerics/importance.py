@@ -2,133 +2,59 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from bayesgauge.numerics.integrand import Estimate, Integrand, Moments, by_parameter, normalise
-from bayesgauge.numerics.replicates import ROUNDING, Replicates
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.moments import Errors, Estimate, Moments, normalise
+from bayesgauge.numerics.normal import log_standard_normal
+from bayesgauge.numerics.proposal import Proposal
+from bayesgauge.numerics.rows import Rows
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
 from bayesgauge.support.budget import current_budget
 from bayesgauge.support.threads import map_on_threads
-from bayesgauge_models.components.prior import LOG_2PI
 
-MIN_EFFECTIVE_SIZE = 1_000
-MIN_EFFICIENCY = 0.01
+# With weights on fewer points than this, replicates can agree and all be wrong.
+MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY = 1_000, 0.01
 SOBOL_RATE = 0.6  # on a rough integrand, the error falls as about this power of the points
+_HOPELESS = 10  # the factor by which a run must miss those limits to be given up
+_FEW_DIMENSIONS = 10
 _NEARLY_NORMAL = 0.2  # nats; the error that a control variate leaves is about in proportion
-_PILOT_BUDGET = 6e7  # nominal nanoseconds, like the next
-_COST_OF_A_COORDINATE = 45  # to make and weigh it, for each component of the proposal
+_SECONDS_FOR_A_PILOT = 0.06
+_COST_OF_A_COORDINATE = 45  # nanoseconds to make and weigh it, for each component of the proposal
 
 
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """An equal mixture of center + root x, where x = sinh(t z) / t and z is standard normal.
+class SobolRun(ABC):
+    """Independent Sobol sequences of one length, which are lengthened together."""
 
-    t is the ``tail_weight``: 0.17 gives about a Student-t with 50 degrees of freedom. Unlike a
-    Student-t, it treats each coordinate alone and needs no extra dimension, which suits Sobol
-    points.
-    """
+    count: int  # of the points so far, in all the sequences
+    moments: Moments  # of all those points
+    point_seconds: float  # nominal, as in ``Integrand``
+    least_efficiency = MIN_EFFICIENCY
 
-    centers: np.ndarray  # (components, size)
-    roots: np.ndarray  # (components, size, size)
-    tail_weight: float
+    @abstractmethod
+    def estimate(self) -> Estimate: ...
 
-    @classmethod
-    def standard(cls, size: int, tail_weight: float, width: float = 1.0) -> Proposal:
-        return cls(np.zeros((1, size)), width * np.eye(size)[None], tail_weight)
-
-    def place(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Put each normal point into every component. Return the points and their log density."""
-        stretched = np.sinh(self.tail_weight * z) / self.tail_weight
-        size = z.shape[1]
-        points = (stretched @ self.roots.reshape(-1, size).T + self.centers.ravel()).reshape(
-            -1, size
-        )
-        if len(self.centers) > 1:
-            return points, self.log_density(points)
-        return points, self._log_standard(z, stretched) - np.linalg.slogdet(self.roots[0])[1]
-
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        components, size = self.centers.shape
-        z, chosen = rng.standard_normal((count, size)), rng.integers(components, size=count)
-        if components == 1:
-            return self.place(z)
-        points = np.sinh(self.tail_weight * z) / self.tail_weight
-        for number, (center, root) in enumerate(zip(self.centers, self.roots, strict=True)):
-            points[chosen == number] = center + points[chosen == number] @ root.T
-        return points, self.log_density(points)
-
-    def log_components(self, points: np.ndarray) -> np.ndarray:
-        """Each component's log density, as (components, points)."""
-        logs = []
-        for center, root in zip(self.centers, self.roots, strict=True):
-            stretched = (points - center) @ np.linalg.inv(root).T
-            z = np.arcsinh(self.tail_weight * stretched) / self.tail_weight
-            logs.append(self._log_standard(z, stretched) - np.linalg.slogdet(root)[1])
-        return np.array(logs)
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        return np.logaddexp.reduce(self.log_components(points)) - np.log(len(self.centers))
-
-    def _log_standard(self, z: np.ndarray, stretched: np.ndarray) -> np.ndarray:
-        log_stretch = np.log1p(np.square(self.tail_weight * stretched)).sum(axis=1)
-        return -0.5 * (np.einsum("ij,ij->i", z, z) + log_stretch + z.shape[1] * LOG_2PI)
-
-
-@dataclass(frozen=True, eq=False)
-class KeptPoints:
-    """The first points of a run, one replicate after another."""
-
-    x: np.ndarray
-    scaled: np.ndarray
-    log_g: np.ndarray
-    log_weights: np.ndarray
-    replicates: int
+    @abstractmethod
+    def _extend(self, count: int) -> None:
+        """Add so many points."""
 
     @property
-    def weights(self) -> np.ndarray:
-        return normalise(self.log_weights)[1]
-
-
-class ImportanceRun:
-    """A run that can be lengthened. The points of its first stretch are kept."""
-
-    def __init__(self, integrand: Integrand, proposal: Proposal, points: float, seed: int) -> None:
-        self.integrand, self.proposal = integrand, proposal
-        # Sobol points gain most from long replicates in few dimensions. In many, more
-        # replicates make the estimate of the error steadier.
-        replicates = REPLICATES if integrand.size <= 10 else 2 * REPLICATES
-        self._streams = sobol_streams(integrand.size, replicates, seed)
-        self._per_draw = replicates * len(proposal.centers)
-        self._length = 2 ** int(np.log2(max(points / self._per_draw, 32)))
-        first = map_on_threads(lambda stream: self._weigh(stream(self._length)), self._streams)
-        x, scaled, log_g, log_weights = map(np.concatenate, zip(*first, strict=True))
-        self.points = KeptPoints(x, scaled, log_g, log_weights, replicates)
-        self._sums = [Moments.of(scaled, log_weights) for _, scaled, _, log_weights in first]
-        self._first_count = self.count
-        current_budget().spend(self.count)
-        # The same sums for a standard normal in place of g, if that is close enough to help.
-        self._controls = None
-        if integrand.has_scaled_x and _distance_from_normal(self.points) < _NEARLY_NORMAL:
-            self._controls = [_sums_for_normal(*each) for each in first]
+    def _next_stretch(self) -> int:
+        """Sobol points are balanced in stretches of a power of two."""
+        return self.count
 
     @property
-    def count(self) -> int:
-        return self._length * self._per_draw
-
-    @property
-    def point_cost(self) -> float:
-        return self.integrand.cost + _COST_OF_A_COORDINATE * self.integrand.size * len(
-            self.proposal.centers
-        )
+    def method(self) -> str:
+        return f"importance sampling at {self.count:,} Sobol points"
 
     @property
     def effective_size(self) -> float:
-        concentration = Moments.merge(self._sums).concentration
-        return 1 / concentration if concentration > 0 else 0.0
+        return 1 / self.moments.concentration if self.moments.concentration > 0 else 0.0
 
     @property
     def efficiency(self) -> float:
@@ -136,30 +62,88 @@ class ImportanceRun:
 
     @property
     def is_efficient(self) -> bool:
-        return self.efficiency * len(self.proposal.centers) >= MIN_EFFICIENCY
+        return self.efficiency >= self.least_efficiency
 
     @property
     def is_trustworthy(self) -> bool:
-        """With weights on too few points, replicates can agree and all be wrong."""
         return self.is_efficient and self.effective_size >= MIN_EFFECTIVE_SIZE
 
-    def estimate(self) -> Estimate:
-        sums, replicates = self._sums, len(self._sums)
-        if controls := self._controls:
-            factor = Moments.merge(sums).log_total - Moments.merge(controls).log_total
-            pairs, points = zip(sums, controls, strict=True), self.count // replicates
-            sums = [own.controlled(control, factor, points) for own, control in pairs]
-        pooled = Moments.merge(sums).per(replicates)
-        to_parameters = self.integrand.to_parameters
-        errors = Replicates(np.array([one.deviation(pooled, to_parameters) for one in sums]))
-        bounds = errors.bounds + ROUNDING
-        bounds += self._error_at_a_jump * self._first_count / self.count
-        return Estimate(
-            pooled.per(self.count // replicates),
-            by_parameter(bounds),
-            float(bounds[0]),
-            f"importance sampling at {self.count:,} Sobol points",
+    def error_after(self, seconds: float) -> float:
+        """About the error that it would have, were the whole run to take so long."""
+        return self.estimate().error * (self.count * self.point_seconds / seconds) ** SOBOL_RATE
+
+    def lengthen(self, accuracy: float, seconds: float) -> None:
+        """Go on until the error is small and can be believed, or the run would take longer."""
+        while (self.count + self._next_stretch) * self.point_seconds <= seconds:
+            if self.is_trustworthy and self.estimate().bounds.worst <= accuracy:
+                return
+            if not self.is_efficient and (
+                self.effective_size > _HOPELESS * MIN_EFFECTIVE_SIZE
+                or self.efficiency < self.least_efficiency / _HOPELESS
+            ):
+                return
+            self._extend(self._next_stretch)
+
+
+@dataclass(frozen=True, eq=False)
+class WeighedPoints(Rows):
+    x: np.ndarray
+    scaled: np.ndarray  # as in ``Integrand``
+    log_g: np.ndarray
+    log_weights: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        return normalise(self.log_weights)[1]
+
+    @property
+    def log_g_over_normal(self) -> np.ndarray:
+        return self.log_g - log_standard_normal(self.x)
+
+    @property
+    def distance_from_normal(self) -> float:
+        """The posterior sd of that."""
+        gaps, weights = self.log_g_over_normal, self.weights
+        return float(np.sqrt(weights @ np.square(gaps - weights @ gaps)))
+
+
+class ImportanceRun(SobolRun):
+    """A run on an ``Integrand``. Its first ``points`` are kept, one replicate after another."""
+
+    def __init__(self, integrand: Integrand, proposal: Proposal, points: float, seed: int) -> None:
+        self.integrand, self.proposal = integrand, proposal
+        cost = integrand.cost + _COST_OF_A_COORDINATE * integrand.size * len(proposal)
+        self.point_seconds = cost / 1e9
+        self.least_efficiency = MIN_EFFICIENCY / len(proposal)  # one component may hold it all
+        # Sobol points gain most from long replicates in few dimensions. In many, more
+        # replicates make the estimate of the error steadier.
+        self.replicates = REPLICATES if integrand.size <= _FEW_DIMENSIONS else 2 * REPLICATES
+        self._streams = sobol_streams(integrand.size, self.replicates, seed)
+        self._per_length = self.replicates * len(proposal)
+
+        length = 2 ** int(np.log2(max(points / self._per_length, 32)))
+        first = map_on_threads(lambda stream: self._weigh(stream(length)), self._streams)
+        self.points = WeighedPoints.joined(first)
+        self._has_control = (
+            integrand.has_scaled_x and self.points.distance_from_normal < _NEARLY_NORMAL
         )
+        self._sums = [self._summed(each) for each in first]
+        self.count, self.moments = len(self.points), Moments.merge([own for own, *_ in self._sums])
+        current_budget().spend(self.count)
+
+    def estimate(self) -> Estimate:
+        length, matrix = self.count // self.replicates, self.integrand.to_parameters.matrix
+        each = [own for own, *_ in self._sums]
+        if self._has_control:
+            log_factor = (
+                self.moments.log_total - Moments.merge([c for _, c in self._sums]).log_total
+            )
+            each = [_controlled(own, control, log_factor, length) for own, control in self._sums]
+        pooled = Moments.merge(each).per(self.count)
+        summary = pooled.summary(matrix)
+        bounds = Errors.of_replicates([one.per(length).summary(matrix) for one in each], summary)
+        bounds += self._error_at_a_jump * len(self.points) / self.count
+        return Estimate(pooled, summary, bounds, self.method)
 
     @cached_property
     def _error_at_a_jump(self) -> float:
@@ -177,58 +161,49 @@ class ImportanceRun:
         # This bounds a point's influence on the total, on a mean and on an sd.
         influence = 1 + (squares[:, variances > 0] / variances[variances > 0]).max(axis=1) / 2
         typical = np.quantile(weights * influence, 0.95, weights=weights, method="inverted_cdf")
-        return float(typical * self.points.replicates / 2)
+        return float(typical * self.replicates / 2)
 
-    def lengthen(self, accuracy: float, budget: float) -> None:
-        """Double the run until it is accurate enough, or would overrun the budget."""
-        while 2 * self.count * self.point_cost <= budget:
-            if self.is_trustworthy and self.estimate().worst_error <= accuracy:
-                return
-            if not self.is_trustworthy and self.effective_size > 10 * MIN_EFFECTIVE_SIZE:
-                return
-            if self.efficiency < MIN_EFFICIENCY / 10 / len(self.proposal.centers):
-                return
-            self._double()
+    def _extend(self, count: int) -> None:
+        length = count // self._per_length
+        at_once = min(length, self.integrand.points_at_once)
+        batches = min(length // at_once, 4)  # between looks at the clock
 
-    def _double(self) -> None:
-        at_once = min(self._length, self.integrand.points_at_once)
+        def extend(replicate: int) -> None:
+            for _ in range(batches):
+                new = self._summed(self._weigh(self._streams[replicate](at_once)))
+                pairs = zip(self._sums[replicate], new, strict=True)
+                self._sums[replicate] = [Moments.merge(pair) for pair in pairs]
 
-        def extend(index: int) -> None:
-            for _ in range(blocks):
-                x, scaled, log_g, log_weights = self._weigh(self._streams[index](at_once))
-                self._sums[index] = Moments.merge(
-                    [self._sums[index], Moments.of(scaled, log_weights)]
-                )
-                if self._controls:
-                    control = _sums_for_normal(x, scaled, log_g, log_weights)
-                    self._controls[index] = Moments.merge([self._controls[index], control])
+        for _ in range(length // (at_once * batches)):
+            map_on_threads(extend, range(self.replicates))
+            current_budget().spend(at_once * batches * self._per_length)
+        self.count += count
+        self.moments = Moments.merge([own for own, *_ in self._sums])
 
-        blocks = min(self._length // at_once, 4)
-        for _ in range(self._length // (at_once * blocks)):
-            map_on_threads(extend, range(len(self._streams)))
-            current_budget().spend(at_once * blocks * self._per_draw)
-        self._length *= 2
-
-    def _weigh(self, cube: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _weigh(self, cube: np.ndarray) -> WeighedPoints:
         x, log_proposal = self.proposal.place(special.ndtri(cube))
         log_g, scaled = self.integrand.evaluate(x)
-        return x, scaled, log_g, log_g - log_proposal
+        return WeighedPoints(x, scaled, log_g, log_g - log_proposal)
+
+    def _summed(self, points: WeighedPoints) -> list[Moments]:
+        """The moments of g and, if that would help, of a standard normal in its place."""
+        sums = [Moments.of(points.scaled, points.log_weights)]
+        if self._has_control:
+            sums.append(Moments.of(points.scaled, points.log_weights - points.log_g_over_normal))
+        return sums
 
 
-def _log_normal(x: np.ndarray) -> np.ndarray:
-    return -0.5 * (np.einsum("ij,ij->i", x, x) + x.shape[1] * LOG_2PI)
+def _controlled(own: Moments, of_normal: Moments, log_factor: float, points: int) -> Moments:
+    """Take off the error that the same points make on a multiple of the standard normal.
 
-
-def _sums_for_normal(
-    x: np.ndarray, scaled: np.ndarray, log_g: np.ndarray, log_weights: np.ndarray
-) -> Moments:
-    return Moments.of(scaled, log_weights - log_g + _log_normal(x))
-
-
-def _distance_from_normal(points: KeptPoints) -> float:
-    """The posterior sd of log g minus the log of the standard normal density."""
-    gaps, weights = points.log_g - _log_normal(points.x), points.weights
-    return float(np.sqrt(weights @ np.square(gaps - weights @ gaps)))
+    That is a control variate: the sums of its ``points`` weights should be (1, 0, I) each.
+    """
+    normal = np.exp(log_factor + of_normal.log_total - own.log_total)
+    expected = points * np.exp(log_factor - own.log_total)
+    total = 1 - normal + expected
+    mean = own.mean - normal * of_normal.mean
+    second = own.second - normal * of_normal.second + expected * np.eye(len(mean))
+    return Moments(own.log_total + np.log(total), mean / total, second / total, own.concentration)
 
 
 def most_accurate(
@@ -237,6 +212,6 @@ def most_accurate(
     """Return whichever proposal does best in a pilot run, which is short unless given a length."""
     if len(candidates) == 1:
         return candidates[0]
-    points = points or float(np.clip(_PILOT_BUDGET / integrand.cost, 2**10, 2**16))
+    points = points or float(np.clip(_SECONDS_FOR_A_PILOT / integrand.point_seconds, 2**10, 2**16))
     pilots = [ImportanceRun(integrand, candidate, points, seed=1) for candidate in candidates]
-    return min(pilots, key=lambda pilot: pilot.estimate().worst_error).proposal
+    return min(pilots, key=lambda pilot: pilot.estimate().bounds.worst).proposal

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from bayesgauge.numerics.corners import Derivatives, coordinate_scales, smooth_hessian
+from bayesgauge.numerics.corners import DerivativesAt, coordinate_scales, smooth_hessian
 from bayesgauge.support.errors import ConvergenceError
 from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.components.prior import LOG_2PI
@@ -35,7 +35,7 @@ class Peak:
 
 
 def find_peak(
-    derivatives: Derivatives,
+    derivatives: DerivativesAt,
     value: Callable[[np.ndarray], float],
     start: np.ndarray,
     max_trials: float = np.inf,
@@ -45,7 +45,7 @@ def find_peak(
 
 
 def find_smooth_peak(
-    derivatives: Derivatives,
+    derivatives: DerivativesAt,
     value: Callable[[np.ndarray], float],
     start: np.ndarray,
     max_trials: float = np.inf,
@@ -91,7 +91,7 @@ def _fit_gaussian(
 
 
 def climb(
-    derivatives: Derivatives, start: np.ndarray, max_trials: float = np.inf
+    derivatives: DerivativesAt, start: np.ndarray, max_trials: float = np.inf
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Go uphill until the gradient vanishes. Return the point, its height and its Hessian."""
     position, (height, gradient, hessian) = start, derivatives(start)
@@ -138,7 +138,7 @@ def _all_finite(*arrays: float | np.ndarray) -> bool:
 
 
 def rough_gaussian(
-    derivatives: Derivatives, value: Callable[[np.ndarray], float], start: np.ndarray
+    derivatives: DerivativesAt, value: Callable[[np.ndarray], float], start: np.ndarray
 ) -> tuple[Affine, bool]:
     """The Laplace fit and True or, where there is no peak, unit scales at the start and False."""
     try:

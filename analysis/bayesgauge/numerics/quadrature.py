@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesgauge.numerics.differences import Values
-from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.moments import Errors, Estimate, Summary
 from bayesgauge_models.components.frame import EPSILON
 
 type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log weights
@@ -17,6 +18,7 @@ type Rule = tuple[np.ndarray, np.ndarray]  # nodes (points, size) and their log 
 MAX_HERMITE_SIZE = 6
 _MAX_HERMITE_ORDER = 150
 _COSTLY_POINT = 3_500  # nominal nanoseconds: about 1,000 rows
+_CHEAP_RULE = 0.5  # nominal seconds
 _MAX_NODES = 6_000_000
 _OBLIQUE_LINES = 8
 _SAFETY_ON_LINES = 2.0  # a line may meet a tail's term at a slant
@@ -27,33 +29,35 @@ def refine(
     rules: Iterator[Rule],
     method: str,
     accuracy: float,
-    budget: float,
+    seconds: float,
     floors: Iterable[float] = (),
+    enough: float = 0.0,
 ) -> Estimate | None:
-    """Apply ever finer rules until they agree to ``accuracy``, or the budget would be overrun.
+    """Apply ever finer rules until they agree to ``accuracy``, or they would take over ``seconds``.
 
     Two rules can agree by chance while both are wrong, so the last change is believed only as
     far as the trend of the changes before it bears it out. ``floors`` has for each rule an error
-    that it is known to have.
+    that it is known to have. Once the error is under ``enough``, only cheap rules are applied.
     """
-    results: list[Moments] = []
+    results: list[Summary] = []
     changes: list[float] = []
-    estimate, parameters = None, len(integrand.to_parameters.offset)
+    estimate, error, matrix = None, np.inf, integrand.to_parameters.matrix
     for (nodes, log_weights), floor in zip(
         rules, itertools.chain(floors, itertools.repeat(0.0)), strict=False
     ):
-        budget -= len(nodes) * integrand.cost
-        if budget < 0 or len(nodes) > _MAX_NODES:
+        cost = len(nodes) * integrand.point_seconds
+        seconds -= cost
+        if seconds < 0 or len(nodes) > _MAX_NODES or (error < enough and cost > _CHEAP_RULE):
             break
-        results.append(integrand.integrate(nodes, log_weights))
+        moments = integrand.integrate(nodes, log_weights)
+        results.append(moments.summary(matrix))
         if len(results) > 1:
-            change = np.abs(results[-2].deviation(results[-1], integrand.to_parameters)).max()
-            changes.append(float(np.nan_to_num(change, nan=np.inf)))
+            changes.append(Errors.between(*results[-2:]).worst)
         if len(changes) < 3:
             continue
-        rounding = 1e-12 + 50 * EPSILON * abs(results[-1].log_total)
+        rounding = 1e-12 + 50 * EPSILON * abs(moments.log_total)
         error = max(remaining_error(*np.maximum(changes[-3:], rounding)), floor)
-        estimate = Estimate(results[-1], np.full(parameters, error), error, method)
+        estimate = Estimate(moments, results[-1], Errors.all_of(error, len(matrix)), method)
         if error <= accuracy or (changes[-2] < rounding and floor < error):
             break
     return estimate

@@ -10,7 +10,6 @@ from scipy import special
 
 # The chance allowed, were replicates normal, that any quantity is outside its bound.
 MISS_RATE = 5e-4
-ROUNDING = 1e-9  # in sds or nats: what replicates share, and so cannot show
 
 
 def errors_in_a_bound(replicates: int, quantities: int) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesgauge.numerics.moments import normalise
 from bayesgauge.numerics.replicates import Replicates, errors_in_a_bound
 from bayesgauge.numerics.sobol import REPLICATES
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 # Of standard errors in a bound. Any function may be asked for, and its replicates may be skewed.
 _LEAST_MULTIPLE = 6.0
+_NO_WEIGHT = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,16 @@ class WeightedSample:
         cls, theta: np.ndarray, replicates: int = REPLICATES, log_density: np.ndarray | None = None
     ) -> WeightedSample:
         return cls(theta.copy(), np.full(len(theta), 1 / len(theta)), replicates, log_density)
+
+    @classmethod
+    def weighed(
+        cls, theta: np.ndarray, log_weights: np.ndarray, replicates: int, log_density: np.ndarray
+    ) -> WeightedSample:
+        """Points of no weight may be infinite, so each is overwritten with the heaviest."""
+        weights = normalise(log_weights)[1]
+        for values in theta, log_density:
+            values[weights < _NO_WEIGHT] = values[np.argmax(weights)]
+        return cls(theta, weights, replicates, log_density)
 
     def itself(self) -> WeightedSample:
         """For where a sample is asked for on demand."""
@@ -94,6 +107,10 @@ class WeightedSample:
         weights = self.weights[chosen] / self.weights[chosen].sum()
         return WeightedSample(self.theta[chosen], weights, self.replicates)
 
+    def of_columns(self, columns: np.ndarray) -> WeightedSample:
+        log_density = self.log_density if len(columns) == self.theta.shape[1] else None
+        return WeightedSample(self.theta[:, columns], self.weights, self.replicates, log_density)
+
     def marginal(self, index: int) -> SmoothMarginal:
         if index not in self._marginals:
             self._marginals[index] = self._fit_marginal(index)
@@ -109,6 +126,23 @@ class WeightedSample:
         cumulative = np.cumsum(weights) - weights / 2
         knots = np.interp(special.ndtr(scores), cumulative, self.theta[order, index])
         return SmoothMarginal(knots, scores)
+
+
+@dataclass(frozen=True, eq=False)
+class LazySample:
+    """A sample that is made when it is first asked for."""
+
+    make: Callable[[], WeightedSample]
+
+    def __call__(self) -> WeightedSample:
+        return self._sample
+
+    def marginal(self, index: int) -> SmoothMarginal:
+        return self._sample.marginal(index)
+
+    @cached_property
+    def _sample(self) -> WeightedSample:
+        return self.make()
 
 
 class SmoothMarginal:

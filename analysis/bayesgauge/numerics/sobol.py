@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-REPLICATES = 16
+REPLICATES = 16  # enough to measure an error, and few enough that each is long
 _BITS = 30
 
 

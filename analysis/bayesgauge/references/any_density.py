@@ -11,8 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.numerics.integrand import Estimate, Integrand, normalise
+from bayesgauge.numerics.importance import ImportanceRun, most_accurate
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.moments import Estimate, normalise
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.numerics.quadrature import (
     MAX_HERMITE_SIZE,
     Lines,
@@ -32,8 +34,8 @@ from bayesgauge.references.fitting import (
 )
 from bayesgauge.references.integrated import (
     MANY_ROWS,
-    Effort,
     Integrated,
+    Plan,
     best_estimate,
     require_accuracy,
     require_seen_to_vary,
@@ -141,17 +143,17 @@ def _integrate(
     density: Density, fits: list[Affine], heavy: np.ndarray, request: Request
 ) -> Integrated:
     integrand = _integrand(density, fits, heavy)
-    effort = Effort.plan(integrand, request.accuracy)
+    plan = Plan.of(integrand, request.accuracy)
     if is_hurried := _may_hand_on(density, request):
-        effort = effort.hurried()
-    exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, effort)
+        plan = plan.hurried()
+    exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, plan)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
 
     def pilot(fits: list[Affine]) -> ImportanceRun:
-        return _best_run(integrand, [mixture(fits, weight) for weight in weights], effort)
+        return _best_run(integrand, [mixture(fits, weight) for weight in weights], plan)
 
     def finished(run: ImportanceRun) -> Integrated:
-        estimate = audited(best_estimate(run, exact, effort), run, density, fits[0])
+        estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
         require_accuracy(estimate.method, estimate.error, request)
         return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
 
@@ -170,17 +172,17 @@ def _integrate(
     return finished(min(run, pilot(grown(density, fits)), key=_error_of))
 
 
-def _best_run(integrand: Integrand, candidates: list[Proposal], effort: Effort) -> ImportanceRun:
+def _best_run(integrand: Integrand, candidates: list[Proposal], plan: Plan) -> ImportanceRun:
     """The first stretch of a run, with the best of ``candidates``, whose tails grow heavier."""
-    run = ImportanceRun(integrand, most_accurate(integrand, candidates), effort.kept_points, seed=0)
+    run = ImportanceRun(integrand, most_accurate(integrand, candidates), plan.kept_points, seed=0)
     if run.estimate().error <= WORST_USEFUL_ERROR:
         return run
     # A short pilot meets few of the rare large weights, so it flatters a light tail.
     no_lighter = candidates[candidates.index(run.proposal) :]
-    proposal = most_accurate(integrand, no_lighter, effort.kept_points)
+    proposal = most_accurate(integrand, no_lighter, plan.kept_points)
     if proposal is run.proposal:
         return run
-    return ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
+    return ImportanceRun(integrand, proposal, plan.kept_points, seed=0)
 
 
 def _error_of(run: ImportanceRun) -> float:
@@ -252,12 +254,12 @@ def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integ
     return Integrand(density.size, evaluate, to_parameters, density.cost)
 
 
-def _quadrature(integrand: Integrand, effort: Effort) -> Estimate | None:
+def _quadrature(integrand: Integrand, plan: Plan) -> Estimate | None:
     if integrand.size > MAX_HERMITE_SIZE:
         return None
     tail_weight = 0.3 if integrand.size <= 3 else 0.0
     lines = Lines(lambda x: integrand.evaluate(x)[0], integrand.size)
     floors = (lines.error(order, tail_weight) for order in hermite_orders(integrand))
     rules, method = hermite_rules(integrand, tail_weight), "Gauss-Hermite quadrature"
-    accuracy, budget = effort.quadrature_accuracy, effort.quadrature_budget
-    return refine(integrand, rules, method, accuracy, budget, floors)
+    accuracy, seconds = plan.quadrature_accuracy, plan.quadrature_seconds
+    return refine(integrand, rules, method, accuracy, seconds, floors, plan.sampling_accuracy)

@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.numerics.importance import ImportanceRun, Proposal
-from bayesgauge.numerics.integrand import Estimate
+from bayesgauge.numerics.importance import ImportanceRun
+from bayesgauge.numerics.moments import Errors, Estimate
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
 from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
-_WIDTHS = (1.0, 1.5, 3.0, 10.0, 50.0)
-_SAFETY = 3.0  # what the audit finds is itself a rough estimate
+_WIDTHS, _LEAST_TAIL_WEIGHT = (1.0, 1.5, 3.0, 10.0, 50.0), 0.3
+_SAFETY = 6.0  # what the audit finds is itself a rough estimate
 
 
 def audited(estimate: Estimate, run: ImportanceRun, density: Density, fit: Affine) -> Estimate:
@@ -22,18 +23,15 @@ def audited(estimate: Estimate, run: ImportanceRun, density: Density, fit: Affin
 
     ``fit`` maps the run's points to positions.
     """
-    proposal, points, to_parameters = run.proposal, run.points, run.integrand.to_parameters
-    wide = Proposal(
-        np.concatenate([proposal.centers] * len(_WIDTHS)),
-        np.concatenate([width * proposal.roots for width in _WIDTHS]),
-        tail_weight=max(proposal.tail_weight, 0.3),
-    )
+    proposal, points = run.proposal, run.points
+    wide = Proposal.joined([proposal.widened(width) for width in _WIDTHS])
+    wide = replace(wide, tail_weight=max(proposal.tail_weight, _LEAST_TAIL_WEIGHT))
     audit = ImportanceRun(run.integrand, wide, len(points.x), seed=2)
     found, positions = audit.points, fit(audit.points.x)
     highest = positions[np.argmax(found.log_g)]
     require_no_fault_beside_mass(density, highest, positions[np.isinf(found.log_g)])
     lost = lost_to_rounding(density, positions, found.weights)
-    if not estimate.agrees_with(audit.estimate(), to_parameters):
+    if not estimate.agrees_with(audit.estimate()):
         raise Final(
             "Integrating from a wider proposal gave a different answer, so the posterior has "
             "mass far from its peaks."
@@ -41,12 +39,7 @@ def audited(estimate: Estimate, run: ImportanceRun, density: Density, fit: Affin
     # The lowest proposal density at which the whole run is likely to have had a point.
     lowest = np.sort(proposal.log_density(points.x))[2] - np.log(run.count / len(points.x))
     weights = lost + found.weights * (proposal.log_density(found.x) < lowest)
-    moments, matrix = estimate.moments, to_parameters.matrix
-    squares = np.square((found.scaled[weights > 0] - moments.mean) @ matrix.T)
-    variances = ((matrix @ moments.cov) * matrix).sum(axis=1)
-    missed = weights[weights > 0] @ (1 + squares / np.where(variances > 0, variances, np.inf))
-    return replace(
-        estimate,
-        errors=estimate.errors + _SAFETY * missed,
-        log_evidence_error=estimate.log_evidence_error + _SAFETY * float(weights.sum()),
-    )
+    summary, matrix = estimate.summary, run.integrand.to_parameters.matrix
+    squares = np.square(found.scaled[weights > 0] @ matrix.T - summary.mean)
+    missed = Errors.of_missed_mass(weights[weights > 0], squares, summary)
+    return replace(estimate, bounds=estimate.bounds + _SAFETY * missed)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from bayesgauge.numerics.sample import WeightedSample
+from bayesgauge.numerics.sample import LazySample, WeightedSample
 from bayesgauge.numerics.sobol import sobol_points
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Reason
@@ -21,7 +20,6 @@ _MANY_PARAMETERS = 100  # beyond this, a quarter of the points keeps memory down
 def from_closed_form(model: Snapshot, request: Request) -> Parts | Reason:
     if not isinstance(model, HasClosedForm) or (form := model.closed_form()) is None:
         return Reason()
-    sampler = _Sampler(form)
     return Parts(
         layout=model.layout,
         method=form.method,
@@ -35,27 +33,20 @@ def from_closed_form(model: Snapshot, request: Request) -> Parts | Reason:
         log_evidence_error=form.log_evidence_error,
         has_exact_marginals=True,
         marginal=form.marginal,
-        sample=sampler.sample,
-        draw=sampler.draw,
+        sample=LazySample(partial(_sample, form)),
+        draw=partial(_draw, form),
         log_density=form.log_density,
         whiten=form.whiten,
         predictive=form.predictive,
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Sampler:
-    form: ClosedForm
+def _draw(form: ClosedForm, count: int, rng: np.random.Generator) -> np.ndarray:
+    return form.from_uniform(rng.random((count, len(form.mean))))
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.form.from_uniform(rng.random((count, len(self.form.mean))))
 
-    def sample(self) -> WeightedSample:
-        return self._sample
-
-    @cached_property
-    def _sample(self) -> WeightedSample:
-        size = len(self.form.mean)
-        cube = sobol_points(size, _POINTS if size <= _MANY_PARAMETERS else _POINTS // 4)
-        theta = self.form.from_uniform(cube)
-        return WeightedSample.unweighted(theta, log_density=self.form.log_density(theta))
+def _sample(form: ClosedForm) -> WeightedSample:
+    size = len(form.mean)
+    cube = sobol_points(size, _POINTS if size <= _MANY_PARAMETERS else _POINTS // 4)
+    theta = form.from_uniform(cube)
+    return WeightedSample.unweighted(theta, log_density=form.log_density(theta))

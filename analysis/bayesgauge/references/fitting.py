@@ -6,10 +6,11 @@ Points x are in the coordinates in which the first of the ``fits`` is standard n
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
-from bayesgauge.numerics.importance import Proposal
-from bayesgauge.numerics.integrand import normalise
+from bayesgauge.numerics.moments import normalise
+from bayesgauge.numerics.normal import fit_normal
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.references.edges import is_rounding
 from bayesgauge.references.peaks import derivatives
 from bayesgauge.references.reasons import Reason
@@ -17,7 +18,8 @@ from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
-_ADAPTATION_ROUNDS = 8
+_ADAPTATION_ROUNDS = 8  # at most
+_SETTLED = 0.1  # a change in a mean or an sd, in sds, that is little more than a round's noise
 _ADAPTATION_POINTS = 2**12, 2**14  # the least and the most in a round
 _TIME_FOR_A_ROUND = 1e8  # nanoseconds
 _USUAL_TAIL = 0.4
@@ -59,10 +61,17 @@ def adapted(density: Density, fits: list[Affine]) -> list[Affine]:
     rng = np.random.default_rng(0)
     for _ in range(_ADAPTATION_ROUNDS):
         proposal, x, log_weights = weighted_points(density, fits, rng)
-        components = proposal.log_components(x)
-        shares = components - np.logaddexp.reduce(components)
-        fits = [_matched(fits[0], x, log_weights + share) for share in shares]
+        shares = special.log_softmax(proposal.log_components(x), axis=0)
+        before, fits = fits, [_matched(fits[0], x, log_weights + share) for share in shares]
+        if all(map(_is_settled, before, fits)):
+            break
     return fits
+
+
+def _is_settled(before: Affine, after: Affine) -> bool:
+    change = before.inverted().after(after)
+    in_sds = (change.matrix @ change.matrix.T - np.eye(len(change.offset))) / 2
+    return bool(max(np.abs(change.offset).max(), np.abs(in_sds).max()) < _SETTLED)
 
 
 def _matched(to_position: Affine, x: np.ndarray, log_weights: np.ndarray) -> Affine:
@@ -74,8 +83,7 @@ def _matched(to_position: Affine, x: np.ndarray, log_weights: np.ndarray) -> Aff
             "The density is zero almost everywhere around its peak. Declare hard constraints "
             "through bounded distributions or transforms."
         )
-    mean = weights @ x
-    return to_position.after(Affine.triangular(mean, (x - mean).T * np.sqrt(weights)))
+    return to_position.after(fit_normal(x, weights))
 
 
 def covers(fit: Affine, other: Affine) -> bool:

@@ -1,10 +1,10 @@
-"""References that come from numerical integration, and the effort spent on them."""
+"""References that come from numerical integration, and the plan that they follow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
@@ -13,10 +13,13 @@ from bayesgauge.numerics.importance import (
     MIN_EFFICIENCY,
     SOBOL_RATE,
     ImportanceRun,
+    SobolRun,
 )
-from bayesgauge.numerics.integrand import Estimate, Integrand
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.moments import Estimate
+from bayesgauge.numerics.proposal import independence_metropolis
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
-from bayesgauge.numerics.sample import SmoothMarginal, WeightedSample
+from bayesgauge.numerics.sample import LazySample, WeightedSample
 from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.predictions import SampledCurve
 from bayesgauge.references.reasons import Final, Reason
@@ -30,44 +33,43 @@ from bayesgauge_models.core.snapshot import Snapshot
 
 # With so much data, a rule that needs millions of points takes far longer than sampling.
 MANY_ROWS = 100
-_SECOND = 1e9  # budgets are in nominal nanoseconds
 _MANY_PARAMETERS = 30
-_POINTS_AT_ANY_COST = 2**22
-_NEARLY, _OVERRUN = 3, 10  # an error within the first factor is worth the second in time
+# A run that falls short may overrun its time: up to so many points, however slow they are, or by
+# the second factor if its error is within the first of what is needed.
+_POINTS_AT_ANY_COST, _NEARLY, _OVERRUN = 2**22, 3, 10
 _ROOM_FOR_THE_AUDIT = 0.8  # it adds to the error
+_SECONDS_TO_WEIGH, _CELLS_TO_HOLD = 0.4, 1e7  # for the points that are kept; 80 MB
 _POINTS_FOR_CURVES, _POINTS_FOR_OUTCOMES = 2**17, 2**13
-_MAX_METROPOLIS_STEPS = 40
-_NO_WEIGHT = 1e-100
+_MOVES_WANTED, _MAX_METROPOLIS_STEPS = 5, 40  # for each draw
 
 
 @dataclass(frozen=True)
-class Effort:
-    """The errors aimed at, in posterior sds, and the nominal time allowed for each."""
+class Plan:
+    """The errors aimed at, in posterior sds, and the nominal seconds allowed for each."""
 
     quadrature_accuracy: float
-    quadrature_budget: float
+    quadrature_seconds: float
     sampling_accuracy: float
-    sampling_budget: float
-    kept_points: float
+    sampling_seconds: float
+    kept_points: float = 0.0
     needed: float = WORST_USEFUL_ERROR
-    may_overrun: bool = True  # the sampling budget, to reach what is needed
+    may_overrun: bool = True  # the seconds for sampling, to reach what is needed
 
     @classmethod
-    def plan(cls, integrand: Integrand, accuracy: float | None) -> Effort:
-        size = integrand.size
-        # The points that are kept may take 0.4 s to weigh, and 80 MB to hold.
-        kept = float(np.clip(0.4 * _SECOND / integrand.cost, 2**13, min(2**18, 1e7 / size)))
+    def of(cls, integrand: Integrand, accuracy: float | None) -> Plan:
+        size, affordable = integrand.size, _SECONDS_TO_WEIGH / integrand.point_seconds
+        kept = float(np.clip(affordable, 2**13, min(2**18, _CELLS_TO_HOLD / size)))
         if accuracy is not None:
-            return cls(accuracy, 30 * _SECOND, accuracy, 200 * _SECOND, kept, accuracy)
+            return cls(accuracy, 30, accuracy, 200, kept, needed=accuracy)
         if size <= MAX_HERMITE_SIZE:
-            return cls(1e-9 if size <= 2 else 1e-6, 6 * _SECOND, 1e-4, 8 * _SECOND, kept)
+            return cls(1e-9 if size <= 2 else 1e-6, 6, 1e-4, 8, kept)
         if size <= _MANY_PARAMETERS:
-            return cls(0.0, 0.0, 1e-3, 20 * _SECOND, kept)
-        return cls(0.0, 0.0, 5e-3, 50 * _SECOND, kept)
+            return cls(0, 0, 1e-3, 20, kept)
+        return cls(0, 0, 5e-3, 50, kept)
 
-    def hurried(self) -> Effort:
+    def hurried(self) -> Plan:
         """For when Markov chains could serve instead."""
-        return replace(self, sampling_budget=2 * _SECOND, may_overrun=False)
+        return replace(self, sampling_seconds=2, may_overrun=False)
 
 
 def require_accuracy(method: str, error: float, request: Request) -> None:
@@ -84,35 +86,54 @@ def require_seen_to_vary(density: Density, spread: np.ndarray) -> None:
         )
 
 
-def best_estimate(run: ImportanceRun, exact: Estimate | None, effort: Effort) -> Estimate:
-    """Return the better of a quadrature and the sampling run, which must agree."""
-    to_parameters = run.integrand.to_parameters
-    growth = effort.sampling_budget / (run.count * run.point_cost)
-    best_by_sampling = min(run.estimate().error / growth**SOBOL_RATE, 1e-3)
-    if exact is not None and exact.error <= max(effort.sampling_accuracy, best_by_sampling):
-        run.lengthen(WORST_USEFUL_ERROR, effort.sampling_budget)
-        if run.is_trustworthy and exact.agrees_with(run.estimate(), to_parameters):
-            return exact
-    run.lengthen(effort.sampling_accuracy, effort.sampling_budget)
-    # A slow density costs accuracy, but is no reason to refuse what more points would give.
-    shortfall = min(run.estimate().error, exact.error if exact else np.inf) / effort.needed
-    points_needed = run.count * shortfall ** (1 / SOBOL_RATE)
-    is_in_reach = run.is_efficient and (points_needed < _POINTS_AT_ANY_COST or shortfall < _NEARLY)
-    if effort.may_overrun and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
-        aim = effort.needed * _ROOM_FOR_THE_AUDIT if shortfall > 1 else np.inf
-        budget = max(_POINTS_AT_ANY_COST * run.point_cost, _OVERRUN * effort.sampling_budget)
-        run.lengthen(aim, budget)
-    sampled = run.estimate()
+def require_trustworthy(run: SobolRun, cause: str) -> None:
     if not run.is_trustworthy:
         raise Reason(
             f"Importance sampling reached an effective size of {run.effective_size:,.0f} from "
             f"{run.count:,} points ({run.efficiency:.2%}); an error bound needs "
-            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. No proposal that was tried "
-            "follows the posterior's shape."
+            f"{MIN_EFFECTIVE_SIZE:,} and {MIN_EFFICIENCY:.0%}. {cause}"
         )
-    if exact is not None and exact.error < sampled.error:
-        return exact if exact.agrees_with(sampled, to_parameters) else sampled
-    return sampled
+
+
+def best_estimate(run: ImportanceRun, exact: Estimate | None, plan: Plan) -> Estimate:
+    """Return the better of a quadrature and the sampling run, which must agree."""
+    best_by_sampling = min(run.error_after(plan.sampling_seconds), 1e-3)
+    if exact and exact.error <= max(plan.sampling_accuracy, best_by_sampling):
+        run.lengthen(WORST_USEFUL_ERROR, plan.sampling_seconds)
+        if run.is_trustworthy and exact.agrees_with(run.estimate()):
+            return exact
+    run.lengthen(plan.sampling_accuracy, plan.sampling_seconds)
+    # A slow density costs accuracy, but is no reason to refuse what more points would give.
+    shortfall = min(run.estimate().error, exact.error if exact else np.inf) / plan.needed
+    points_needed = run.count * shortfall ** (1 / SOBOL_RATE)
+    is_in_reach = run.is_efficient and (points_needed < _POINTS_AT_ANY_COST or shortfall < _NEARLY)
+    if plan.may_overrun and is_in_reach and (shortfall > 1 or not run.is_trustworthy):
+        aim = plan.needed * _ROOM_FOR_THE_AUDIT if shortfall > 1 else np.inf
+        seconds = max(_POINTS_AT_ANY_COST * run.point_seconds, _OVERRUN * plan.sampling_seconds)
+        run.lengthen(aim, seconds)
+    require_trustworthy(run, "No proposal that was tried follows the posterior's shape.")
+    sampled = run.estimate()
+    return (
+        exact if exact and exact.error < sampled.error and exact.agrees_with(sampled) else sampled
+    )
+
+
+def without_moments(parts: Parts, is_heavy: np.ndarray, tail_index: np.ndarray) -> Parts:
+    """Withhold the moments of the heavy-tailed parameters, for which an arcsinh was integrated.
+
+    That is like a logarithm in the tails, so its moments exist, and their error says whether
+    the parameter's quantiles can be trusted.
+    """
+    assert parts.cov is not None
+    cov = np.where(is_heavy | is_heavy[:, None], np.nan, parts.cov)
+    cov[tail_index <= 2, tail_index <= 2] = np.inf
+    return replace(
+        parts,
+        mean=np.where(is_heavy, np.nan, parts.mean),
+        sd=np.sqrt(np.diag(cov)),
+        cov=cov,
+        tail_index=np.where(is_heavy, np.minimum(tail_index, 2), tail_index),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,46 +149,47 @@ class Integrated:
     def parts(self, model: Snapshot) -> Parts:
         estimate, to_parameters = self.estimate, self.run.integrand.to_parameters
         root = to_parameters.matrix @ np.linalg.cholesky(estimate.moments.cov)
+        sample = LazySample(self._weighted_sample)
         return Parts(
             layout=model.layout,
             method=estimate.method,
             mean=to_parameters(estimate.moments.mean),
             sd=np.linalg.norm(root, axis=1),
             cov=root @ root.T,
-            errors=estimate.errors,
-            error_in_any_direction=estimate.error,
+            errors=estimate.bounds.parameters,
+            error_in_any_direction=estimate.error_in_any_direction,
             tail_index=np.full(len(root), np.inf),
             log_evidence=estimate.moments.log_total,
-            log_evidence_error=estimate.log_evidence_error,
-            marginal=self.marginal,
-            sample=self.sample,
-            draw=self.draw,
-            predictive=self.predictive,
+            log_evidence_error=estimate.bounds.log_evidence,
+            marginal=sample.marginal,
+            sample=sample,
+            draw=self._draw,
+            predictive=partial(self._predictive, sample),
         )
 
-    def sample(self) -> WeightedSample:
-        return self._sample
+    def _weighted_sample(self) -> WeightedSample:
+        points = self.run.points
+        with np.errstate(all="ignore"):
+            theta = self.parameters_at(points.x)
+        return WeightedSample.weighed(
+            theta, points.log_weights, self.run.replicates, points.log_g.copy()
+        )
 
-    def marginal(self, index: int) -> SmoothMarginal:
-        return self._sample.marginal(index)
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Resample the weighted points, then move each by independence Metropolis steps.
-
-        The steps leave the posterior unchanged, and free the draws from the finite pool.
-        """
+    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Resample the weighted points, and then move them."""
         run, points = self.run, self.run.points
-        # The efficiency is about the acceptance rate, so each draw moves about five times.
-        steps = min(int(np.ceil(5 / run.efficiency)), _MAX_METROPOLIS_STEPS)
+        # The efficiency is about the acceptance rate.
+        steps = min(int(np.ceil(_MOVES_WANTED / run.efficiency)), _MAX_METROPOLIS_STEPS)
 
         def block(job: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
             chosen, rng = job
-            x, log_weights = points.x[chosen], points.log_weights[chosen]
-            for _ in range(steps):
-                candidates, log_proposal = run.proposal.draw(len(x), rng)
-                offered = run.integrand.evaluate(candidates)[0] - log_proposal
-                taken = np.log(rng.random(len(x))) < offered - log_weights
-                x[taken], log_weights[taken] = candidates[taken], offered[taken]
+
+            def propose() -> tuple[np.ndarray, np.ndarray]:
+                candidates, log_proposal = run.proposal.draw(len(chosen), rng)
+                return candidates, run.integrand.evaluate(candidates)[0] - log_proposal
+
+            x = points.x[chosen]
+            independence_metropolis(x, points.log_weights[chosen], propose, steps, rng)
             return x
 
         pool = rng.choice(len(points.x), size=count, p=points.weights)
@@ -175,24 +197,15 @@ class Integrated:
         moved = map_on_threads(block, zip(blocks, rng.spawn(len(blocks)), strict=True))
         return self.parameters_at(np.concatenate(moved))
 
-    def predictive(self, predictor: Predictor, noise: bool) -> Predictive:
+    def _predictive(self, whole: LazySample, predictor: Predictor, noise: bool) -> Predictive:
         outcome = predictor.outcome if noise else None
         points = _POINTS_FOR_OUTCOMES if outcome else _POINTS_FOR_CURVES
-        sample = self._sample.thinned(points)
+        sample = whole().thinned(points)
         if self.to_predictor is None:
             v = predictor.coordinates(sample.theta)
         else:
-            v = self.to_predictor(self.run.points.x[self._sample.first(points)])
+            v = self.to_predictor(self.run.points.x[whole().first(points)])
         if outcome is None:
             return SampledCurve.of(predictor, v, sample.weights)
         curve = predictor.inverse_link(predictor.linear(v))
         return Average.of_frozen(sample.weights, outcome(curve, sample.theta))
-
-    @cached_property
-    def _sample(self) -> WeightedSample:
-        points = self.run.points
-        weights = points.weights
-        # Points of no weight may be infinite, so each is swapped for the heaviest.
-        finite = np.where(weights > _NO_WEIGHT, np.arange(len(weights)), np.argmax(weights))
-        theta = self.parameters_at(points.x[finite])
-        return WeightedSample(theta, weights, points.replicates, points.log_g[finite])

@@ -8,12 +8,15 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from bayesgauge.numerics.importance import ImportanceRun, Proposal, most_accurate
-from bayesgauge.numerics.integrand import Estimate, Integrand, Moments
+from bayesgauge.numerics.importance import ImportanceRun, most_accurate
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.moments import Estimate, Moments
+from bayesgauge.numerics.normal import fit_normal
 from bayesgauge.numerics.polar import MAX_POLAR_SIZE, polar_rules
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE, hermite_rules, refine
 from bayesgauge.references.expectation_propagation import fit_gaussian
-from bayesgauge.references.integrated import Effort, Integrated, best_estimate, require_accuracy
+from bayesgauge.references.integrated import Integrated, Plan, best_estimate, require_accuracy
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Reason
 from bayesgauge.support.threads import map_on_threads
@@ -44,14 +47,14 @@ def integrate_margins(model: Snapshot, request: Request) -> Parts | Reason:
     first = fit_gaussian(form.likelihood, form.frame.prior, form.mode)
     fit = _rematched(form, first)
     integrand, size = _integrand(form, fit), len(form.mode)
-    effort = Effort.plan(integrand, request.accuracy)
-    exact = _quadrature(integrand, form.likelihood.margins.after(fit), effort)
+    plan = Plan.of(integrand, request.accuracy)
+    exact = _quadrature(integrand, form.likelihood.margins.after(fit), plan)
     tails = _TAILS[: None if size <= _MAX_SIZE_FOR_HEAVY_TAILS else 1]
     if fit is not first and size <= MAX_HERMITE_SIZE:
         tails = _TAILS[2:]  # it is far from Gaussian, and a short pilot flatters a light tail
     proposal = most_accurate(integrand, [Proposal.standard(size, *each) for each in tails])
-    run = ImportanceRun(integrand, proposal, effort.kept_points, seed=0)
-    estimate = best_estimate(run, exact, effort)
+    run = ImportanceRun(integrand, proposal, plan.kept_points, seed=0)
+    estimate = best_estimate(run, exact, plan)
     require_accuracy(estimate.method, estimate.error, request)
 
     parts = Integrated(estimate, run, integrand.to_parameters, fit).parts(model)
@@ -83,19 +86,20 @@ def _rematched(form: MarginForm, fit: Affine) -> Affine:
     """Move the fit to the moments of a short importance sample, while they clearly differ.
 
     Expectation propagation is too narrow where many rows say much the same, as when events are
-    rare: each is matched as if the others were Gaussian.
+    rare: each is matched as if the others were Gaussian. Otherwise it is better than any short
+    sample, so unlike ``fitting.adapted`` this leaves a good fit alone.
     """
     size = len(fit.offset)
     for _ in range(_MATCHING_ROUNDS if size <= _MAX_SIZE_FOR_HEAVY_TAILS else 0):
         proposal = Proposal.standard(size, *_TAILS[1])
         run = ImportanceRun(_integrand(form, fit), proposal, _POINTS_IN_A_ROUND, seed=1)
-        found = Moments.of(run.points.x, run.points.log_weights)
         if run.effective_size < _LEAST_POINTS_A_WEIGHT * size:
             break
-        mismatch = np.abs([found.mean, np.log(np.diag(found.cov)) / 2]).max()
+        matched = fit_normal(run.points.x, run.points.weights)
+        mismatch = np.abs([matched.offset, np.log(np.linalg.norm(matched.matrix, axis=1))]).max()
         if mismatch < max(_CLOSE_ENOUGH, _NOISE / np.sqrt(run.effective_size)):
             break
-        fit = fit.after(Affine.triangular(found.mean, np.linalg.cholesky(found.cov)))
+        fit = fit.after(matched)
     return fit
 
 
@@ -106,24 +110,24 @@ def _evaluate(
     return likelihood(x) + constant - 0.5 * np.einsum("ij,ij->i", whitened, whitened), x
 
 
-def _quadrature(integrand: Integrand, margins: Affine, effort: Effort) -> Estimate | None:
+def _quadrature(integrand: Integrand, margins: Affine, plan: Plan) -> Estimate | None:
     if integrand.size > MAX_HERMITE_SIZE:
         return None
     apply = partial(
-        refine, integrand, accuracy=effort.quadrature_accuracy, budget=effort.quadrature_budget
+        refine, integrand, accuracy=plan.quadrature_accuracy, seconds=plan.quadrature_seconds
     )
     steepness = np.linalg.norm(margins.matrix, axis=1)
     has_walls = np.any((steepness > _WALL_STEEPNESS) & (np.abs(margins.offset) < 4 * steepness))
     hermite = None
     if not has_walls:
         hermite = apply(hermite_rules(integrand), "Gauss-Hermite quadrature")
-        if hermite and hermite.error <= effort.quadrature_accuracy:
+        if hermite and hermite.error <= plan.quadrature_accuracy:
             return hermite
     apex = integrand.to_parameters.inverse(np.zeros(integrand.size))
     if integrand.size > MAX_POLAR_SIZE or np.linalg.norm(apex) > _FURTHEST_APEX:
         return hermite
     # In three dimensions each further digit doubles the time, so the aim is lower.
-    accuracy = effort.quadrature_accuracy if integrand.size < 3 else effort.sampling_accuracy / 10
+    accuracy = plan.quadrature_accuracy if integrand.size < 3 else plan.sampling_accuracy / 10
     polar = apply(polar_rules(apex, margins.matrix), "polar quadrature", accuracy=accuracy)
     return min(filter(None, (hermite, polar)), key=lambda found: found.error, default=None)
 

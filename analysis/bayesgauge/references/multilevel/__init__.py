@@ -1,18 +1,22 @@
 """The posterior of a multilevel model, by three integrals, one inside the other.
 
-A funnel has no useful peak. But given the *scales* (the groups' sds and the like; INLA's
-hyperparameters), the other parameters do have one. They are the *locations*, which all groups
-share (lme4's fixed effects, and any effects that are crossed), and *blocks* of group effects,
-which are independent of each other given the rest:
+A funnel has no useful peak. But once its sd is fixed, it has. So the parameters are sorted into:
+
+- *scales* s: the groups' sds, the noise and the like. They are INLA's hyperparameters.
+- *locations* l: what all groups share, and so "shared parameters" to a user. They are lme4's
+  fixed effects, and any random effects that are crossed with the groups or lie above them.
+- *blocks* bⱼ: the random effects of one group, which are independent of the others given s and l.
 
     Z = ∫ ds ∫ dl g₀(s, l) ∏ⱼ ∫ dbⱼ gⱼ(s, l, bⱼ)
 
-Each integral is taken about a Gaussian that is fitted afresh given the outer variables, so it
-does not matter whether the model is centred. Unlike in INLA, a fit only places nodes: it never
-enters the answer.
+Each block is integrated by adaptive quadrature, as ``glmer`` does with nAGQ > 1. As in INLA, the
+locations get a Laplace fit given the scales, and the scales a grid about their mode. Unlike in
+INLA, a fit only places nodes and never enters the answer. Each is made afresh given the variables
+outside it, so it does not matter whether the model is centred.
 
 ``strategy`` runs the steps in order, and is the place to start. ``structure`` finds the three
-sets. ``blocks``, ``locations`` and ``scales`` fit one each. ``grid`` and ``sampling`` (from a
-``proposal``) are two ways to take the outer two integrals, ``moments`` sums what either finds, and
-``audit`` and ``tails`` test what they assume.
+sets, and ``blocks``, ``locations`` and ``scales`` fit one each. ``integrand`` is what is left for
+the *outer* two integrals, which ``grid`` or ``sampling`` takes. ``audit`` and ``tails`` test what
+all these assume. Throughout, a *quantity* is a parameter or a Deterministic to be reported, and a
+*log mass* is log g with some of the variables integrated out.
 """

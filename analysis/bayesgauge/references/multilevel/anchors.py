@@ -13,13 +13,14 @@ import numpy as np
 from scipy import sparse, spatial
 
 from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.integrand import Points
 from bayesgauge.references.multilevel.locations import Fits, fit_locations, toward_mean
-from bayesgauge.references.multilevel.moments import Points
-from bayesgauge.references.multilevel.work import on_threads
+from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.batches import batches
 
 _NEIGHBOURS = 2  # for each coefficient of the plane through them
 _RIDGE = 1e-4  # on the plane's slopes, in case the neighbours lie in a line
+_SOFTENING = 0.05  # of the neighbours' weights, so that the very nearest does not take them all
 _REGARD_FOR_MASS = 0.15  # a low power, since a weight's error grows so fast with the gap
 
 
@@ -58,7 +59,7 @@ class Anchors:
             offsets = np.exp(log_widths) * (shape @ z[at, :, None])[..., 0]
             return center + offsets, log_widths.sum(axis=1)
 
-        found = on_threads(job, batches(len(z), self._table.shape[1] + 1, least=8))
+        found = map_on_threads(job, batches(len(z), self._table.shape[1] + 1, least=8))
         locations, log_jacobian = map(np.concatenate, zip(*found, strict=True))
         return Points(self.fits, self.nearest(scales), scales, locations, log_jacobian)
 
@@ -72,13 +73,13 @@ class Anchors:
         return np.square(shift).sum(axis=(1, 2)) + np.square(stretch).sum(axis=(1, 2)) / 2
 
     def _interpolate(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        size = self.fits.locations.center.shape[-1]
+        size = self.fits.size
         rows = self._weights(scales) @ self._table
         center, log_widths, shape = np.split(rows, [size, 2 * size], axis=1)
         return center, log_widths, shape.reshape(len(scales), size, size)
 
     def _weights(self, scales: np.ndarray) -> sparse.csr_array:
-        """Weights on the anchors that read off a plane, fitted to those nearest to each point."""
+        """Local linear regression: each point's weights on the anchors that are nearest to it."""
         points, size = scales.shape
         count = _NEIGHBOURS * (size + 1)
         if not size or len(self.fits) < count:
@@ -88,7 +89,7 @@ class Anchors:
             reach = distance[:, -1:] + 1e-12
             offsets = (self._tree.data[near] - here[:, None]) / reach[..., None]
             design = np.concatenate([np.ones((points, count, 1)), offsets], axis=2)
-            weighted = design / (0.05 + np.square(distance / reach))[..., None] ** 2
+            weighted = design / (_SOFTENING + np.square(distance / reach))[..., None] ** 2
             normal = weighted.mT @ design + _RIDGE * np.diag(np.arange(size + 1) > 0)
             weights = (weighted @ np.linalg.solve(normal, np.eye(size + 1, 1)))[..., 0]
         starts = np.arange(points + 1) * near.shape[1]

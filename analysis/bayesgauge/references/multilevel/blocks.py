@@ -5,14 +5,15 @@ The blocks are then independent, so one evaluation of the terms serves one node 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
-from bayesgauge.numerics.importance import Proposal
+from bayesgauge.numerics.integrand import NANOSECONDS_A_CELL
+from bayesgauge.numerics.proposal import Proposal, independence_metropolis
 from bayesgauge.numerics.quadrature import Rule, gaussian_rule, sinh_rule
 from bayesgauge.references.multilevel.structure import Structure
 from bayesgauge.references.multilevel.work import Work
@@ -30,17 +31,16 @@ _SINH_RULES = {
     2: ((0.7, 12), (0.55, 20), (0.42, 40), (0.3, 100)),
     3: ((0.7, 10), (0.55, 16)),
 }
-_ORDERS_TO_BEGIN_WITH = {1: 10, 2: 4, 3: 3}
+_ORDERS_TO_BEGIN_WITH = {1: 10, 2: 4, 3: 3}  # good enough to find the outer peaks by
 FIRST_WIDTH = 0.1  # of a parameter's unit
 _CLOSE_ENOUGH = 0.4  # sds from a block's peak, before the last Newton step
 _COST_OF_A_COORDINATE, _COST_OF_A_GRADIENT = 30, 2.5  # nanoseconds in NumPy; evaluations
-_NANOSECONDS_A_CELL = 100  # time counts as memory at this rate, so that a batch ends soon
-_METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3
+_METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3  # few draws are then still on a node
 
 
 def block_rules(structure: Structure) -> list[Rule]:
     """Return the rules to choose from, cheapest first."""
-    size = structure.blocks.shape[1]
+    size = structure.block_size
     rules = [gaussian_rule(size, order) for order in _ORDERS[size]]
     rules += [sinh_rule(size, step, reach) for step, reach in _SINH_RULES[size]]
     return sorted(rules, key=lambda rule: len(rule[0]))
@@ -53,9 +53,10 @@ class BlockIntegrals:
     The last of the ``count + 1`` columns stands for what no block moves.
     """
 
-    log_mass: np.ndarray  # (points,): log g with the blocks integrated out
+    outer: np.ndarray
+    log_mass: np.ndarray  # (points,)
     fits: Gaussians
-    effects: np.ndarray  # (points, nodes, count, dimensions)
+    effects: np.ndarray  # (points, nodes, count, block_size)
     log_terms: np.ndarray  # (points, nodes, count + 1), like ``weights``
     weights: np.ndarray
     quantities: np.ndarray  # (points, nodes, quantities)
@@ -63,7 +64,7 @@ class BlockIntegrals:
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """``shared`` is always positions (points, size), of which the blocks' entries are ignored."""
+    """``outer`` is always positions (points, size), of which the blocks' entries are ignored."""
 
     terms: Terms
     structure: Structure
@@ -74,7 +75,7 @@ class Blocks:
     @classmethod
     def roughly(cls, terms: Terms, structure: Structure, work: Work, start: np.ndarray) -> Blocks:
         """With a rule that will do for finding peaks: the least, if the blocks look Gaussian."""
-        size = structure.blocks.shape[1]
+        size = structure.block_size
         least, usual = (
             cls(terms, structure, work, gaussian_rule(size, order))
             for order in (2 if structure.count else 1, _ORDERS_TO_BEGIN_WITH[size])
@@ -90,41 +91,46 @@ class Blocks:
         return Gaussians.about(positions[:, index] * is_real, FIRST_WIDTH * units)
 
     @property
+    def finest(self) -> Blocks:
+        return replace(self, rule=block_rules(self.structure)[-1]) if self.structure.count else self
+
+    @property
     def evaluation_cost(self) -> float:
         coordinates = self.structure.size + self.terms.quantities + len(self.structure.pairs[0])
         return self.terms.cost + _COST_OF_A_COORDINATE * coordinates / 3
 
     @property
     def points_at_once(self) -> int:
-        cells = max(self.terms.quantities, self.evaluation_cost / _NANOSECONDS_A_CELL)
-        return batch_size(cells * max(len(self.rule[0]), 2 * self.structure.blocks.shape[1] + 1))
+        cells = max(self.terms.quantities, self.evaluation_cost / NANOSECONDS_A_CELL)
+        return batch_size(cells * max(len(self.rule[0]), 2 * self.structure.block_size + 1))
 
-    def integrate(self, shared: np.ndarray, start: Gaussians) -> BlockIntegrals:
+    def integrate(self, outer: np.ndarray, start: Gaussians) -> BlockIntegrals:
         """Climb to each block's peak from ``start``, and apply the rule about it."""
 
         def values(rows: np.ndarray, effects: np.ndarray) -> np.ndarray:
-            return self.evaluate(shared[rows], effects)[0][..., :-1]
+            return self.evaluate(outer[rows], effects)[0][..., :-1]
 
         fits = fit_peaks(by_differences(values), start, _CLOSE_ENOUGH).gaussians
         nodes, log_weights = self.rule
         effects = fits(nodes)
-        log_terms, quantities = self.evaluate(shared, effects)
+        log_terms, quantities = self.evaluate(outer, effects)
         weighted = log_terms + log_weights[:, None]
         top = weighted.max(axis=1, keepdims=True)
         weights = np.exp(weighted - top)
         totals = weights.sum(axis=1, keepdims=True)
         of_blocks = (top + np.log(totals))[:, 0, :-1] + fits.log_determinant
         log_mass = of_blocks.sum(axis=1) + log_terms[..., -1].max(axis=1)
-        log_mass += self.structure.factor_rows.log_jacobian(shared)
+        log_mass += self.structure.factor_rows.log_jacobian(outer)
         log_mass[~np.isfinite(log_mass)] = -np.inf
-        return BlockIntegrals(log_mass, fits, effects, log_terms, weights / totals, quantities)
+        weights /= totals
+        return BlockIntegrals(outer, log_mass, fits, effects, log_terms, weights, quantities)
 
-    def gradients(self, shared: np.ndarray, found: BlockIntegrals) -> np.ndarray:
+    def gradients(self, found: BlockIntegrals) -> np.ndarray:
         """Return the gradient of ``log_mass`` in the locations.
 
         By Fisher's identity, it is the posterior mean of the gradient of log g.
         """
-        positions, weights = self.structure.with_effects(shared, found.effects), found.weights
+        positions, weights = self.structure.with_effects(found.outer, found.effects), found.weights
         self.work.spend(len(positions), _COST_OF_A_GRADIENT * self.terms.cost)
         flat = weights.reshape(len(positions), -1)
         flat = np.hstack([flat, self.power_of_priors * flat[:, -1:]])
@@ -134,37 +140,39 @@ class Blocks:
         return np.where(np.isfinite(each) | (weights.shape[1] == 1), each, 0.0).sum(axis=1)
 
     def draw(
-        self, shared: np.ndarray, found: BlockIntegrals, rows: np.ndarray, rng: np.random.Generator
+        self, found: BlockIntegrals, repeats: np.ndarray | int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the quantities and log g at a draw of the blocks, for each of ``rows``.
+        """Return the quantities and log g at draws of the blocks, ``repeats`` for each point.
 
         Each block starts at a node, chosen by weight, so its moments are right already. Some
         independence Metropolis steps then free it from the nodes.
         """
         count, size = self.structure.blocks.shape
-        fits, proposal = found.fits[rows], Proposal.standard(size, _TAIL_WEIGHT)
+        rows = np.repeat(np.arange(len(found.outer)), repeats)
+        outer, fits = found.outer[rows], found.fits[rows]
+        proposal = Proposal.standard(size, _TAIL_WEIGHT)
         below = found.weights[..., :-1].cumsum(axis=1)[rows] < rng.random((len(rows), 1, count))
         node = np.minimum(below.sum(axis=1), len(self.rule[0]) - 1)
         effects = found.effects[rows[:, None], node, np.arange(count)]
         log_weights = found.log_terms[rows[:, None], node, np.arange(count)]
         log_weights -= proposal.log_density(self.rule[0])[node]
-        for _ in range(_METROPOLIS_STEPS if count else 0):
+
+        def propose() -> tuple[np.ndarray, np.ndarray]:
             z, log_proposal = proposal.place(rng.standard_normal((node.size, size)))
-            z = z.reshape(*node.shape, size)
-            candidates = fits.center + np.einsum("pjab,pjb->pja", fits.root, z)
-            offered = self.evaluate(shared[rows], candidates[:, None])[0][:, 0, :-1]
-            offered -= log_proposal.reshape(node.shape)
-            taken = np.log(rng.random(node.shape)) < offered - log_weights
-            effects = np.where(taken[..., None], candidates, effects)
-            log_weights = np.where(taken, offered, log_weights)
+            new = fits.center + np.einsum("pjab,pjb->pja", fits.root, z.reshape(effects.shape))
+            log_terms = self.evaluate(outer, new[:, None])[0][:, 0, :-1]
+            return new, log_terms - log_proposal.reshape(node.shape)
+
+        if count:
+            independence_metropolis(effects, log_weights, propose, _METROPOLIS_STEPS, rng)
         effects[:, self.structure.blocks < 0] = 0.0
-        log_terms, quantities = self.evaluate(shared[rows], effects[:, None])
+        log_terms, quantities = self.evaluate(outer, effects[:, None])
         padding = np.count_nonzero(self.structure.blocks < 0) * LOG_2PI / 2
         return quantities[:, 0], log_terms[:, 0].sum(axis=1) + padding
 
-    def evaluate(self, shared: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, outer: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each block's log terms, and the quantities, at (points, nodes) positions."""
-        structure, positions = self.structure, self.structure.with_effects(shared, effects)
+        structure, positions = self.structure, self.structure.with_effects(outer, effects)
         self.work.spend(len(positions), self.evaluation_cost)
         sums, quantities = self.terms.sums(positions, self._part_of_term, structure.count + 2)
         sums[:, -2] += self.power_of_priors * sums[:, -1]

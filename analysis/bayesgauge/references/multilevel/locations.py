@@ -1,4 +1,4 @@
-"""The middle stage: a Gaussian for the locations given the scales, with blocks integrated out."""
+"""The middle stage: a Laplace fit of the locations given the scales, with blocks integrated out."""
 
 from __future__ import annotations
 
@@ -8,20 +8,21 @@ import numpy as np
 
 from bayesgauge.numerics.gaussians import Gaussians, fit_peaks
 from bayesgauge.numerics.quadrature import gaussian_rule
+from bayesgauge.numerics.rows import Rows
 from bayesgauge.references.multilevel.blocks import FIRST_WIDTH, Blocks
 from bayesgauge.references.multilevel.structure import Structure
-from bayesgauge.references.multilevel.work import on_threads
-from bayesgauge.support.threads import available_cores
+from bayesgauge.references.multilevel.work import slices
+from bayesgauge.support.threads import available_cores, map_on_threads
 
 STRICT = 0.05  # a tolerance in sds, for fits that must vary smoothly with the scales
 _DIFFERENCE = 0.1  # sds, between the gradients that give a Hessian
 _COST_OF_A_HESSIAN = (100, 0.7)  # nanoseconds, times the square and the cube of its size
 _BATCHES_IN_A_JOB = 4
-_MANY_LOCATIONS = 10
+_MANY_LOCATIONS = 10  # past this, a Hessian is most of the cost, and small skews add up
 
 
 @dataclass(frozen=True, eq=False)
-class Fits:
+class Fits(Rows):
     """What has been fitted at each of some values of the scales."""
 
     scales: np.ndarray  # (rows, scales)
@@ -42,26 +43,15 @@ class Fits:
             np.zeros(rows, dtype=bool),
         )
 
-    @classmethod
-    def joined(cls, parts: list[Fits]) -> Fits:
-        return cls(
-            np.concatenate([part.scales for part in parts]),
-            Gaussians.joined([part.locations for part in parts]),
-            Gaussians.joined([part.blocks for part in parts]),
-            np.concatenate([part.log_mass for part in parts]),
-            np.concatenate([part.is_found for part in parts]),
-        )
-
-    def __len__(self) -> int:
-        return len(self.scales)
-
-    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Fits:
-        return Fits(*(each[rows] for each in vars(self).values()))
+    @property
+    def size(self) -> int:
+        """The number of locations."""
+        return self.locations.center.shape[-1]
 
     def positions(self, structure: Structure) -> np.ndarray:
         """Return the centre of each fit as a whole position."""
-        shared = structure.shared_position(self.scales, self.locations.center[:, 0])
-        return structure.with_effects(shared, self.blocks.center[:, None])
+        outer = structure.outer_position(self.scales, self.locations.center[:, 0])
+        return structure.with_effects(outer, self.blocks.center[:, None])
 
     def distances_from(self, other: Fits) -> np.ndarray:
         """How far each row's locations are from those of one other, along its furthest axis."""
@@ -84,11 +74,10 @@ def fit_locations(
     at_once = _BATCHES_IN_A_JOB * blocks.points_at_once // (len(blocks.structure.locations) + 1)
     at_once = max(1, min(at_once, -(-len(scales) // available_cores())))
 
-    def job(first: int) -> Fits:
-        rows = slice(first, first + at_once)
+    def job(rows: slice) -> Fits:
         return _fit(blocks, scales[rows], start[rows], tolerance, max_steps)
 
-    return Fits.joined(list(on_threads(job, list(range(0, len(scales), at_once)))))
+    return Fits.joined(map_on_threads(job, slices(len(scales), at_once)))
 
 
 def toward_mean(blocks: Blocks, fits: Fits) -> Fits:
@@ -97,64 +86,62 @@ def toward_mean(blocks: Blocks, fits: Fits) -> Fits:
     To third order, that shift is the mean gradient under the fit, which the gradients at one sd
     along each axis add up to. In many dimensions small skews would otherwise spoil a proposal.
     """
-    size = len(blocks.structure.locations)
-    if size <= _MANY_LOCATIONS:
+    if fits.size <= _MANY_LOCATIONS:
         return fits
-    rough, nodes = _with_short_rule(blocks), np.vstack([np.eye(size), -np.eye(size)])
+    rough, axes = _with_short_rule(blocks), np.eye(fits.size)
+    nodes = np.vstack([np.zeros(fits.size), axes, -axes])
 
     def shift(row: int) -> np.ndarray:
-        own, each = fits[[row]], np.zeros(len(nodes) + 1, dtype=int)
-        points = own.place(each, np.vstack([np.zeros(size), nodes]))
-        shared = blocks.structure.shared_position(own.scales[each], points)
-        gradients, root = (
-            rough.gradients(shared, rough.integrate(shared, own.blocks[each])),
-            own.locations.root[0, 0],
-        )
+        rows, root = np.full(len(nodes), row), fits.locations.root[row, 0]
+        outer = blocks.structure.outer_position(fits.scales[rows], fits.place(rows, nodes))
+        gradients = rough.gradients(rough.integrate(outer, fits.blocks[rows]))
         in_sds = (gradients[1:] - gradients[0]).sum(axis=0) / 2 @ root
         return root @ np.clip(np.nan_to_num(in_sds), -1, 1)
 
-    center = fits.locations.center + np.array([*on_threads(shift, list(range(len(fits))))])[:, None]
+    center = fits.locations.center + np.array(map_on_threads(shift, range(len(fits))))[:, None]
     return replace(fits, locations=replace(fits.locations, center=center))
 
 
 def _with_short_rule(blocks: Blocks) -> Blocks:
     """For work that takes a gradient for each location, if there are many."""
-    short = gaussian_rule(blocks.structure.blocks.shape[1], 3)
-    is_costly = len(blocks.structure.locations) > _MANY_LOCATIONS
-    return (
-        replace(blocks, rule=short) if is_costly and len(blocks.rule[0]) > len(short[0]) else blocks
-    )
+    short = gaussian_rule(blocks.structure.block_size, 3)
+    if len(blocks.structure.locations) <= _MANY_LOCATIONS or len(blocks.rule[0]) <= len(short[0]):
+        return blocks
+    return replace(blocks, rule=short)
 
 
 def _fit(blocks: Blocks, scales: np.ndarray, start: Fits, tolerance: float, max_steps: int) -> Fits:
-    size = len(blocks.structure.locations)
+    """Newton's method, with a Hessian from differences of the gradient."""
+    size, structure, rough = start.size, blocks.structure, _with_short_rule(blocks)
     nodes = _DIFFERENCE * np.eye(size + 1, size, k=-1)  # the centre, then a step along each axis
-    effects, best = start.blocks[np.arange(len(scales))], np.full(len(scales), -np.inf)
-
-    rough = _with_short_rule(blocks)
+    # The blocks' fits at the highest point so far, from which their next climbs start.
+    effects, highest = start.blocks[np.arange(len(scales))], np.full(len(scales), -np.inf)
 
     def derivatives(rows: np.ndarray, fits: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        points = fits(nodes)[:, :, 0]
-        shared = blocks.structure.shared_position(scales[rows], points[:, 0])
-        found = blocks.integrate(shared, effects[rows])
-        is_better = found.log_mass > best[rows]
-        effects[rows[is_better]] = found.fits[is_better]
-        best[rows[is_better]] = found.log_mass[is_better]
+        points, root = fits(nodes)[:, :, 0], fits.root[:, 0]
+        found = blocks.integrate(
+            structure.outer_position(scales[rows], points[:, 0]), effects[rows]
+        )
+        is_higher = found.log_mass > highest[rows]
+        effects[rows[is_higher]] = found.fits[is_higher]
+        highest[rows[is_higher]] = found.log_mass[is_higher]
 
-        gradients = np.empty(points.shape)
-        gradient = blocks.gradients(shared, found) if size else gradients[:, 0]
-        gradients[:, 0] = gradient
-        wanted = np.indices((len(rows), size + 1))[..., 1 if rough is blocks else 0 :]
-        each_row, each_axis = wanted.reshape(2, -1)
-        for first in range(0, len(each_row), blocks.points_at_once):
-            row, axis = (each[first:][: blocks.points_at_once] for each in (each_row, each_axis))
-            near = blocks.structure.shared_position(scales[rows[row]], points[row, axis])
-            gradients[row, axis] = rough.gradients(near, rough.integrate(near, found.fits[row]))
-        gradient, gradients = gradient[:, None] @ fits.root[:, 0], gradients @ fits.root[:, 0]
-        hessian = (gradients[:, 1:] - gradients[:, :1]) / _DIFFERENCE
+        gradient = blocks.gradients(found) if size else np.empty((len(rows), 0))
+        at_nodes = np.repeat(gradient[:, None], size + 1, axis=1)
+        # A difference must be of one rule, so a shorter one is applied at the centre too.
+        is_wanted = np.tile((np.arange(size + 1) > 0) | (rough is not blocks), (len(rows), 1))
+        wanted = np.argwhere(is_wanted)
+        for at in slices(len(wanted), blocks.points_at_once):
+            row, node = wanted[at].T
+            outer = structure.outer_position(scales[rows[row]], points[row, node])
+            at_nodes[row, node] = rough.gradients(rough.integrate(outer, found.fits[row]))
+        hessian = (at_nodes[:, 1:] - at_nodes[:, :1]) @ root / _DIFFERENCE
         blocks.work.spend(len(rows), np.dot(_COST_OF_A_HESSIAN, (size**2, size**3)))
-        return found.log_mass[:, None], gradient, (hessian + hessian.mT)[:, None] / 2
+        return (
+            found.log_mass[:, None],
+            gradient[:, None] @ root,
+            (hessian + hessian.mT)[:, None] / 2,
+        )
 
     peaks = fit_peaks(derivatives, start.locations, tolerance, max_steps)
-    log_mass = (peaks.height + peaks.gaussians.log_volume)[:, 0]
-    return Fits(scales, peaks.gaussians, effects, log_mass, peaks.is_found[:, 0])
+    return Fits(scales, peaks.gaussians, effects, peaks.log_mass[:, 0], peaks.is_found[:, 0])

@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesgauge.numerics.integrand import normalise
-from bayesgauge.numerics.quadrature import Rule
+from bayesgauge.numerics.moments import Errors, normalise
 from bayesgauge.references.multilevel.blocks import Blocks, block_rules
-from bayesgauge.references.multilevel.locations import Fits, fit_locations
-from bayesgauge.references.multilevel.moments import Points, Summand, difference
+from bayesgauge.references.multilevel.integrand import OuterIntegrand, Points
+from bayesgauge.references.multilevel.locations import fit_locations
 from bayesgauge.references.multilevel.scales import Modes
 from bayesgauge.references.reasons import Reason
 
-_POINTS = 48
+_POINTS = 48  # for each mode; half as many where more locations than that make each costly
+_DRAWS_AT_A_POINT = 4
 _WIDTH = 1.7  # of the scales' spread over their Laplace fit, so that the tails are tried too
 _SAFETY = 2.0  # what so few points find is a rough estimate
 
@@ -26,60 +26,54 @@ class Pilot:
     def __init__(self, blocks: Blocks, modes: Modes) -> None:
         rng, size = np.random.default_rng(0), len(modes.heaviest.center)
         count = _POINTS // 2 if len(blocks.structure.locations) > _POINTS else _POINTS
+        # A Latin hypercube, with its most central points first.
         levels = np.tile((np.arange(count) + 0.5) / count, (size, 1))
         x = special.ndtri(rng.permuted(levels, axis=1).T)
         x = x[np.argsort(np.square(x).sum(axis=1))]
         scales = np.vstack([mode.center + _WIDTH * x @ mode.root.T for mode in modes.each])
         fits = fit_locations(blocks, scales, modes.fits[np.arange(len(scales)) // count])
-        self.fits: Fits = fits[fits.is_found]
+        self.fits = fits[fits.is_found]
         if len(self.fits) < len(fits) / 2:
             raise Reason("For most values of its scales, the other parameters have no smooth peak.")
         z = rng.standard_normal((len(self.fits), len(blocks.structure.locations)))
-        self.points = Points.at(self.fits, np.arange(len(z)), z)
+        self.points = Points.at(self.fits, z, np.arange(len(z)))
         log_volumes = np.linalg.slogdet([mode.root for mode in modes.each])[1]
         log_weights = np.add.outer(log_volumes, np.square(x).sum(axis=1) / 2).ravel()
         log_weights = (log_weights + fits.log_mass)[fits.is_found]
         self._weights = normalise(log_weights)[1]
 
-    def summand(self, blocks: Blocks) -> Summand:
+    def integrand(self, blocks: Blocks) -> OuterIntegrand:
         """Measure each quantity from its weighted median, in units of about its sd."""
-        shared, found = self.points.integrate(blocks)
-        rows, rng = np.repeat(np.arange(len(shared)), 4), np.random.default_rng(0)
-        theta, _ = blocks.draw(shared, found, rows, rng)
+        found = self.points.integrate(blocks)
+        theta, _ = blocks.draw(found, _DRAWS_AT_A_POINT, np.random.default_rng(0))
         kept = np.isfinite(theta).all(axis=1)
-        weights = self._weights[rows][kept]
+        weights = np.repeat(self._weights, _DRAWS_AT_A_POINT)[kept]
         center = np.quantile(theta[kept], 0.5, axis=0, weights=weights, method="inverted_cdf")
         distance = np.abs(theta[kept] - center)
         spread = np.quantile(distance, 0.75, axis=0, weights=weights, method="inverted_cdf")
         spread = np.where(spread > 0, spread, distance.max(axis=0))
         spread[spread < 1e-14 * np.abs(center)] = 0.0
-        return Summand(blocks, center, spread, np.zeros(len(center), dtype=bool))
+        return OuterIntegrand(blocks, center, spread, np.zeros(len(center), dtype=bool))
 
-    def choose_rule(self, summand: Summand, accuracy: float) -> tuple[Summand, np.ndarray]:
-        """Return the summand with the cheapest rule that is accurate enough, and its bounds.
+    def choose_rule(
+        self, integrand: OuterIntegrand, accuracy: float
+    ) -> tuple[OuterIntegrand, Errors]:
+        """Return the integrand with the cheapest rule that is accurate enough, and its bounds.
 
         The finest rule stands for the truth. If no other comes close, the bounds are the gap to
         the next finest.
         """
-        if not summand.blocks.structure.count:
-            return summand, np.zeros(1 + 2 * len(summand.center))
-
-        def with_rule(rule: Rule) -> Summand:
-            return replace(summand, blocks=replace(summand.blocks, rule=rule))
-
-        *cheaper, fine, finest = map(with_rule, block_rules(summand.blocks.structure))
-        exact = finest(self.points)
-        for candidate in (*cheaper, fine):
+        blocks, log_weights = integrand.blocks, np.log(self._weights)
+        if not blocks.structure.count:
+            return integrand, Errors.all_of(0.0, len(integrand.center))
+        exact = replace(integrand, blocks=blocks.finest)(self.points)
+        for rule in block_rules(blocks.structure)[:-1]:
+            candidate = replace(integrand, blocks=replace(blocks, rule=rule))
             found = candidate(self.points)
-            # log Z takes the points' errors without their signs, which could cancel by chance.
             change = np.nan_to_num(found.log_mass - exact.log_mass, nan=0.0)
-            summaries = []
-            for each, log_factor in ((found, change), (exact, 0 * change)):
-                weights = normalise(np.log(self._weights) + log_factor)[1]
-                mean, square = weights @ each.mean, weights @ each.square
-                sd = np.sqrt(np.maximum(square - mean**2, 0))
-                summaries.append(np.concatenate([[self._weights @ abs(log_factor)], mean, sd]))
-            bounds = _SAFETY * difference(*summaries)
-            if bounds.max() <= accuracy:
+            errors = Errors.between(found.summary(log_weights + change), exact.summary(log_weights))
+            # log Z takes the points' errors without their signs, which could cancel by chance.
+            bounds = _SAFETY * replace(errors, log_evidence=self._weights @ np.abs(change))
+            if bounds.worst <= accuracy:
                 break
         return candidate, bounds

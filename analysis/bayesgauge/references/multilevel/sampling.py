@@ -2,159 +2,145 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from bayesgauge.numerics.importance import MIN_EFFECTIVE_SIZE, MIN_EFFICIENCY, SOBOL_RATE
-from bayesgauge.numerics.replicates import ROUNDING, Replicates
+from bayesgauge.numerics.importance import SobolRun
+from bayesgauge.numerics.moments import Errors, Estimate, Moments, Summary
+from bayesgauge.numerics.normal import log_standard_normal
+from bayesgauge.numerics.replicates import errors_in_a_bound
 from bayesgauge.numerics.sobol import REPLICATES, sobol_streams
-from bayesgauge.references.multilevel.draws import Pool
-from bayesgauge.references.multilevel.moments import Integral, Summand, Totals, difference
+from bayesgauge.references.integrated import Plan, require_trustworthy
+from bayesgauge.references.multilevel.integrand import OuterIntegrand
+from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.proposal import JointProposal
 from bayesgauge.references.multilevel.scales import Modes
-from bayesgauge.references.multilevel.work import Work, patience
-from bayesgauge.references.parts import WORST_USEFUL_ERROR, Request
+from bayesgauge.references.parts import WORST_USEFUL_ERROR
 from bayesgauge.references.reasons import Reason
-from bayesgauge_models.components.prior import LOG_2PI
 
-TARGET_OF_SAMPLING = 8e-3  # an error in posterior sds, unless another is asked for
-# Nominal seconds of one core. Less is spent on the proposal if it has only a grid to confirm.
-_SECONDS_FOR_ANCHORS, _SECONDS_FOR_FEW_ANCHORS = 20, 4
-_SECONDS_FOR_A_TRIAL, _SECONDS_FOR_SAMPLING = 2, 110
-_WHILE_CHEAP = 1 / 8, 1 / 10  # it aims at this share of the target, for this share of the time
+# Nominal seconds. Less is spent on the proposal if it has only a grid to confirm.
+_SECONDS_FOR_ANCHORS, _SECONDS_FOR_FEW_ANCHORS, _SECONDS_FOR_A_TRIAL = 20, 4, 2
+_BETTER, _CHEAP = 1 / 8, 1 / 10  # it aims at this share of the error, for this share of the time
 _FIRST_POINTS = 2**10
 _SLACK_OF_A_TRIAL = 1.5  # on its bounds, which come from few points
 # With more dimensions or quantities than this, more replicates tighten the bound more than longer.
 _MANY = 20
-_CELLS_AT_ONCE = 2**20
 _COST_OF_PLACING = (8000, 400, 8)  # nanoseconds for a point, a location and a pair of them
-_FAR_SHORT = 5.0  # nats by which a point's weight falls short of what its anchor promised
+# A point is *misplaced* if its weight is so many nats under what Laplace's method gives at the
+# nearest anchor. Interpolation has failed there if that is so of this share of so many points.
+_FAR_SHORT, _MOSTLY, _ENOUGH_POINTS = 5.0, 0.8, 4
+_SAFETY = 2.0  # on the mass lost there, since the farthest of it has too few points to count
+_NOT_GAUSSIAN = "Even with its scales fixed, the posterior is too far from Gaussian for that."
 
 
 def integrate_by_sampling(
-    summand: Summand, modes: Modes, on_grid: Integral | None, request: Request
-) -> tuple[Integral, Pool]:
-    """Confirm a good grid by a short run, or else sample at length. Return the better integral."""
-    target, needed = request.accuracy or TARGET_OF_SAMPLING, request.accuracy or WORST_USEFUL_ERROR
-    error_on_grid = on_grid.bounds.max() if on_grid else np.inf
-    if error_on_grid <= target:
-        proposal = JointProposal.adapted(summand.blocks, modes, _SECONDS_FOR_FEW_ANCHORS)
-    else:
-        proposal = JointProposal.adapted(summand.blocks, modes, _SECONDS_FOR_ANCHORS)
-        if min(proposal.lost_on_ridges, error_on_grid) > needed:
+    integrand: OuterIntegrand, modes: Modes, on_grid: Estimate | None, plan: Plan
+) -> tuple[Estimate, OuterRun]:
+    """Confirm a good grid by a short run, or else sample at length. Return the better estimate."""
+    error_on_grid = on_grid.error if on_grid else np.inf
+    is_grid_good = error_on_grid <= plan.sampling_accuracy
+    seconds = _SECONDS_FOR_FEW_ANCHORS if is_grid_good else _SECONDS_FOR_ANCHORS
+    proposal = JointProposal.adapted(integrand.blocks, modes, seconds)
+    if not is_grid_good:
+        if min(lost := proposal.lost_shares.sum(), error_on_grid) > plan.needed:
             raise Reason(
-                f"Roughly {proposal.lost_on_ridges:.0%} of the posterior lies along a thin ridge, "
-                "as where one of two sds may be zero, and importance sampling cannot follow it."
+                f"Roughly {lost:.0%} of the posterior lies along a thin ridge, as where one of two "
+                "sds may be zero, and importance sampling cannot follow it."
             )
-        proposal = proposal.refitted(summand, modes, _SECONDS_FOR_A_TRIAL)
+        proposal = proposal.refitted(integrand, modes, _SECONDS_FOR_A_TRIAL)
 
     # A trial, made long enough for its error to be believed.
-    run = SamplingRun(summand, proposal, modes.log_evidence, _FIRST_POINTS)
+    run = OuterRun(integrand, proposal)
     run.lengthen(WORST_USEFUL_ERROR, _SECONDS_FOR_A_TRIAL)
-    run.lengthen(np.inf, _SECONDS_FOR_SAMPLING if run.efficiency >= MIN_EFFICIENCY else 0)
-    run.require_efficient()
-    pool = Pool(replace(summand.blocks, work=Work()), proposal, run.point_seconds)
-    if on_grid and error_on_grid <= target and _agree(on_grid, run.integral(), summand):
-        return on_grid, pool
+    if run.is_efficient:
+        run.lengthen(np.inf, plan.sampling_seconds)
+    require_trustworthy(run, _NOT_GAUSSIAN)
+    if on_grid and is_grid_good and _agree(on_grid, run.estimate(), integrand):
+        return on_grid, run
 
-    # Sampling must give the answer. It aims at ``target``, and is of use if it reaches ``needed``.
-    seconds = patience(request) * _SECONDS_FOR_SAMPLING
-    growth = seconds / (run.count * run.point_seconds)
-    if run.integral().bounds.max() / growth**SOBOL_RATE < 2 * needed:  # it is within reach
-        run.lengthen(*np.multiply((target, seconds), _WHILE_CHEAP))
-        run.lengthen(target, seconds)
-        run.require_efficient()
-    sampled = run.integral()
-    if on_grid and not _agree(on_grid, sampled, summand):
+    # Sampling must give the answer. No time is spent if what is needed is far out of reach.
+    if run.error_after(plan.sampling_seconds) < 2 * plan.needed:
+        run.lengthen(_BETTER * plan.sampling_accuracy, _CHEAP * plan.sampling_seconds)
+        run.lengthen(plan.sampling_accuracy, plan.sampling_seconds)
+        require_trustworthy(run, _NOT_GAUSSIAN)
+    sampled = run.estimate()
+    if on_grid and not _agree(on_grid, sampled, integrand):
         raise Reason("Quadrature and importance sampling disagree, so neither can be trusted.")
-    return on_grid if on_grid and error_on_grid <= sampled.bounds.max() else sampled, pool
+    return on_grid if on_grid and error_on_grid <= sampled.bounds.worst else sampled, run
 
 
-def _agree(on_grid: Integral, sampled: Integral, summand: Summand) -> bool:
+def _agree(on_grid: Estimate, sampled: Estimate, integrand: OuterIntegrand) -> bool:
     """Moments of an arcsinh are left out: they are not reported, and no exact rule has them."""
-    gap = difference(sampled.totals.summary, on_grid.totals.summary)
-    is_reported = np.append(True, np.tile(~summand.is_heavy, 2))
-    return bool(np.all((gap <= on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds)[is_reported]))
+    gap = Errors.between(sampled.summary, on_grid.summary)
+    allowed = on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds
+    is_close = (gap.parameters <= allowed.parameters) | integrand.is_heavy
+    return bool(gap.log_evidence <= allowed.log_evidence and is_close.all())
 
 
-class SamplingRun:
-    """A run that can be lengthened, with an error measured from its replicates."""
+class OuterRun(SobolRun):
+    """There may be thousands of quantities, so only the pooled moments hold their products."""
 
-    def __init__(
-        self, summand: Summand, proposal: JointProposal, log_unit: float, points: int
-    ) -> None:
-        self._proposal, self._log_unit, self._work = proposal, log_unit, summand.blocks.work
-        self._replicates = REPLICATES * (
-            2 if max(proposal.size, len(summand.center)) > _MANY else 1
-        )
-        self._streams = sobol_streams(max(proposal.size, 1), self._replicates, seed=0)
-        self.totals, self.count = Totals(summand, log_unit, self._replicates), 0
-        # For each anchor: its points, those far short of its promise, and the mass promised.
-        self._served = np.zeros((3, len(proposal.anchors.fits)))
-        started = self._work.seconds
-        self._extend(points // self._replicates)
-        self.point_seconds = (self._work.seconds - started) / self.count
+    def __init__(self, integrand: OuterIntegrand, proposal: JointProposal) -> None:
+        self._integrand, self.proposal, size = integrand, proposal, len(integrand.center)
+        replicates = 2 * REPLICATES if max(proposal.size, size) > _MANY else REPLICATES
+        self._streams = sobol_streams(proposal.size, replicates, seed=0)
+        self.count, self.moments = 0, Moments.none(size)
+        self._replicates = [self.moments.summary()] * replicates
+        # For each anchor, of the points that are nearest to it. The mass is by Laplace's method.
+        self._points, self._misplaced, self._mass = np.zeros((3, len(proposal.anchors.fits)))
+        started = integrand.blocks.work.seconds
+        self._extend(_FIRST_POINTS)
+        self.point_seconds = (integrand.blocks.work.seconds - started) / self.count
 
-    @property
-    def efficiency(self) -> float:
-        return self.totals.effective_size / self.count
-
-    def lengthen(self, target_error: float, seconds: float) -> None:
-        """Go on until the error is small and can be believed, or the whole run would take longer.
-
-        Sobol points are balanced in runs of a power of two, so lengths go 2, 3, 4, 6, 8, 12...
-        """
-        while self.totals.effective_size < MIN_EFFECTIVE_SIZE or self._error > target_error:
-            length = self.count // self._replicates
-            more = 2 ** (length.bit_length() - 2)
-            if (self.count + self._replicates * more) * self.point_seconds > seconds:
-                return
-            self._extend(more)
-
-    def require_efficient(self) -> None:
-        if self.totals.effective_size < MIN_EFFECTIVE_SIZE or self.efficiency < MIN_EFFICIENCY:
-            raise Reason(
-                f"Importance sampling reached an effective size of "
-                f"{self.totals.effective_size:,.0f} from {self.count:,} points "
-                f"({self.efficiency:.2%}); an error bound needs {MIN_EFFECTIVE_SIZE:,} and "
-                f"{MIN_EFFICIENCY:.0%}. Even with its scales fixed, the posterior is too far from "
-                "Gaussian for that."
-            )
-
-    def integral(self) -> Integral:
-        summary = self.totals.summary
-        errors = Replicates(np.array([difference(each, summary) for each in self.totals.each]))
+    def estimate(self) -> Estimate:
+        each = [one.per(self.count // len(self._streams)) for one in self._replicates]
+        pooled = Summary.merge(self._replicates).per(self.count)
+        bounds = Errors.of_replicates(each, pooled)
         # So few replicates can by chance agree too well on one quantity among hundreds.
-        bounds = np.maximum(errors.bounds, np.median(errors.bounds)) + self._unserved + ROUNDING
-        unstratified = errors.multiple / np.sqrt(max(self.totals.effective_size, 1))
-        method = f"importance sampling at {self.count:,} Sobol points"
-        return Integral(self.totals, bounds, max(bounds.max(), unstratified), method)
+        usual = float(np.median(bounds.parameters))
+        bounds = Errors(max(bounds.log_evidence, usual), np.maximum(bounds.parameters, usual))
+        bounds += self._missed(pooled)
+        # Sobol points need not do better than random ones for a combination that was not measured.
+        multiple = errors_in_a_bound(len(each), 1 + 2 * len(pooled.mean))
+        of_random = multiple / np.sqrt(max(self.effective_size, 1))
+        return Estimate(self.moments.per(self.count), pooled, bounds, self.method, of_random)
+
+    def _missed(self, pooled: Summary) -> Errors | float:
+        """The error from mass at which interpolation fails, which all replicates miss alike."""
+        has_failed = (self._misplaced > _MOSTLY * self._points) & (self._points >= _ENOUGH_POINTS)
+        shares = np.append(self._mass[has_failed] / self._mass.sum(), self.proposal.lost_shares)
+        if not len(shares):
+            return 0.0
+        fits = Fits.joined([self.proposal.anchors.fits[has_failed], self.proposal.lost_fits])
+        there = self._integrand.typical(fits)
+        squares = there.variance + np.square(there.mean - pooled.mean)
+        return _SAFETY * Errors.of_missed_mass(shares, squares, pooled)
 
     @property
-    def _error(self) -> float:
-        return float(self.integral().bounds.max())
+    def _next_stretch(self) -> int:
+        """Points are costly, so lengths go 2, 3, 4, 6, 8, 12..., in stretches of a power of two."""
+        return 2 ** int(np.log2(self.count)) // 2
 
-    @property
-    def _unserved(self) -> float:
-        """The mass where the anchors' fits are of no use, which no replicate would see."""
-        points, short, promised = self._served
-        seen = promised[(short > 0.8 * points) & (points >= 4)].sum() / promised.sum()
-        return max(float(seen), self._proposal.lost_on_ridges)
+    def _extend(self, count: int) -> None:
+        at_once = min(count, self._integrand.points_in_a_sum)
+        for _ in range(count // at_once):
+            self._add(
+                np.vstack([stream(at_once // len(self._streams)) for stream in self._streams])
+            )
+        self.count += count
 
-    def _extend(self, length: int) -> None:
-        at_once = min(length, 2 ** int(np.log2(_CELLS_AT_ONCE / max(self._proposal.size, 16))))
-        for replicate, stream in enumerate(self._streams):
-            for _ in range(length // at_once):
-                cube = stream(at_once)[:, : self._proposal.size]
-                scales, z, log_proposal = self._proposal.scales_and_z(cube)
-                points = self._proposal.anchors.place(scales, z)
-                self._work.spend(at_once, np.dot(_COST_OF_PLACING, z.shape[1] ** np.arange(3)))
-                log_weights = self.totals.add(points, -log_proposal, replicate)
-                log_normal = -(np.square(z) + LOG_2PI).sum(axis=1) / 2
-                promised = points.fits.log_mass[points.rows] + log_normal - log_proposal
-                is_short = log_weights < promised - _FAR_SHORT
-                counted = np.ones(at_once), is_short, np.exp(promised - self._log_unit)
-                self._served += [np.bincount(points.rows, x, len(points.fits)) for x in counted]
-        self.count += self._replicates * length
-        self.totals.divisor = self.count // self._replicates
+    def _add(self, cube: np.ndarray) -> None:
+        integrand, anchors = self._integrand, self.proposal.anchors
+        scales, z, log_proposal = self.proposal.scales_and_z(cube)
+        points = anchors.place(scales, z)
+        integrand.blocks.work.spend(len(z), np.dot(_COST_OF_PLACING, z.shape[1] ** np.arange(3)))
+        found = integrand(points)
+        log_weights = found.log_mass - log_proposal
+        self.moments = Moments.merge([self.moments, integrand.moments(found, log_weights)])
+        for number, own in enumerate(np.split(np.arange(len(z)), len(self._streams))):
+            new = found[own].summary(log_weights[own])
+            self._replicates[number] = Summary.merge([self._replicates[number], new])
+
+        by_laplace = anchors.fits.log_mass[points.rows] + log_standard_normal(z) - log_proposal
+        np.add.at(self._points, points.rows, 1)
+        np.add.at(self._misplaced, points.rows, log_weights < by_laplace - _FAR_SHORT)
+        np.add.at(self._mass, points.rows, np.exp(by_laplace - anchors.fits.log_mass.max()))

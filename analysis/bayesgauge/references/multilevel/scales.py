@@ -2,7 +2,8 @@
 
 There may be several. Data far from the prior of a mean are explained either by that mean or by a
 large sd, and the valley between the two can be hundreds of nats deep. So each scale is followed
-far to either side of every mode, however low the density gets on the way.
+far to either side of every mode, however low the density gets on the way. As in lme4, that is its
+*profile*: the other scales are at their best. The locations and blocks are integrated out.
 """
 
 from __future__ import annotations
@@ -14,24 +15,27 @@ from scipy import special
 
 from bayesgauge.numerics.differences import rounding_noise
 from bayesgauge.numerics.gaussians import Gaussians, Peaks, by_differences, fit_peaks
+from bayesgauge.numerics.normal import symmetric_root
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.blocks import Blocks
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
-from bayesgauge.references.multilevel.moments import Points, Summand
 from bayesgauge.references.reasons import Final, Reason
 from bayesgauge.targets.density import Density
 
-_RANDOM_STARTS, _CHEAP_CLIMB = 4, 0.15  # they are tried if a climb takes under so many seconds
-_LONGEST_STEP = 1.5  # in a log sd, so that each fit starts near the last
-_NEGLIGIBLE = 18.0  # nats by which a mode's share of any variance is under the whole
-_SAME_MODE = 3.0  # sds
-_MAX_MODES = 6
+NEGLIGIBLE_DEPTH = 18.0  # nats; a share of 1e-8 in the mass or in any variance
+SAME_PEAK = 3.0  # sds between the ends of two climbs
+_MAX_MODES = 6  # with more, some have surely been missed
+# So many further climbs start within a factor of 20, if one takes under so many nominal seconds.
+_RANDOM_STARTS, _SCATTER, _CHEAP_CLIMB = 4, 3.0, 0.15
+# A climb's first guess of a log sd's width; its tolerance in sds; and its longest step, which
+# lets each fit start near the last.
+_FIRST_WIDTH, _TOLERANCE, _LONGEST_STEP = 0.3, 0.3, 1.5
 # A profile reaches a factor of 1e13 in an sd. Its steps grow with the distance, as basins do.
 _REACH, _SHORTEST_STEP_OUT, _STEP_FOR_DISTANCE, _LONGEST_STEP_OUT = 30.0, 0.25, 0.35, 3.0
 _NOISY = 1e-3  # nats of rounding, past which a fit by differences says nothing
 _LEAST_RISE = 0.05  # nats; a profile's own error is smaller
 _WEAK_PRIOR = 1e-6  # the power of the locations' priors, which makes them 1,000 times wider
-_MOST_WEIGHTS = 30  # more locations than this are group effects, which need their priors
+_MOST_FIXED_EFFECTS = 30  # more locations than this are random effects, which need their priors
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Modes:
     each: list[Mode]
     # For each mode, each scale and each of down and up: the fits along the way, from the mode on.
     profiles: list[Fits]
-    tops: Fits  # where every climb ended
+    ends: Fits  # where every climb ended
 
     @property
     def heaviest(self) -> Mode:
@@ -78,12 +82,12 @@ def find_modes(blocks: Blocks, density: Density) -> Modes:
     size, started = len(blocks.structure.scales), blocks.work.seconds
 
     # 1. Climb from the start; from about where that ends; and from where the data alone point.
-    found, tops = _climb_to_modes(blocks, first.scales, first)
+    found, ends = _climb_to_modes(blocks, first.scales, first)
     climbs = []
     if size and (not found or blocks.work.seconds - started < _CHEAP_CLIMB):
-        shifts = np.random.default_rng(0).uniform(-3, 3, (_RANDOM_STARTS, size))
-        shifts[0] *= bool(found)
-        climbs.append(_climb_to_modes(blocks, tops.scales + shifts, tops[[0] * len(shifts)]))
+        shifts = np.random.default_rng(0).uniform(-_SCATTER, _SCATTER, (_RANDOM_STARTS, size))
+        shifts[0] *= bool(found)  # a climb that has not settled goes on
+        climbs.append(_climb_to_modes(blocks, ends.scales + shifts, ends[[0] * len(shifts)]))
     if found and (start := _where_data_point(blocks, found[0].fit)):
         climbs.append(_climb_to_modes(blocks, start.scales, start))
 
@@ -91,13 +95,13 @@ def find_modes(blocks: Blocks, density: Density) -> Modes:
     profiles: dict[Mode, list[Fits]] = {}
     while True:
         found += [mode for modes, _ in climbs for mode in modes]
-        tops = Fits.joined([tops, *(ends for _, ends in climbs)])
+        ends = Fits.joined([ends, *(each for _, each in climbs)])
         modes = _mattering(found, seen=list(profiles))
-        _require_peak(modes, tops, blocks, density)
+        _require_peak(modes, ends, blocks, density)
         if not (mode := next((mode for mode in modes if mode not in profiles), None)):
-            return Modes(modes, [each for mode in modes for each in profiles[mode]], tops)
+            return Modes(modes, [each for mode in modes for each in profiles[mode]], ends)
         profiles[mode] = _profiles(blocks, mode)
-        rises = [start for each in profiles[mode] if len(start := _other_tops(each))]
+        rises = [start for each in profiles[mode] if len(start := _later_peaks(each))]
         climbs = [_climb_to_modes(blocks, at.scales, at, is_sure=True) for at in rises]
 
 
@@ -108,9 +112,9 @@ def _climb_to_modes(
 
     If a climb ``is_sure`` to be on a hill, its end counts even if it did not settle.
     """
-    peaks, ends = climb(blocks, scales, start, np.eye(scales.shape[1]))
+    peaks, ends = climb_scales(blocks, scales, start, np.eye(scales.shape[1]))
     is_sound = _is_sound(blocks, ends)
-    log_mass = (peaks.height + peaks.gaussians.log_volume)[:, 0]
+    log_mass = peaks.log_mass[:, 0]
     is_mode = (peaks.is_found[:, 0] | is_sure) & ends.is_found & is_sound & np.isfinite(log_mass)
     modes = [
         Mode(ends[[row]], symmetric_root(root @ root.T), log_mass[row])
@@ -126,35 +130,36 @@ def _where_data_point(blocks: Blocks, mode: Fits) -> Fits | None:
     Under a heavy-tailed likelihood, a mode near the prior takes all the data for outliers, and
     no change of the scales alone leads away from it.
     """
-    if not 0 < len(blocks.structure.locations) <= _MOST_WEIGHTS:
+    if not 0 < len(blocks.structure.locations) <= _MOST_FIXED_EFFECTS:
         return None
     weak = replace(blocks, power_of_priors=_WEAK_PRIOR)
     moved = fit_locations(weak, mode.scales, mode)
-    if not moved.is_found[0] or moved.distances_from(mode)[0] < _SAME_MODE:
+    if not moved.is_found[0] or moved.distances_from(mode)[0] < SAME_PEAK:
         return None
-    return climb(weak, moved.scales, moved, np.eye(mode.scales.shape[1]), max_steps=20)[1]
+    return climb_scales(weak, moved.scales, moved, np.eye(mode.scales.shape[1]), max_steps=20)[1]
 
 
 def _mattering(found: list[Mode], seen: list[Mode]) -> list[Mode]:
     """Return the distinct modes that could move a variance. Of equals, one ``seen`` is kept."""
     distinct: list[Mode] = []
     for mode in sorted(found, key=lambda mode: -mode.log_mass - (mode in seen)):
-        if all(np.linalg.norm(other.whiten(mode.center)) > _SAME_MODE for other in distinct):
+        if all(np.linalg.norm(other.whiten(mode.center)) > SAME_PEAK for other in distinct):
             distinct.append(mode)
     distinct.sort(key=lambda mode: -mode.log_mass)
 
     def matters(mode: Mode) -> bool:
+        """A light mode adds its share times its squared distance, in sds, to a variance."""
         best = distinct[0]
         in_scales = np.expm1(np.abs(mode.center - best.center)) / np.linalg.norm(best.root, axis=1)
         distance = min(max(1, *in_scales, *mode.fit.distances_from(best.fit)), 1e100)
-        return bool(mode.log_mass + 2 * np.log(distance) > best.log_mass - _NEGLIGIBLE)
+        return bool(mode.log_mass + 2 * np.log(distance) > best.log_mass - NEGLIGIBLE_DEPTH)
 
     return list(filter(matters, distinct))
 
 
-def _require_peak(modes: list[Mode], tops: Fits, blocks: Blocks, density: Density) -> None:
+def _require_peak(modes: list[Mode], ends: Fits, blocks: Blocks, density: Density) -> None:
     names = "".join(f"{density.name_of(index)}, " for index in blocks.structure.scales)
-    if not modes or tops.log_mass.max() > max(mode.fit.log_mass[0] for mode in modes) + 1:
+    if not modes or ends.log_mass.max() > max(mode.fit.log_mass[0] for mode in modes) + 1:
         raise Reason(
             f"No peak was found for {names}with the other parameters integrated out: the density "
             f"levels off, keeps rising or is too rough. {doubt_of_prior(density.model)}".strip()
@@ -167,7 +172,7 @@ def _require_peak(modes: list[Mode], tops: Fits, blocks: Blocks, density: Densit
 
 
 def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
-    """Move each scale down and up, with the others kept on the ridge."""
+    """Follow all the profiles at once. After each step, the other scales climb."""
     size, cov = len(mode.center), mode.root @ mode.root.T
     axis, sign = np.repeat(np.arange(size), 2), np.tile([-1, 1], size)
     others = np.array([np.delete(np.eye(size), each, axis=1) for each in axis])
@@ -178,11 +183,11 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
         length = np.clip(_STEP_FOR_DISTANCE * distance[rays], first_steps[rays], _LONGEST_STEP_OUT)
         steps = heading * (length / np.abs(heading[np.arange(len(rays)), axis[rays]]))[:, None]
         steps = np.clip(steps, -_LONGEST_STEP_OUT, _LONGEST_STEP_OUT)
-        _, ahead = climb(blocks, fits.scales + steps, fits, others[rays], max_steps=2)
+        _, ahead = climb_scales(blocks, fits.scales + steps, fits, others[rays], max_steps=2)
         distance[rays] += length
         # Far out, rounding spoils a fit, and the profile ends at the last good one.
         # Nearer in, one that a corner keeps from settling is still better than none.
-        is_near = fits.log_mass > mode.fit.log_mass - _NEGLIGIBLE
+        is_near = fits.log_mass > mode.fit.log_mass - NEGLIGIBLE_DEPTH
         is_good = ahead.is_found | (is_near & (ahead.log_mass < fits.log_mass))
         is_good &= (ahead.scales != fits.scales).any(axis=1)
         is_good &= _is_sound(blocks, ahead)
@@ -190,13 +195,15 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
             found[rays[row]].append(ahead[row : row + 1])
         # A term regains at most about a nat for each unit of a log sd.
         could_regain = blocks.terms.count * (_REACH - distance[rays])
-        goes_on = is_good & (mode.fit.log_mass - ahead.log_mass < could_regain + 2 * _NEGLIGIBLE)
+        goes_on = is_good & (
+            mode.fit.log_mass - ahead.log_mass < could_regain + 2 * NEGLIGIBLE_DEPTH
+        )
         goes_on &= distance[rays] < _REACH
         rays, fits, heading = rays[goes_on], ahead[goes_on], (ahead.scales - fits.scales)[goes_on]
     return [Fits.joined(each) for each in found]
 
 
-def _other_tops(profile: Fits) -> Fits:
+def _later_peaks(profile: Fits) -> Fits:
     """The points that are higher than their neighbours, and than some point before them."""
     height = profile.log_mass
     is_top = (height >= np.append(height[1:], -np.inf)) & (height > np.append(np.inf, height[:-1]))
@@ -209,27 +216,21 @@ def _is_sound(blocks: Blocks, fits: Fits) -> np.ndarray:
     return noise < np.maximum(_NOISY, 1e-9 * np.abs(fits.log_mass))
 
 
-def symmetric_root(cov: np.ndarray) -> np.ndarray:
-    """A root whose axes stay each near its own parameter, whose long tail it should follow."""
-    sd = np.sqrt(np.diag(cov))
-    variances, axes = np.linalg.eigh(cov / np.outer(sd, sd))
-    return sd[:, None] * (axes * np.sqrt(variances)) @ axes.T
-
-
-def climb(
+def climb_scales(
     blocks: Blocks, scales: np.ndarray, start: Fits, axes: np.ndarray, max_steps: int = 40
 ) -> tuple[Peaks, Fits]:
-    """From each row of ``scales``, climb along the columns of ``axes``, or of its own of them."""
+    """From each row of ``scales``, climb along the columns of ``axes``, or of its own of them.
+
+    Return the peaks as offsets along those axes, and the fits where the climbs ended.
+    """
     axes = np.broadcast_to(axes, (len(scales), *axes.shape[-2:]))
-    latest = [start[[row]] for row in range(len(scales))]
-    best = np.full(len(scales), -np.inf)
+    latest, best = start[np.arange(len(scales))], np.full(len(scales), -np.inf)
 
     def values(rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         points = scales[rows, None] + offsets[:, :, 0] @ axes[rows].mT
-        middle = fit_locations(blocks, points[:, 0], Fits.joined([latest[r] for r in rows]), STRICT)
-        for number, row in enumerate(rows):
-            if middle.log_mass[number] > best[row] - 1:
-                latest[row], best[row] = middle[[number]], middle.log_mass[number]
+        middle = fit_locations(blocks, points[:, 0], latest[rows], STRICT)
+        is_kept = middle.log_mass > best[rows] - 1  # as ``fit_peaks`` would not step back from it
+        latest[rows[is_kept]], best[rows[is_kept]] = middle[is_kept], middle.log_mass[is_kept]
         log_mass = np.repeat(middle.log_mass[:, None], points.shape[1], axis=1)
         if others := points.shape[1] - 1:
             near = middle[np.repeat(np.arange(len(rows)), others)]
@@ -237,13 +238,5 @@ def climb(
             log_mass[:, 1:] = around.log_mass.reshape(len(rows), others)
         return log_mass[..., None]
 
-    origin = Gaussians.about(np.zeros((len(scales), 1, axes.shape[-1])), sd=0.3)
-    peaks = fit_peaks(by_differences(values), origin, 0.3, max_steps, _LONGEST_STEP)
-    return peaks, Fits.joined(latest)
-
-
-def typical_squares(summand: Summand, fits: Fits) -> np.ndarray:
-    """Return about the mean square of each quantity given the scales, from one point a fit."""
-    size = fits.locations.center.shape[-1]
-    z = special.ndtri((np.arange(size) * 0.618 + 0.8) % 1)
-    return summand(Points.at(fits, np.arange(len(fits)), np.tile(z, (len(fits), 1)))).square
+    origin = Gaussians.about(np.zeros((len(scales), 1, axes.shape[-1])), _FIRST_WIDTH)
+    return fit_peaks(by_differences(values), origin, _TOLERANCE, max_steps, _LONGEST_STEP), latest

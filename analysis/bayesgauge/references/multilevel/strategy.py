@@ -14,12 +14,15 @@ from functools import partial
 
 import numpy as np
 
-from bayesgauge.numerics.integrand import by_parameter
+from bayesgauge.numerics.moments import Errors, Estimate
+from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.references.any_density import log_density_of_parameters
 from bayesgauge.references.integrated import (
     MANY_ROWS,
+    Plan,
     require_accuracy,
     require_seen_to_vary,
+    without_moments,
 )
 from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.multilevel.audit import (
@@ -29,18 +32,15 @@ from bayesgauge.references.multilevel.audit import (
     require_one_peak,
 )
 from bayesgauge.references.multilevel.blocks import Blocks
-from bayesgauge.references.multilevel.grid import (
-    MAX_HERMITE_LOCATIONS,
-    integrate_on_grids,
-    is_gaussian,
-)
-from bayesgauge.references.multilevel.moments import Integral, Summand
+from bayesgauge.references.multilevel.draws import Pool
+from bayesgauge.references.multilevel.grid import integrate_on_grids, is_gaussian
+from bayesgauge.references.multilevel.integrand import OuterIntegrand
 from bayesgauge.references.multilevel.pilot import Pilot
-from bayesgauge.references.multilevel.sampling import TARGET_OF_SAMPLING, integrate_by_sampling
+from bayesgauge.references.multilevel.sampling import integrate_by_sampling
 from bayesgauge.references.multilevel.scales import Modes, find_modes
 from bayesgauge.references.multilevel.structure import Probe, Structure, find_structure
-from bayesgauge.references.multilevel.tails import mass_far_out, tail_indices
-from bayesgauge.references.multilevel.work import Work, patience
+from bayesgauge.references.multilevel.tails import measure_tails
+from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Postponed, Reason
 from bayesgauge.support.budget import current_budget
@@ -53,12 +53,12 @@ from bayesgauge_models.core.limits import (
 )
 from bayesgauge_models.core.snapshot import Snapshot
 
-_MAX_SCALES, _MAX_LOCATIONS = 10, 300
+_MAX_SCALES, _MAX_LOCATIONS = 10, 300  # past these, no importance proposal is good enough
 _FEW_SCALES = 3  # each further scale multiplies the nodes of a grid by about ten
-_TINY = 9  # parameters
-_TARGET_OF_A_GRID = 1e-3  # an error in posterior sds, unless another is asked for
-_SHARE_FOR_BLOCKS = 0.4  # of the target; the rest is for the outer two integrals
-_SECONDS_TO_EXPLORE, _SECONDS_FOR_GRIDS = 120, 60  # nominal, of one core
+_TINY = 9  # parameters, so few that any model of them can be integrated whole
+_PATIENCE = 10  # an accuracy that was asked for is worth so many times the usual work
+_SECONDS_TO_EXPLORE = 120  # nominal, for the first three steps
+_SHARE_FOR_BLOCKS = 0.4  # of the error aimed at; the rest is for the outer two integrals
 _STRUCTURES_TRIED = 3
 _LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 # Across a corner, rules converge by fits and starts, so their agreement proves less.
@@ -80,7 +80,7 @@ def integrate_multilevel(model: Snapshot, request: Request) -> Parts | Reason:
             return Reason()
         if _should_wait(structure, density, request):
             return Postponed()
-        blocks = Blocks.roughly(terms, structure, Work(current_budget()), density.start)
+        blocks = Blocks.roughly(terms, structure, Work(), density.start)
         blocks, modes, pilot = _explore(density, blocks, request)
         try:
             return _integrate(density, blocks, modes, pilot, request)
@@ -105,7 +105,7 @@ def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks
     """Find the modes. If the blocks prove to be linked there, sort the parameters again."""
     probes: list[Probe] = []
     work, terms = blocks.work, blocks.terms
-    work.limit = patience(request) * _SECONDS_TO_EXPLORE
+    work.limit = _SECONDS_TO_EXPLORE * (_PATIENCE if request.accuracy else 1)
     current_budget().begin("finding the peaks")
     for _ in range(_STRUCTURES_TRIED):
         _require_affordable(blocks.structure)
@@ -122,73 +122,81 @@ def _explore(density: Density, blocks: Blocks, request: Request) -> tuple[Blocks
     raise Reason(TIED)
 
 
+def _plan(accuracy: float | None) -> Plan:
+    on_grids, for_sampling = 60, 110  # nominal seconds; enough for the textbook models
+    if accuracy is None:
+        return Plan(1e-3, on_grids, 8e-3, for_sampling)
+    return Plan(accuracy, _PATIENCE * on_grids, accuracy, _PATIENCE * for_sampling, needed=accuracy)
+
+
 def _integrate(
     density: Density, blocks: Blocks, modes: Modes, pilot: Pilot, request: Request
 ) -> Parts:
-    """Arrays of bounds are on log Z, then on every mean, then on every sd."""
-    structure, budget = blocks.structure, current_budget()
-    summand = pilot.summand(blocks)
-    require_seen_to_vary(density, summand.spread)
+    structure, budget, plan = blocks.structure, current_budget(), _plan(request.accuracy)
+    integrand = pilot.integrand(blocks)
+    require_seen_to_vary(density, integrand.spread)
     budget.begin("measuring the tails")
-    tail_index = tail_indices(summand, modes, density)
-    summand = replace(summand, is_heavy=tail_index <= _LEAST_TAIL_INDEX)
+    tails = measure_tails(integrand, modes, density)
+    integrand = replace(integrand, is_heavy=tails.indices <= _LEAST_TAIL_INDEX)
 
+    # The rule for a block, whose error adds to that of the outer integrals.
     margin = _MARGIN_AT_CORNERS if density.may_have_corners else 1.0
-    usual = _TARGET_OF_A_GRID if _suits_a_grid(density, summand, pilot) else TARGET_OF_SAMPLING
-    target = _SHARE_FOR_BLOCKS * (request.accuracy or usual) / margin
-    summand, of_blocks = pilot.choose_rule(summand, target)
+    suits_a_grid = _suits_a_grid(density, integrand, pilot)
+    aim = plan.quadrature_accuracy if suits_a_grid else plan.sampling_accuracy
+    integrand, of_blocks = pilot.choose_rule(integrand, _SHARE_FOR_BLOCKS * aim / margin)
     for mode in modes.each:
-        require_one_peak(summand.blocks, mode, modes.tops, density)
-    inner = margin * of_blocks + mass_far_out(summand, modes)
-    require_accuracy(_naming_worst("the rule for each group", inner, density), inner.max(), request)
+        require_one_peak(integrand.blocks, mode, modes.ends, density)
+    inner = margin * of_blocks + tails.variance_far_out
+    require_accuracy(_naming_worst("the rule for each group", inner, density), inner.worst, request)
 
     blocks.work.limit = np.inf
     budget.begin("integrating")
-    on_grid = None if density.may_jump.any() else _on_grid(summand, modes, pilot, margin, request)
+    on_grid = None if density.may_jump.any() else _on_grid(integrand, modes, pilot, margin, plan)
     budget.begin("checking by importance sampling")
-    outer, pool = integrate_by_sampling(summand, modes, on_grid, request)
+    outer, run = integrate_by_sampling(integrand, modes, on_grid, plan)
     bounds, method = inner + outer.bounds, f"{outer.method}, for {_described(structure)}"
-    errors = by_parameter(bounds)
-    require_accuracy(_naming_worst(method, bounds, density), errors.max(), request)
+    require_accuracy(_naming_worst(method, bounds, density), bounds.parameters.max(), request)
 
-    spread = np.where(summand.is_heavy, np.nan, summand.spread)
-    cov = outer.totals.cov * np.outer(spread, spread)
-    cov[tail_index <= 2, tail_index <= 2] = np.inf
-    return Parts(
+    pool = Pool(integrand.blocks, run.proposal, run.point_seconds)
+    cov = outer.moments.cov * np.outer(integrand.spread, integrand.spread)
+    parts = Parts(
         layout=density.layout,
         method=method,
-        mean=summand.center + spread * outer.totals.mean,
+        mean=integrand.center + integrand.spread * outer.moments.mean,
         sd=np.sqrt(np.diag(cov)),
         cov=cov,
-        errors=errors,
-        error_in_any_direction=outer.error_in_any_direction + inner.max(),
-        tail_index=np.where(summand.is_heavy, np.minimum(tail_index, 2), tail_index),
-        log_evidence=outer.totals.summary[0],
-        log_evidence_error=bounds[0],
-        is_scale=structure.is_of_scales & (summand.spread > 0),
+        errors=bounds.parameters,
+        error_in_any_direction=outer.error_in_any_direction + inner.worst,
+        tail_index=tails.indices,
+        log_evidence=outer.moments.log_total,
+        log_evidence_error=bounds.log_evidence,
+        is_scale=structure.is_of_scales & (integrand.spread > 0),
         notes=note_on_peaks(density, list(modes.fits.positions(structure))),
         marginal=pool.marginal,
         sample=pool.sample,
         draw=pool.draw,
-        log_density=partial(log_density_of_parameters, density, 0.0, np.sqrt(np.diag(cov))),
     )
+    parts = without_moments(parts, integrand.is_heavy, tails.indices)
+    return replace(parts, log_density=partial(log_density_of_parameters, density, 0.0, parts.sd))
 
 
-def _suits_a_grid(density: Density, summand: Summand, pilot: Pilot) -> bool:
+def _suits_a_grid(density: Density, integrand: OuterIntegrand, pilot: Pilot) -> bool:
     """A product rule needs few locations, or Gaussian ones, and quantities with no jumps."""
-    is_few = len(summand.blocks.structure.locations) <= MAX_HERMITE_LOCATIONS
-    return (is_few or is_gaussian(summand, pilot.fits[:2])) and not density.may_jump.any()
+    is_few = pilot.fits.size <= MAX_HERMITE_SIZE
+    return (is_few or is_gaussian(integrand, pilot.fits[:2])) and not density.may_jump.any()
 
 
 def _on_grid(
-    summand: Summand, modes: Modes, pilot: Pilot, margin: float, request: Request
-) -> Integral | None:
-    target = (1 - _SHARE_FOR_BLOCKS) * (request.accuracy or _TARGET_OF_A_GRID) / margin
-    seconds = patience(request) * _SECONDS_FOR_GRIDS
-    found = integrate_on_grids(
-        summand, modes, is_gaussian(summand, pilot.fits[::2]), target, seconds
+    integrand: OuterIntegrand, modes: Modes, pilot: Pilot, margin: float, plan: Plan
+) -> Estimate | None:
+    aim = (1 - _SHARE_FOR_BLOCKS) * plan.quadrature_accuracy / margin
+    is_exact = is_gaussian(integrand, pilot.fits[::2])
+    found = integrate_on_grids(integrand, modes, is_exact, aim, plan.quadrature_seconds)
+    return found and replace(
+        found,
+        bounds=margin * found.bounds,
+        bound_on_combinations=margin * found.bound_on_combinations,
     )
-    return found and found.widened(margin)
 
 
 def _require_affordable(structure: Structure) -> None:
@@ -199,9 +207,9 @@ def _require_affordable(structure: Structure) -> None:
         )
 
 
-def _naming_worst(method: str, bounds: np.ndarray, density: Density) -> str:
+def _naming_worst(method: str, bounds: Errors, density: Density) -> str:
     """A quantity with no moments, such as a ratio, can spoil an answer that is otherwise good."""
-    errors = by_parameter(bounds)
+    errors = bounds.parameters
     if not errors.max() > _STANDS_OUT * np.median(errors):
         return method
     name = density.layout.names[np.argmax(errors)]

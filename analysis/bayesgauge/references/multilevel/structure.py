@@ -1,4 +1,8 @@
-"""Which parameters are scales, locations and blocks, found by seeing which terms each one moves."""
+"""Which parameters are scales, locations and blocks, found by seeing which terms each one moves.
+
+log g is a sum of *terms*, one for each observation and each element of a prior. Two parameters are
+*linked* if they move the same term. Blocks are what falls apart once the best-linked are taken out.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +24,8 @@ from bayesgauge_models.core.capabilities import HasScales
 if TYPE_CHECKING:
     from bayesgauge.targets.terms import Terms
 
-LARGEST_BLOCK = 3
-_FEW_SCALES = 7
+_LARGEST_BLOCK = 3  # effects; a product rule in more has too many nodes
+_MOST_SHARED_SCALES = 7  # of more, some belong to single groups, as when each has its own noise
 _NODES_A_DIMENSION = 4  # about how much costlier each further dimension makes a rule
 
 
@@ -39,7 +43,7 @@ class Structure:
     units: np.ndarray  # of each parameter, at the start
     scales: np.ndarray
     locations: np.ndarray
-    blocks: np.ndarray  # (count, dimensions); -1 pads a block that is smaller than others
+    blocks: np.ndarray  # (count, block_size); -1 pads a block that is smaller than others
     owner_of_term: np.ndarray
     is_prior_of_location: np.ndarray  # for each term, whether one location alone moves it
     owner_of_quantity: np.ndarray
@@ -54,22 +58,26 @@ class Structure:
     def count(self) -> int:
         return len(self.blocks)
 
+    @property
+    def block_size(self) -> int:
+        return self.blocks.shape[1]
+
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs of quantities that one block moves, in an upper triangle."""
         owner = self.owner_of_quantity
         return np.nonzero(np.triu(owner == owner[:, None]) & (owner < self.count))
 
-    def shared_position(self, scales: np.ndarray, locations: np.ndarray) -> np.ndarray:
+    def outer_position(self, scales: np.ndarray, locations: np.ndarray) -> np.ndarray:
         """Return positions (points, size) whose blocks are still to be filled in."""
         positions = np.zeros((len(scales), self.size))
         positions[:, self.scales], positions[:, self.locations] = scales, locations
         return self.factor_rows.to_positions(positions) if self.factor_rows.rows else positions
 
-    def with_effects(self, shared: np.ndarray, effects: np.ndarray) -> np.ndarray:
-        """Fill in effects (points, nodes, count, dimensions). Return (points x nodes, size)."""
+    def with_effects(self, outer: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """Fill in effects (points, nodes, count, block_size). Return (points x nodes, size)."""
         points, nodes = effects.shape[:2]
-        positions, index = np.repeat(shared, nodes, axis=0), self.blocks.ravel()
+        positions, index = np.repeat(outer, nodes, axis=0), self.blocks.ravel()
         flat = effects.reshape(points * nodes, len(index))
         positions[:, index[index >= 0]] = flat if (index >= 0).all() else flat[:, index >= 0]
         return positions
@@ -88,9 +96,11 @@ def find_structure(density: Density, terms: Terms, probes: Sequence[Probe] = ())
     is_scale = model.may_be_scale
 
     def cost(blocks: list[np.ndarray]) -> float:
-        shared = np.delete(is_scale, np.concatenate(blocks))
-        dimensions = max(map(len, blocks)) + int(shared.sum())
-        return (np.count_nonzero(~shared) + 1) * float(_NODES_A_DIMENSION) ** min(dimensions, 100)
+        """Each scale and each effect of a block adds a dimension, and each location a node."""
+        is_outer_scale = np.delete(is_scale, np.concatenate(blocks))
+        dimensions = max(map(len, blocks)) + int(is_outer_scale.sum())
+        locations = np.count_nonzero(~is_outer_scale)
+        return (locations + 1) * float(_NODES_A_DIMENSION) ** min(dimensions, 100)
 
     # In one lone block there is nothing to gain.
     choices = [blocks for blocks in _partitions(links, is_scale) if len(blocks) > 1]
@@ -103,19 +113,19 @@ def find_structure(density: Density, terms: Terms, probes: Sequence[Probe] = ())
     rows, columns = moves.nonzero()
     owners = np.full(moves.shape[0], len(chosen))
     np.minimum.at(owners, rows, block_of[columns])
-    is_shared = block_of == len(chosen)
-    is_of_scales = moves @ (1.0 * ~(is_shared & is_scale)) == 0
-    scales = np.flatnonzero(is_shared & is_scale)
+    is_outer = block_of == len(chosen)
+    is_location, is_scale = is_outer & ~is_scale, is_outer & is_scale
+    is_prior_of_location = (moves.sum(axis=1) == 1) & (moves @ is_location == 1)
     return Structure(
-        units,
-        scales,
-        np.flatnonzero(is_shared & ~is_scale),
-        blocks,
-        owners[: terms.count],
-        ((moves.sum(axis=1) == 1) & (moves @ (1.0 * (is_shared & ~is_scale)) == 1))[: terms.count],
-        owners[terms.count :],
-        is_of_scales[terms.count :],
-        FactorRows.among(scales, model.covariance_factors),
+        units=units,
+        scales=np.flatnonzero(is_scale),
+        locations=np.flatnonzero(is_location),
+        blocks=blocks,
+        owner_of_term=owners[: terms.count],
+        is_prior_of_location=is_prior_of_location[: terms.count],
+        owner_of_quantity=owners[terms.count :],
+        is_of_scales=(moves @ ~is_scale == 0)[terms.count :],
+        factor_rows=FactorRows.among(np.flatnonzero(is_scale), model.covariance_factors),
     )
 
 
@@ -151,7 +161,7 @@ def _probe_near(
 def _partitions(links: np.ndarray, is_scale: np.ndarray) -> list[list[np.ndarray]]:
     """Take out the best-linked parameters until the rest fall apart into small blocks.
 
-    Return the blocks at each size, from ``LARGEST_BLOCK`` down to one.
+    Return the blocks at each size, from the largest down to one.
     """
     links, found = links & ~np.eye(len(links), dtype=bool), []
     degree, is_left = links.sum(axis=1), np.ones(len(links), dtype=bool)
@@ -161,10 +171,9 @@ def _partitions(links: np.ndarray, is_scale: np.ndarray) -> list[list[np.ndarray
         is_left[index] = False
         degree[:] -= links[index]
 
-    # Where there are more, some belong to single groups, as when each has its own noise.
-    for index in np.flatnonzero(is_scale) if is_scale.sum() <= _FEW_SCALES else ():
+    for index in np.flatnonzero(is_scale) if is_scale.sum() <= _MOST_SHARED_SCALES else ():
         take_out(np.array([index]))
-    for largest in range(LARGEST_BLOCK, 0, -1):
+    for largest in range(_LARGEST_BLOCK, 0, -1):
         while len(crowded := np.flatnonzero(is_left & (degree >= largest))):
             take_out(crowded)
         while oversized := [each for each in _components(links, is_left) if len(each) > largest]:

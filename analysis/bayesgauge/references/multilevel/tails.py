@@ -7,15 +7,16 @@ the mass over the growth in the log of |q|. The least of these over all the walk
 
 from __future__ import annotations
 
-from dataclasses import replace
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesgauge.numerics.gaussians import Gaussians
 from bayesgauge.references.advice import doubt_of_prior
-from bayesgauge.references.multilevel.blocks import block_rules
+from bayesgauge.references.multilevel.integrand import Conditional, OuterIntegrand, Points
 from bayesgauge.references.multilevel.locations import Fits
-from bayesgauge.references.multilevel.moments import Points, Summand
-from bayesgauge.references.multilevel.scales import Modes, typical_squares
+from bayesgauge.references.multilevel.scales import Modes
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
@@ -25,77 +26,109 @@ _WITHHELD = 2.2  # an index at which moments are neither computed nor called inf
 _LEAST_GROWTH = 0.1  # of log |q| in a step; with less, this walk is not along a tail of q
 _LEAST_FALL = 0.05  # of the log mass in a step; with less, its integral may be infinite
 _OVERFLOWING = 100.0  # log |q|
-_FAR_OUT = (30.0, 300.0)  # sds of the locations
+_NEAR, _FAR = 30.0, 300.0  # sds of the locations, both beyond the reach of any rule
 _DISTANCES = 2.0 ** np.arange(3, 13)  # sds of a block
+_TILT = 0.25  # radians, about; enough to leave a ridge by several sds
+# A density that falls as a higher power has four moments, unless its tail fills 16 dimensions.
+_HIGHEST_POWER = 20
 
 
-def tail_indices(summand: Summand, modes: Modes, density: Density) -> np.ndarray:
-    walks = [
-        _along_scales(summand, modes, density),
-        _along_locations(summand, modes),
-        _along_blocks(summand, modes),
-    ]
-    return np.min(walks, axis=0) - TAIL_INDEX_MARGIN
+@dataclass(frozen=True, eq=False)
+class Tails:
+    indices: np.ndarray
+    variance_far_out: float  # about the share of any location's that no rule reaches
+
+
+def measure_tails(integrand: OuterIntegrand, modes: Modes, density: Density) -> Tails:
+    of_locations = _along_locations(integrand, modes)
+    others = _along_scales(integrand, modes, density), _along_blocks(integrand, modes)
+    indices = np.min([of_locations.indices, *others], axis=0) - TAIL_INDEX_MARGIN
+    return replace(of_locations, indices=indices)
 
 
 def _index(fall: np.ndarray, growth: np.ndarray) -> np.ndarray:
     return np.where(growth > _LEAST_GROWTH, fall / growth, np.inf)
 
 
-def _along_blocks(summand: Summand, modes: Modes) -> np.ndarray:
+def _log_size(found: Conditional) -> np.ndarray:
+    """The log of each quantity's root mean square, in its spreads. Sizes under one count as one."""
+    return np.log(np.maximum(found.square, 1)) / 2
+
+
+def _dimensions(power: np.ndarray, if_tilted: np.ndarray) -> np.ndarray:
+    """The k for which the mass at a distance r along a ray is the density times rᵏ.
+
+    The density falls as a ``power`` of r. Independent tails are ridges, for which k is 1: on a ray
+    that is tilted toward another axis, the power is higher by over 1. But a multivariate t falls
+    no faster there, and each such axis adds a dimension.
+    """
+    return np.maximum((if_tilted < power + 0.5).sum(axis=0), 1)
+
+
+def _along_blocks(integrand: OuterIntegrand, modes: Modes) -> np.ndarray:
     """A group with little data keeps the tails of its prior."""
-    blocks, structure = summand.blocks, summand.blocks.structure
-    indices, size = np.full(len(summand.center), np.inf), structure.blocks.shape[1]
-    peak = Points.at(modes.fits, np.zeros(1, dtype=int), np.zeros((1, len(structure.locations))))
-    shared, found = peak.integrate(blocks)
-    for axis in np.vstack([np.eye(size), -np.eye(size)]) if structure.count else ():
-        [log_terms], [values] = blocks.evaluate(shared, found.fits(np.outer(_DISTANCES, axis)))
-        log_mass = log_terms[:, structure.owner_of_quantity] + np.log(_DISTANCES)[:, None]
-        log_size = np.log(np.abs(values - summand.center))
-        fall, growth = -np.diff(log_mass, axis=0), np.diff(log_size, axis=0)
+    blocks, structure = integrand.blocks, integrand.blocks.structure
+    indices, axes = np.full(len(integrand.center), np.inf), np.eye(structure.block_size)
+    peak = Points.at(modes.fits, np.zeros((1, modes.fits.size))).integrate(blocks)
+    # Independent priors leave a tail along each effect alone, which the fit's axes may miss.
+    alone = Gaussians.about(peak.fits.center, np.linalg.norm(peak.fits.root, axis=-1))
+    frames = [peak.fits, alone][: structure.block_size if structure.count else 0]
+
+    def walk(frame: Gaussians, ray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each quantity, the power in each doubling of the distance, and its log sizes."""
+        [log_terms], [values] = blocks.evaluate(peak.outer, frame(np.outer(_DISTANCES, ray)))
+        power = -np.diff(log_terms[:, structure.owner_of_quantity], axis=0) / np.log(2)
+        return power, np.log(np.abs(values - integrand.center))
+
+    for frame, ray in itertools.product(frames, np.vstack([axes, -axes])):
+        power, log_size = walk(frame, ray)
+        if_tilted = np.array([walk(frame, tilted)[0] for tilted in ray + _TILT * axes])
+        fall = (power - _dimensions(power, if_tilted)) * np.log(2)
+        growth = np.diff(log_size, axis=0)
         # The last step before exp overflows or underflows speaks for the tail.
-        is_usable = np.logical_and.accumulate(
-            np.isfinite(fall + growth) & (log_size[1:] < _OVERFLOWING)
-        )
+        is_finite = np.isfinite(fall + growth) & (log_size[1:] < _OVERFLOWING)
+        is_usable = np.logical_and.accumulate(is_finite)
         last = np.maximum(is_usable.sum(axis=0) - 1, 0), np.arange(len(indices))
-        slopes = np.where(is_usable, _index(fall, growth), np.inf)
-        indices = np.minimum(indices, slopes[last])
+        indices = np.minimum(indices, np.where(is_usable, _index(fall, growth), np.inf)[last])
     return indices
 
 
-def _along_locations(summand: Summand, modes: Modes) -> np.ndarray:
-    """Compare the two far points of each ray, with the scales at their mode."""
-    found = summand(_far_out(modes)[0])
-    near_mass, far_mass = np.split(found.log_mass[1:, None], 2)
-    near_size, far_size = np.split(np.log(np.maximum(found.square[1:], 1)) / 2, 2)
-    # The mass in a doubling of the distance is the density times that distance.
-    fall, growth = near_mass - far_mass - np.log(_FAR_OUT[1] / _FAR_OUT[0]), far_size - near_size
-    slopes = np.where(np.isfinite(fall + growth), _index(fall, growth), np.inf)
-    return slopes.min(axis=0, initial=np.inf)
+def _along_locations(integrand: OuterIntegrand, modes: Modes) -> Tails:
+    """Compare two far points of each ray, with the scales at their mode."""
+    fits, log_ratio = modes.fits, np.log(_FAR / _NEAR)
+    if not fits.size:
+        return Tails(np.full(len(integrand.center), np.inf), 0.0)
+
+    def walk(rays: np.ndarray) -> tuple[np.ndarray, Conditional, Conditional]:
+        near, far = (integrand(Points.at(fits, distance * rays)) for distance in (_NEAR, _FAR))
+        return (near.log_mass - far.log_mass) / log_ratio, near, far
+
+    # Along each axis of the fit, each location with the others following, and each alone.
+    axes, root = np.eye(fits.size), fits.locations.root[0, 0]
+    rays = np.vstack([axes, root, np.linalg.inv(root).T])
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    rays = np.vstack([rays, -rays])
+    power, near, far = walk(rays)
+    dimensions = np.ones(len(rays))
+    for number in np.flatnonzero(power < _HIGHEST_POWER):
+        dimensions[number] = _dimensions(power[number], walk(rays[number] + _TILT * axes)[0])
+    fall, growth = log_ratio * (power - dimensions)[:, None], _log_size(far) - _log_size(near)
+    indices = np.where(np.isfinite(fall + growth), _index(fall, growth), np.inf).min(axis=0)
+
+    [peak] = integrand(Points.at(fits, np.zeros((1, fits.size)))).log_mass
+    log_variances = [
+        found.log_mass - peak + (dimensions + 2) * np.log(distance) - np.log(dimensions)
+        for found, distance in ((near, _NEAR), (far, _FAR))
+    ]
+    return Tails(indices, float(np.exp(np.max(log_variances))))
 
 
-def mass_far_out(summand: Summand, modes: Modes) -> float:
-    """Return about the share of a location's variance that lies beyond the reach of any rule."""
-    points, distance = _far_out(modes)
-    log_mass = summand(points).log_mass
-    return float(np.max(np.exp(log_mass - log_mass[0]) * distance**3))
-
-
-def _far_out(modes: Modes) -> tuple[Points, np.ndarray]:
-    """The peak, then points at each of ``_FAR_OUT`` along rays of the locations, and how far."""
-    root = modes.fits.locations.root[0, 0]
-    axes = np.vstack([np.eye(len(root)), root / np.linalg.norm(root, axis=1, keepdims=True)])
-    z = np.vstack([np.zeros(len(root)), *(s * far * axes for far in _FAR_OUT for s in (-1, 1))])
-    return Points.at(modes.fits, np.zeros(len(z), dtype=int), z), np.linalg.norm(z, axis=1)
-
-
-def _along_scales(summand: Summand, modes: Modes, density: Density) -> np.ndarray:
+def _along_scales(integrand: OuterIntegrand, modes: Modes, density: Density) -> np.ndarray:
     """Read the index from each scale's profile, where that sinks out of reach of any rule.
 
-    A profile steps one scale away from a mode, with the others at their best and the rest
-    integrated out. If one never falls, there is no posterior that can be computed.
+    If a profile never falls, there is no posterior that can be computed.
     """
-    scales, last_steps = summand.blocks.structure.scales, []
+    scales, last_steps = integrand.blocks.structure.scales, []
     for number, profile in enumerate(modes.profiles):
         height = profile.log_mass
         # The heaviest mode sets the depth, unless this one lies deeper still.
@@ -110,19 +143,12 @@ def _along_scales(summand: Summand, modes: Modes, density: Density) -> np.ndarra
             )
         last_steps.append(profile[[last - 1, last, min(last + 1, len(height) - 1)]])
     if not last_steps:
-        return np.full(len(summand.center), np.inf)
+        return np.full(len(integrand.center), np.inf)
     fits = Fits.joined(last_steps)
+    # Under a large sd, the exponential of an effect has its mean square far out in the block.
+    log_size = _log_size(replace(integrand, blocks=integrand.blocks.finest).typical(fits))
     fall = -np.diff(fits.log_mass.reshape(-1, 3, 1), axis=1)
-    growth = np.diff(_log_size(summand, fits).reshape(len(fall), 3, -1), axis=1)
-    slopes = _index(fall, growth)
+    slopes = _index(fall, np.diff(log_size.reshape(len(fall), 3, -1), axis=1))
     # A quantity may leap once, as a mixture's mean does when its component empties. A tail goes on.
     goes_on = np.where(fall[:, 1] > 0, slopes[:, 1], 0.0)
     return np.maximum(slopes[:, 0], np.minimum(goes_on, _WITHHELD)).min(axis=0)
-
-
-def _log_size(summand: Summand, fits: Fits) -> np.ndarray:
-    """The log of each quantity's root mean square, in its spreads. Sizes under one count as one."""
-    # Under a large sd, the exponential of an effect has its mean square far out in the block.
-    finest = replace(summand.blocks, rule=block_rules(summand.blocks.structure)[-1])
-    summand = replace(summand, blocks=finest) if finest.structure.count else summand
-    return np.log(np.maximum(typical_squares(summand, fits), 1)) / 2

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bayesgauge.numerics.bridge import Bridge, bridge, fit_normal, log_normal
+from bayesgauge.numerics.bridge import Bridge, bridge
+from bayesgauge.numerics.normal import fit_normal, log_normal
 from bayesgauge.numerics.replicates import Replicates
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.any_density import log_density_of_parameters
