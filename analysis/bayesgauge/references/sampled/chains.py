@@ -64,11 +64,7 @@ class Runner:
         self._cores = 1 if isinstance(self._idle[0].owner, C_GRADIENT) else None
 
     def each[T, R](self, function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
-        def quietly(job: T) -> R:
-            with np.errstate(all="ignore"):
-                return function(job)
-
-        return map_on_threads(quietly, jobs, self._cores)
+        return map_on_threads(function, jobs, self._cores)
 
     def run(self, chain: Chain, kernel: Kernel, draws: int) -> Stretch:
         """Move ``chain`` on. How the work is split into calls does not change the draws."""

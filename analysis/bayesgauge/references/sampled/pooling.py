@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesgauge.numerics.bridge import Bridge
 from bayesgauge.numerics.replicates import Replicates
-from bayesgauge.references.sampled.run import ROUNDING, Run
+from bayesgauge.references.sampled.run import LEAST_SPREAD, Run
 from bayesgauge.references.sampled.warm_up import CHAINS
 
 # The error of an sd grows as the root of the kurtosis, and past this it rests on a few draws.
@@ -42,7 +42,7 @@ class Pooled:
         squares = offsets**2 + 2 * offsets * spreads * first + spreads**2 * second
         variances = np.sum(shares * squares, axis=0)
         mean, sd = centers[0] + shifts.mean(axis=0), np.sqrt(variances.mean(axis=0).clip(0))
-        sd[sd <= ROUNDING * np.abs(mean)] = 0.0
+        sd[sd <= LEAST_SPREAD * np.abs(mean)] = 0.0
         in_sds = np.where(sd == 0, 0.0, np.stack([shifts / sd, variances / sd**2 / 2], axis=1))
         mean[is_heavy] = sd[is_heavy] = np.nan
         return cls(mean, sd, is_heavy, Replicates.of(in_sds), weights)
@@ -59,5 +59,5 @@ def _kurtosis(run: Run) -> np.ndarray:
     m1, m2, m3, m4 = run.powers.mean(axis=1)
     variance = m2 - m1**2
     kurtosis = (m4 - 4 * m3 * m1 + 6 * m2 * m1**2 - 3 * m1**4) / variance**2
-    is_constant = np.sqrt(variance.clip(0)) * run.spread <= ROUNDING * np.abs(run.center)
+    is_constant = np.sqrt(variance.clip(0)) * run.spread <= LEAST_SPREAD * np.abs(run.center)
     return np.where(is_constant, 0.0, np.nan_to_num(kurtosis, nan=np.inf))

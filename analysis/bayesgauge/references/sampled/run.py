@@ -9,7 +9,7 @@ from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.warm_up import CHAINS, Population
 from bayesgauge_models.core.batches import batches
 
-ROUNDING = 1e-13  # a spread under this share of the value is that of a constant
+LEAST_SPREAD = 1e-13  # a spread under this share of the value is that of a constant
 _KEPT_DRAWS, _KEPT_CELLS = 2**16, 8e7  # of all chains together, at most
 
 
@@ -29,7 +29,7 @@ class Run:
         distances = np.abs(theta - self.center)
         self.spread = np.quantile(distances, 0.7, axis=0)
         self.spread = np.where(self.spread > 0, self.spread, np.max(distances, axis=0))
-        self.spread[self.spread <= ROUNDING * np.abs(self.center)] = 1.0
+        self.spread[self.spread <= LEAST_SPREAD * np.abs(self.center)] = 1.0
         self._room = int(min(_KEPT_DRAWS, _KEPT_CELLS / density.layout.size)) // CHAINS
         self.restart()
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.references.reasons import Reason
-from bayesgauge.references.sampled.run import ROUNDING, Run
+from bayesgauge.references.sampled.run import LEAST_SPREAD, Run
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.batches import batches
@@ -75,7 +75,7 @@ def has_rare_large_values(run: Run, density: Density) -> np.ndarray:
             squares = np.square(density.to_parameters(points) - run.center) / variances
             is_found |= (beyond[:, None] * squares > _MOST_UNSEEN)[beyond < _RARE].any(axis=0)
             current_budget().spend(len(axes))
-    return is_found & (variances > np.square(ROUNDING * run.center))
+    return is_found & (variances > np.square(LEAST_SPREAD * run.center))
 
 
 def values_along_axes(
