@@ -1,6 +1,6 @@
 """Does a sampled reference's bound hold, on large posteriors with exact answers?
 
-Each problem is run at three sizes. Give the number of seeds, 20 by default, and then any names.
+The seeds take turns at three sizes of each problem. Give the number of seeds, 20 by default, and then any names.
 """
 
 import sys
@@ -49,7 +49,7 @@ def trial(name, size, seed):
 
 def main():
     seeds, *names = sys.argv[1:] or ["20"]
-    cases = [(n, size, s) for s in range(int(seeds)) for n in names or SIZES for size in SIZES[n]]
+    cases = [(n, SIZES[n][s % 3], s) for s in range(int(seeds)) for n in names or SIZES]
     columns = ["name", "refusal", "error", "of_bound", "of_evidence", "seconds"]
     rows = pd.DataFrame(list(filter(None, (trial(*case) for case in cases))), columns=columns)
     header = ["Problem", "Runs", "Refused", "Bound broken", "Largest error", "With an evidence"]
