@@ -93,8 +93,11 @@ def test_excel_and_parquet(run):
         (["stray.csv", "--target", "y"], "row 4: 'n.d.' is not a number"),
         (["empty.csv", "--target", "y"], "is empty"),
         (["ragged.csv", "--target", "y"], "do not match its header"),
-        ([*LINE, "--prior-var", "-1"], "prior_var must be a positive"),
-        ([*LINE, "--prior-var", "nan"], "prior_var must be finite"),
+        ([*LINE, "--prior-var", "-1"], "--prior-var must be a positive"),
+        ([*LINE, "--prior-var", "nan"], "--prior-var must be finite"),
+        ([*LINE, "--probability-tolerance", "0.1"], "Say where, with --at."),
+        (["odd.csv", "--target", "y"], "row 3: 'seed=1' is not a number"),
+        (["mine.py:model", "--degree", "0"], "--degree does not apply"),
         ([*LINE, "--model", "polynomial"], "needs --degree"),
         ([*LINE, "--model", "linear", "--link", "probit"], "--link does not apply"),
         ([*LINE, "--html", "no/where.html"], "folder no does not exist"),
@@ -104,9 +107,28 @@ def test_excel_and_parquet(run):
 )
 def test_bad_input_gets_a_message(arguments, message, run, tmp_path):
     files = {"three": "x,y\n1,0\n2,1\n3,2\n", "stray": "x,y\n1,0\n\nn.d.,1\n3,1\n", "empty": ""}
-    for name, text in (files | {"ragged": "x,y\n1,0\n2,1,7\n"}).items():
+    files |= {"ragged": "x,y\n1,0\n2,1,7\n", "odd": "x,y\n1,0\nseed=1,1\n3,1\n"}
+    for name, text in files.items():
         (tmp_path / f"{name}.csv").write_text(text)
     assert message in run("validate", *arguments, status=2)
+
+
+def test_a_saved_reference_is_shown_but_has_no_page(run):
+    run("reference", *LINE, "--save", "truth.nc")
+    assert "w[horsepower]" in run("report", "truth.nc")
+    assert "has no page" in run("report", "truth.nc", "--html", "truth.html", status=2)
+
+
+def test_what_a_users_density_prints_stays_out_of_the_json(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import bayesgauge as bg\n"
+        "def log_g(x):\n"
+        "    print('called')\n"
+        "    return -x[:, 0] ** 2 / 2\n"
+        "model = bg.CustomModel(log_g, [0.1], names=['x'], vectorized=True)\n"
+    )
+    pd.DataFrame({"x": np.random.default_rng(0).normal(size=2000)}).to_csv("x.csv", index=False)
+    assert run("check", "mine.py:model", "--draws", "x.csv", "--json")["estimate_verdict"] == "pass"
 
 
 def test_compare(run):

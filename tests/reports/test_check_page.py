@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import image
+from matplotlib.figure import Figure
 
 import bayesgauge as bg
-from bayesgauge.reports import tables
+from bayesgauge.reports import figures, tables
 from bayesgauge.reports.canvas import plain
 from bayesgauge.support.display import to_the_sd
 
@@ -46,11 +47,22 @@ def test_the_first_screen_has_the_answer_with_the_worst_estimates_first(wrong, p
     page.set_viewport_size({"width": 1366, "height": 625})
     page.goto(wrong[1])
     assert page.inner_text("h1") == "Do not report b[150] and b[7]"
-    first, everything = (page.locator("table").nth(at).locator("tbody th") for at in (0, 2))
+    first = page.locator(".beside tbody th")
+    everything = page.locator("h2:text('All estimates') + p + div tbody th")
     assert first.all_inner_texts()[:2] == ["b[150]", "b[7]"]
     assert (first.count(), everything.count()) == (10, 300)
     assert max(bottom_of(page, "img"), bottom_of(page, "table")) < 625
     assert page.evaluate("document.documentElement.scrollHeight") < 5000
+    assert everything.first.inner_text() == "b[0]"
+    # On paper these two fill many pages.
+    assert page.locator("h2").all_inner_texts()[-2:] == ["All estimates", "ArviZ diagnostics"]
+
+
+def test_no_number_is_wrapped_in_a_small_laptops_window(wrong, page):
+    page.set_viewport_size({"width": 1180, "height": 625})
+    page.goto(wrong[1])
+    heights = [row.bounding_box()["height"] for row in page.locator(".beside tbody tr").all()]
+    assert max(heights[2:]) < 30
 
 
 def test_the_fit_stands_beside_the_truth_to_the_digits_of_the_sd(right, page):
@@ -96,6 +108,23 @@ def test_rank_plots_have_a_key_to_the_chains(wrong, page):
     assert "chain 3" in base64.b64decode(source.partition(",")[2]).decode()
 
 
+def test_rank_plots_name_the_one_stray_among_many_chains():
+    draws = np.random.default_rng(0).normal(size=(12, 200, 1))
+    draws[10] += 2
+    figures.ranks(bg.check(draws, bg.Reference.from_moments([0], sd=[1])))(figure := Figure())
+    assert len(figure.axes[0].patches) == 12
+    assert "chain 10" in [each.get_text() for each in figure.legends[0].get_texts()]
+
+
+def test_the_marginals_begin_with_the_worst_though_its_mean_is_right():
+    rng = np.random.default_rng(0)
+    truth = bg.Reference.from_draws({"b": rng.normal(size=(4, 2500, 14))})
+    draws = rng.normal(size=(4, 500, 14))
+    draws[..., 9] = truth.mean[9] + (draws[..., 9] - draws[..., 9].mean()) / 2
+    figures.marginals(bg.check(draws, truth))(figure := Figure())
+    assert (len(figure.axes), figure.axes[0].get_xlabel()) == (12, "b[9]")
+
+
 def test_a_narrow_phone_needs_no_sideways_scrolling(right, wrong, page):
     page.set_viewport_size({"width": 320, "height": 568})
     for _, address in (right, wrong):
@@ -115,13 +144,14 @@ def test_the_page_and_its_figures_are_dark_on_a_dark_screen_and_not_on_paper(rig
 
 def test_wide_characters_count_twice_when_a_name_is_wrapped():
     assert plain(WIDE_NAME, 16).splitlines() == [WIDE_NAME[:8], WIDE_NAME[8:]]
+    assert min(map(len, plain(f"w[{WIDE_NAME}]", 16).splitlines())) > 1
     assert plain("fifteen_letters", 16) == "fifteen_letters"
 
 
 def test_a_quantity_with_no_sd_is_shown_by_its_median():
     coin = bg.BetaBinomial(6, 9)
     draws = bg.reference(coin).sample(500, random_seed=1)
-    check = bg.check(draws, coin, quantities={"ratio": lambda p: 1 / (p["p"] - 0.6)})
-    median = np.median(1 / (draws["posterior"]["p"] - 0.6))
+    check = bg.check(draws, coin, quantities={"ratio": lambda p: 1e6 + 1 / (p["p"] - 0.6)})
+    median = np.median(1e6 + 1 / (draws["posterior"]["p"] - 0.6))
     word, shown = tables.estimates(check).loc["ratio", "mean ± sd"].split()
-    assert (word, float(shown)) == ("median", pytest.approx(median, rel=0.01))
+    assert (word, float(shown)) == ("median", pytest.approx(median, abs=0.05))

@@ -105,11 +105,9 @@ def test_the_answer_comes_first_and_the_data_are_accounted_for(page, tmp_path):
     main(["report", saved, "--html", str(html)])
     page.goto(html.as_uri())
     text, median = page.inner_text("body"), bg.load(saved).reference.quantile(0.5)[1]
-    assert page.locator("h2").all_inner_texts()[:2] == [
-        "Verdicts",
-        "The estimates beside the truth",
-    ]
-    assert f"{np.exp(median):.3g}" in page.locator("table").nth(3).inner_text()
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:2] == ["Verdicts", "The estimates beside the truth"]
+    assert f"{np.exp(median):#.3g}" in page.locator("table").nth(3).inner_text()
     for words in (
         "Dropped 11 of 344",
         "body_mass_g (mean 4207.1",
@@ -126,7 +124,7 @@ def test_a_saved_comparison_keeps_its_sensitivity(tmp_path):
     result.save(tmp_path / "saved.nc")
     bg.load(tmp_path / "saved.nc").to_html(tmp_path / "page.html")
     text = (tmp_path / "page.html").read_text()
-    assert f"from 2 to 1 at {found.flips['scale'][0]:.3g} times" in text
+    assert f"1 at {found.flips['scale'][0]:.3g} times" in text
     assert f"{found.log_evidence[2][64]:.3f}" in text
 
 
@@ -256,7 +254,7 @@ def test_a_comparison_shows_every_model_and_marks_the_winner(page, tmp_path):
     (result := bg.compare(models)).sensitivity([1, 1e9])
     result.to_html(tmp_path / "page.html")
     page.goto((tmp_path / "page.html").as_uri())
-    assert "The winner changes from '<i>2</i>' to 'best'" in page.inner_text("header")
+    assert re.search("The winner changes from .*'<i>2</i>' to .*'best'", page.inner_text("header"))
     assert page.locator(".marked th").all_inner_texts() == ["<i>2</i>"] * 3
     assert page.locator("table").nth(2).locator("tbody th").all_inner_texts() == list(models)
     assert page.locator("img[alt^='A model wins']").count() == 1
@@ -270,6 +268,28 @@ def test_no_degree_is_drawn_like_another_or_like_the_zero_line():
     ax = bg.plots.sensitivity(bg.select_degree(*curve(), range(10)).sensitivity([0.5, 1]))
     looks = [(line.get_color(), line.get_linestyle()) for line in ax.lines[:10]]
     assert len(set(looks)) == 10
+    assert {f"degree {each}" for each in range(10)} < set(ax.get_legend_handles_labels()[1])
+
+
+def test_a_near_tie_does_not_fill_the_axis():
+    coins = {"flat": bg.BetaBinomial(6, 9), "fair": bg.BetaBinomial(6, 9, alpha=2, beta=2)}
+    assert bg.plots.evidence(bg.compare(coins)).get_xlim()[0] <= -np.log(3)
+
+
+@pytest.mark.parametrize("inches", [3.7, 7.4])
+@pytest.mark.parametrize("shift", [20, 3000])
+def test_the_ticks_of_a_compressed_axis_stand_apart(shift, inches):
+    draws = np.random.default_rng(0).normal([shift, 0], 1, (4, 200, 2))
+    check = bg.check(draws, bg.Reference.from_moments([0, 0], sd=[1, 1]))
+    for plot in (bg.plots.errors, bg.plots.estimates):
+        figure, ax = pyplot.subplots(figsize=(inches, 3), layout="constrained")
+        plot(check, ax=ax).figure.draw_without_rendering()
+        low, high = ax.get_xlim()
+        shown = [each for each in ax.get_xticklabels() if low <= each.get_position()[0] <= high]
+        edges = np.ravel([each.get_window_extent().intervalx for each in shown])
+        assert len(shown) >= 2
+        assert np.all(np.diff(edges) > 0)
+        assert figure.get_figheight() == 3
 
 
 def test_finished_fits_and_quantities_reach_the_page(page, tmp_path):

@@ -14,14 +14,9 @@ import pandas as pd
 
 import bayesgauge as bg
 from bayesgauge._models import LinearRegression, LogisticRegression, PolynomialRegression
+from bayesgauge.cli import through_bambi
+from bayesgauge.cli.parser import refuse_flags
 from bayesgauge.cli.tables import match_column, read_table
-from bayesgauge.cli.through_bambi import (
-    bambi_model,
-    columns_in,
-    formula_of,
-    is_for_bambi,
-    with_target_for,
-)
 from bayesgauge.targets.adapters import snapshot
 from bayesgauge_models.core.arguments import listed, one_of
 from bayesgauge_models.core.limits import require_design_fits
@@ -41,19 +36,21 @@ _ONLY_FOR = {
     "linear": ("noise_var",),
     "polynomial": ("noise_var", "degree"),
 }
+_FOR_SOME = [name for names in _ONLY_FOR.values() for name in names]
 _OF_A_TABLE = (
     *("target", "features", "formula", "model", "family", "no_intercept", "standardize"),
-    *("prior_var", "prior_scale", *(name for names in _ONLY_FOR.values() for name in names)),
+    *("prior_var", "prior_scale", *_FOR_SOME),
 )
 
 
 def build_model(options: Namespace) -> Any:
-    if options.file.endswith(".stan"):
-        if given := [name for name in _OF_A_TABLE if getattr(options, name) not in (None, False)]:
-            raise ValueError(f"--{given[0].replace('_', '-')} does not apply to a Stan program.")
-        return bg.StanModel(Path(options.file), options.data)
-    if options.data is not None:
+    is_stan = options.file.endswith(".stan")
+    if options.data is not None and not is_stan:
         raise ValueError(f"--data is for a Stan program, and {options.file} does not end in .stan.")
+    if is_stan or is_script(options.file):
+        refuse_flags(options, _OF_A_TABLE, "to a Stan program or a script's model")
+    if is_stan:
+        return bg.StanModel(Path(options.file), options.data)
     if is_script(options.file):
         return from_script(options.file)
     source = Source(options, [options.formula] if options.formula else [], [options.features])
@@ -80,7 +77,7 @@ class Source:
 
     def __init__(self, options: Namespace, formulas: list[str], feature_sets: list[Any]) -> None:
         self._options, self._formulas = options, formulas
-        self.is_for_bambi, target = is_for_bambi(options, formulas), options.target
+        self.is_for_bambi, target = through_bambi.is_for_bambi(options, formulas), options.target
         if formulas:
             from bayesgauge_models.tables.formulas import parse
 
@@ -89,8 +86,8 @@ class Source:
                     "--formula takes the place of --target, --features and --no-intercept."
                 )
             if self.is_for_bambi:
-                targets, feature_sets = map(list, zip(*map(columns_in, formulas), strict=True))
-                target = targets[0]
+                columns_used = [through_bambi.columns_in(formula) for formula in formulas]
+                target, feature_sets = columns_used[0][0], [names for _, names in columns_used]
             else:
                 parsed = [parse(formula) for formula in formulas]
                 target, feature_sets = parsed[0].target, [each.features for each in parsed]
@@ -120,8 +117,7 @@ class Source:
         if self.is_for_bambi:
             return self._bambi_models()
         kind = self.kind()
-        family = _FAMILIES[kind]
-        settings = self.settings(kind)
+        family, settings = _FAMILIES[kind], self.settings(kind)
         if self._formulas:
             return {
                 text: family.from_formula(text, self.table, **settings) for text in self._formulas
@@ -139,18 +135,16 @@ class Source:
 
     def _bambi_models(self) -> dict[str, Any]:
         options = self._options
-        formulas = self._formulas or [
-            formula_of(self.target, names, not options.no_intercept) for names in self.feature_sets
-        ]
         family = options.family or ("bernoulli" if self.kind() == "logistic" else "gaussian")
-        if (
-            options.family is None
-            and family == "bernoulli"
-            and (count := self.table[self.target].nunique()) > 2
-        ):
+        count = self.table[self.target].nunique()
+        if options.family is None and family == "bernoulli" and count > 2:
             raise ValueError(f"{self.target!r} has {count} values. Say which --family it follows.")
-        table = with_target_for(family, self.table, self.target, options.positive)
-        models = {f: snapshot(bambi_model(f, table, family, options)) for f in formulas}
+        table = through_bambi.with_target_for(family, self.table, self.target, options.positive)
+        formulas = self._formulas or [
+            through_bambi.formula_of(self.target, names, not options.no_intercept)
+            for names in self.feature_sets
+        ]
+        models = {f: snapshot(through_bambi.build(f, table, family, options)) for f in formulas}
         for model in models.values():
             model.preparation = steps_of(table)
         return models
@@ -171,26 +165,21 @@ class Source:
             return "polynomial"
         if options.noise_var is not None:
             return "linear"
-        if any(getattr(options, name) for name in _ONLY_FOR["logistic"]) or cells.is_category(
-            target
-        ):
+        is_asked_for = any(getattr(options, name) for name in _ONLY_FOR["logistic"])
+        if is_asked_for or cells.is_category(target):
             return "logistic"
         values = np.unique(cells.numbers(target))
         few_and_whole = len(values) <= _MOST_CLASSES_MISTAKEN and not np.any(values % 1)
         return "logistic" if len(values) <= 2 or few_and_whole else "linear"
 
     def settings(self, kind: str) -> dict[str, Any]:
+        others = [name for name in _FOR_SOME if name not in _ONLY_FOR[kind]]
+        others += ["no_intercept"] if kind == "polynomial" else []
+        refuse_flags(self._options, others, f"to a {kind} model")
         given = vars(self._options) | {"trials": self._trials}
-        for name in dict.fromkeys(name for names in _ONLY_FOR.values() for name in names):
-            if given[name] is not None and name not in _ONLY_FOR[kind]:
-                raise ValueError(f"--{name.replace('_', '-')} does not apply to a {kind} model.")
         names = ("prior_var", "prior_scale", *_ONLY_FOR[kind])
         settings = {name: given[name] for name in names if given[name] is not None}
-        if given["no_intercept"]:
-            if kind == "polynomial":
-                raise ValueError("--no-intercept does not apply to a polynomial model.")
-            settings["intercept"] = False
-        return settings
+        return settings | {"intercept": False} if given["no_intercept"] else settings
 
 
 def _warn_of_row_numbers(table: pd.DataFrame) -> None:

@@ -1,8 +1,8 @@
 """The command line's arguments."""
 
-import argparse
 import csv
-from typing import Any
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 
 from bayesgauge import __version__
 
@@ -13,16 +13,17 @@ _FILE = (
 _METHODS = "names, or SCRIPT.py:FUNCTION for your own (default: nuts,metropolis,laplace)"
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
         prog="bayesgauge",
         description="Tell whether Bayesian inference is right, against the true posterior.",
         epilog="Try: bayesgauge validate example:penguins --target sex --features body_mass_g",
     )
     parser.add_argument("--version", action="version", version=f"bayesgauge {__version__}")
+    parser.set_defaults(json=False, html=None, save=None, strict=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> Any:
+    def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
     validate = command("validate", "run methods on a model and judge each")
@@ -49,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reference(check)
     check.add_argument(
         "--draws",
+        dest="files_of_draws",
         nargs="+",
         required=True,
         metavar="FILE",
@@ -104,7 +106,13 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_model(parser: Any, several: bool = False, optional: bool = False) -> None:
+def refuse_flags(options: Namespace, names: Iterable[str], where: str) -> None:
+    for name in names:
+        if (value := vars(options).get(name)) is not None and value is not False:
+            raise ValueError(f"--{name.replace('_', '-')} does not apply {where}.")
+
+
+def _add_model(parser: ArgumentParser, several: bool = False, optional: bool = False) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?" if optional else None, help=_FILE)
     action, again = ("append", "; give it once for each model") if several else ("store", "")
     add = parser.add_argument_group("model").add_argument
@@ -117,12 +125,7 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     add("--degree", type=int, metavar="M")
     add("--no-intercept", action="store_true")
     add("--standardize", action="store_true", help="scale numeric features to mean 0 and sd 1")
-    add(
-        "--prior-var",
-        type=float,
-        metavar="V",
-        help="of every raw weight (default: scaled to the data)",
-    )
+    add("--prior-var", type=float, metavar="V", help="of every raw weight (default: from the data)")
     add("--prior-scale", type=float, metavar="S", help="of the default prior (2.5)")
     add("--noise-var", type=float, metavar="V", help="default: unknown")
     add("--link", choices=("logit", "probit"))
@@ -131,7 +134,7 @@ def _add_model(parser: Any, several: bool = False, optional: bool = False) -> No
     _add_reading(parser)
 
 
-def _add_reading(parser: Any) -> None:
+def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
     add("--decimal", metavar="CHAR", help="default: a point")
@@ -142,15 +145,10 @@ def _add_reading(parser: Any) -> None:
         metavar="A,B",
         help="the words for a missing value; with '', NA and null are levels of a category",
     )
-    add(
-        "--sheet",
-        default=0,
-        metavar="NAME",
-        help="of an Excel file (default: the one with the target)",
-    )
+    add("--sheet", default=0, metavar="NAME", help="in Excel (default: the one with the target)")
 
 
-def _add_reference(parser: Any) -> None:
+def _add_reference(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the true posterior").add_argument
     add("--reference", metavar="FILE", help="take it from a result that --save wrote")
     add("--var-names", type=_names, metavar="A,B", help="these variables, which may be transformed")
@@ -158,24 +156,23 @@ def _add_reference(parser: Any) -> None:
     add("--max-seconds", type=float, metavar="S", help="give up after this long (300)")
 
 
-def _add_judging(parser: Any, predictions: bool = True) -> None:
-    parser.add_argument("--tolerance", type=float, default=0.1, metavar="SDS", help="default: 0.1")
+def _add_judging(parser: ArgumentParser, predictions: bool = True) -> None:
+    add = parser.add_argument_group("judging").add_argument
+    add("--tolerance", type=float, default=0.1, metavar="SDS", help="of the sampler (0.1)")
     if predictions:
-        parser.add_argument(
-            "--estimate-tolerance", type=float, default=0.25, metavar="SDS", help="default: 0.25"
-        )
-        parser.add_argument("--at", metavar="FILE", help="also judge predictions at these rows")
-        parser.add_argument("--probability-tolerance", type=float, metavar="P")
-    parser.add_argument("--strict", action="store_true", help="exit with 1 unless all pass")
+        add("--estimate-tolerance", type=float, default=0.25, metavar="SDS", help="default: 0.25")
+        add("--at", metavar="FILE", help="also judge predictions at these rows")
+        add("--probability-tolerance", type=float, metavar="P", help="of those predictions")
+    add("--strict", action="store_true", help="exit with 1 unless every sampler passes")
 
 
-def _add_running(parser: Any) -> None:
+def _add_running(parser: ArgumentParser) -> None:
     default = ["nuts", "metropolis", "laplace"]
     parser.add_argument("--methods", type=_names, default=default, metavar="A,B", help=_METHODS)
     parser.add_argument("--seed", type=int, metavar="N")
 
 
-def _add_output(parser: Any, html: bool = True) -> None:
+def _add_output(parser: ArgumentParser, html: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="write one JSON object to standard output")
     if html:
@@ -185,7 +182,5 @@ def _add_output(parser: Any, html: bool = True) -> None:
 
 def _names(text: str) -> list[str]:
     """Split at commas. A name that holds one goes in double quotes."""
-
-    return [
-        name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name.strip()
-    ]
+    cells = next(csv.reader([text], skipinitialspace=True), [])
+    return [name.strip() for name in cells if name.strip()]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesgauge.cli.parser import refuse_flags
 from bayesgauge.cli.tables import match_column
 from bayesgauge.support.extras import require_extra
 from bayesgauge_models.core.arguments import listed
@@ -36,10 +37,7 @@ _COUNTS_AND_LABELS = re.compile(r"^(?:`[^`]*`|[^~(])*~|(?:\||\b[pC]\()(?:`[^`]*`
 _FAMILIES_OF_COUNTS = ("binomial", "poisson")  # with their negative and zero-inflated kinds
 _FAMILIES_WITH_TRIALS = ("binomial", "beta_binomial", "zero_inflated_binomial")
 _FAMILIES_OF_CLASSES = ("bernoulli", "categorical", "cumulative", "sratio")
-_NOT_FOR_BAMBI = (
-    *("model", "degree", "degrees", "prior_var", "prior_scale"),
-    *("noise_var", "trials"),
-)
+_NOT_FOR_BAMBI = ("model", "degree", "degrees", "prior_var", "prior_scale", "noise_var", "trials")
 
 
 def is_for_bambi(options: Namespace, formulas: list[str]) -> bool:
@@ -69,13 +67,9 @@ def formula_of(target: str, features: list[str], has_intercept: bool) -> str:
     return f"{_quoted(target)} ~ {' + '.join(terms) or 1}"
 
 
-def bambi_model(formula: str, table: pd.DataFrame, family: str, options: Namespace) -> bmb.Model:
-    for name in _NOT_FOR_BAMBI:
-        if vars(options).get(name) is not None:
-            raise ValueError(
-                f"--{name.replace('_', '-')} does not apply with --family or a formula with |, "
-                "which take Bambi's default priors. For others, give SCRIPT.py:NAME."
-            )
+def build(formula: str, table: pd.DataFrame, family: str, options: Namespace) -> bmb.Model:
+    instead = "which take Bambi's default priors. For others, give SCRIPT.py:NAME"
+    refuse_flags(options, _NOT_FOR_BAMBI, f"with --family or a formula with |, {instead}")
     if family in _FAMILIES_WITH_TRIALS and not formula.lstrip().startswith("p("):
         raise ValueError(f"The {family} family needs --formula 'p(successes, trials) ~ terms'.")
     bambi, columns = require_extra("bambi", "bambi"), list(table.columns)
@@ -98,8 +92,10 @@ def bambi_model(formula: str, table: pd.DataFrame, family: str, options: Namespa
         for name, term in (built.component.common_terms | built.component.offset_terms).items():
             if bad := np.count_nonzero(~np.isfinite(term.data)):
                 raise ValueError(f"The term {name} is not finite in {bad:,} rows.")
-    if family.endswith(_FAMILIES_OF_COUNTS):
-        _require_counts(model, family)
+    y = model.response_term
+    if family.endswith(_FAMILIES_OF_COUNTS) and (np.any(y.data % 1) or np.any(y.data < 0)):
+        # PyMC would round them down without a word.
+        raise ValueError(f"The {family} family needs counts, but {y.name} has other values.")
     return model
 
 
@@ -115,18 +111,9 @@ def with_target_for(
         return table
     classes, table = Classes.learn(table[target], positive), table.copy()
     table[target] = classes.encode(table[target])
-    table.attrs[cells.PREPARATION] = (
-        *steps_of(table),
-        f"The positive class is {classes.positive!r}.",
-    )
+    step = f"The positive class is {classes.positive!r}."
+    table.attrs[cells.PREPARATION] = (*steps_of(table), step)
     return table
-
-
-def _require_counts(model: bmb.Model, family: str) -> None:
-    """PyMC would round them down without a word."""
-    response = model.response_term
-    if np.any(response.data % 1) or np.any(response.data < 0):
-        raise ValueError(f"The {family} family needs counts, but {response.name} has other values.")
 
 
 def _for_bambi(column: pd.Series, may_be_whole: bool) -> pd.Categorical | np.ndarray:

@@ -10,13 +10,10 @@ import pandas as pd
 from matplotlib import colors, image
 from matplotlib.figure import Figure
 
-from bayesgauge.explorer.page import assemble, for_drawing
+from bayesgauge.explorer.page import assemble, for_drawing, truth_of
 from bayesgauge.methods.laplace import laplace
 from bayesgauge.methods.metropolis import metropolis
-from bayesgauge.references.compute import compute_parts
-from bayesgauge.references.parts import Request
-from bayesgauge.references.reference import Reference
-from bayesgauge.reports.posterior_plots import ellipse
+from bayesgauge.reports.posterior_plots import contour_levels, ellipse
 from bayesgauge_models.examples import example_data
 from bayesgauge_models.logistic import LogisticRegression
 from bayesgauge_models.tables.preparation import steps_of, with_standardised
@@ -25,7 +22,6 @@ PRIOR_VARIANCES, FIRST_PRIOR_VARIANCE = (0.1, 0.5, 1, 2, 5, 10, 30, 100), 10
 _BIRDS_OF_EACH_SEX = 6
 _DECIMALS = 2
 _GRID = 160
-_CONTOUR_MASSES = (0.5, 0.9, 0.99)
 _LOG_DENSITY_SHOWN = 12.0
 _DRAWS_A_CHAIN, _THIN = 75, 10
 
@@ -61,7 +57,7 @@ def logistic_page(features: pd.DataFrame, classes: pd.Series, positive: str | No
 
 
 def _truth(model: LogisticRegression) -> dict[str, object]:
-    truth = Reference.of(compute_parts(model, Request()))
+    truth = truth_of(model)
     approximate = laplace(model, draws=_DRAWS_A_CHAIN, random_seed=1)
     sampled = metropolis(model, draws=_DRAWS_A_CHAIN, thin=_THIN, random_seed=1, progressbar=False)
     fit, resolution = approximate["fit"].to_dataset(), truth.sd.min() / 100
@@ -74,12 +70,11 @@ def _truth(model: LogisticRegression) -> dict[str, object]:
     edges = [np.linspace(start, stop, _GRID + 1) for start, stop in limits]
     across, up = np.meshgrid(*((each[1:] + each[:-1]) / 2 for each in edges))
     log_g = model.log_joint(np.dstack([across, up]))
-    cell_area = np.prod(np.diff(limits)) / _GRID**2
-    masses = np.exp(log_g - truth.log_evidence) * cell_area
+    contours = Figure().add_subplot().contour(across, up, log_g, contour_levels(log_g)).allsegs
     return {
         "limits": limits.tolist(),
         "heatMap": _heat_map(log_g),
-        "contours": [for_drawing(line, resolution) for line in _contours(across, up, masses)],
+        "contours": [for_drawing(line, resolution) for level in contours for line in level],
         "logZ": truth.log_evidence,
         "method": truth.method,
         "mode": model.peak().tolist(),
@@ -87,12 +82,8 @@ def _truth(model: LogisticRegression) -> dict[str, object]:
         "sd": truth.sd.tolist(),
         "laplaceLogZ": float(fit["log_evidence"]),
         "ellipse": for_drawing(ellipse(fit, model.names).T, resolution),
-        **{
-            name: for_drawing(
-                np.reshape(tree["posterior"].dataset["w"].values, (-1, 2)), resolution
-            )
-            for name, tree in (("laplaceDraws", approximate), ("metropolisDraws", sampled))
-        },
+        "laplaceDraws": for_drawing(approximate.posterior.w.values.reshape(-1, 2), resolution),
+        "metropolisDraws": for_drawing(sampled.posterior.w.values.reshape(-1, 2), resolution),
     }
 
 
@@ -103,12 +94,3 @@ def _heat_map(log_g: np.ndarray) -> str:
     blue[..., 3] = 0.8 * height
     image.imsave(picture, blue, format="png", origin="lower")
     return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-
-
-def _contours(across: np.ndarray, up: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
-    """Return the lines that enclose the densest regions of each of ``_CONTOUR_MASSES``."""
-    densest = np.sort(masses.ravel())[::-1]
-    levels = densest[np.searchsorted(np.cumsum(densest) / densest.sum(), _CONTOUR_MASSES)]
-    logs = np.log(np.maximum(masses, 1e-300))
-    found = Figure().add_subplot().contour(across, up, logs, np.unique(np.log(levels)))
-    return [line for level in found.allsegs for line in level]

@@ -10,9 +10,16 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesgauge.references.compute import compute_parts
+from bayesgauge.references.parts import Request
+from bayesgauge.references.reference import Reference
 from bayesgauge.reports.rendering import REPORTS, TEMPLATES
+from bayesgauge_models.base import Model
 
-MAX_ROWS = 10_000
+
+def truth_of(model: Model) -> Reference:
+    """With no warning of a prior that overrides the data, since a lesson has one on purpose."""
+    return Reference.of(compute_parts(model, Request()))
 
 
 def assemble(lesson: str, data: Mapping[str, object]) -> str:

@@ -5,11 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from bayesgauge.explorer.page import assemble, for_drawing
-from bayesgauge.references.compute import compute_parts
-from bayesgauge.references.parts import Request
-from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import spaced
+from bayesgauge.explorer.page import assemble, for_drawing, truth_of
+from bayesgauge.reports.subject import spaced
 from bayesgauge_models.polynomial import PolynomialRegression
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.preparation import mean_and_sd, steps_of
@@ -55,7 +52,7 @@ def polynomial_page(feature: pd.Series, target: pd.Series) -> str:
         }
 
     def posterior(model: PolynomialRegression) -> dict[str, object]:
-        truth = Reference.of(compute_parts(model, Request()))
+        truth = truth_of(model)
         band = truth.predict(grid, noise=False)
         return {
             **curve_and_errors(model, truth.mean[:-1]),

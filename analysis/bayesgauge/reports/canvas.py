@@ -1,111 +1,104 @@
-"""What the plots share: their inputs, colours and treatment of users' text."""
+"""What the plots share: their axes, colours, keys and treatment of users' text."""
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import ScaledTranslation
 
-from bayesgauge.checks.result import Check
-from bayesgauge.checks.validation import Validation
-from bayesgauge.draws import DrawsLike, read_draws
-from bayesgauge.references.compute import as_reference
-from bayesgauge.references.reference import Reference
-from bayesgauge.targets.adapters import AnyModel
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-type Source = AnyModel | Reference | Check | Validation
-type Overlay = DrawsLike | dict[str, DrawsLike] | None
-
 # Okabe and Ito's colours, which stay distinct under colour blindness. Black is the truth's.
-_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999")
+COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#999999")
+BLUE, RED, BAND = COLOURS[0], COLOURS[2], "#e3efe3"
+_OUR_METHODS = ("nuts", "metropolis", "laplace")
 _LONGEST_LABEL = 96
 _PAD = "\0"
 _NARROW = 4.5  # inches
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """A reference, and each method's draws as (draws, parameters)."""
-
-    reference: Reference
-    draws: dict[str, np.ndarray]
-    fits: dict[str, xr.Dataset]  # the group "fit" of the methods that have a Gaussian there
-    are_of_prior: bool  # whether there are draws, and all are from the prior
-
-    @classmethod
-    def of(cls, source: Source, draws: Overlay = None) -> Subject:
-        """``source`` is a model, reference, check or validation; ``draws`` may be a dict."""
-        trees: Mapping[str, DrawsLike | None]
-        if isinstance(source, Validation | Check):
-            reference = source.reference
-            trees = {name: check.draws for name, check in checks_of(source).items()}
-        else:
-            reference, trees = as_reference(source), {}
-        if draws is not None:
-            trees = draws if type(draws) is dict else {"draws": draws}
-        flat, fits, of_prior = {}, {}, []
-        for name, tree in trees.items():
-            if tree is not None:
-                read = read_draws(tree, reference.parts.layout, reference.parts.variables_of_model)
-                if np.isfinite(read.flat).all():
-                    flat[name] = read.resampled()
-                of_prior.append(set(read.tree.children) & {"prior", "posterior"} == {"prior"})
-                if "covariance" in read.tree.children.get("fit", ()):
-                    fits[name] = read.tree["fit"].to_dataset()
-        return cls(reference, flat, fits, bool(of_prior) and all(of_prior))
+class OwnFigure(Figure):
+    """One that we made, and so may resize. A user's figure keeps its size."""
 
 
-def checks_of(result: Validation | Check) -> Mapping[str, Check]:
-    return {"draws": result} if isinstance(result, Check) else result
+def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Figure:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained", FigureClass=OwnFigure)
 
 
-def colours[Name](names: Collection[Name]) -> dict[Name, str]:
-    """Our three methods keep their colours in every plot."""
-    ours: list[object] = ["nuts", "metropolis", "laplace"]
-    order = (
-        ours + [name for name in names if name not in ours]
-        if set(ours) & set(names)
-        else list(names)
-    )
-    return {name: _COLOURS[order.index(name) % len(_COLOURS)] for name in names}
+def axes(ax: Axes | None) -> Axes:
+    return new_figure().add_subplot() if ax is None else ax
 
 
-def line_style(number: int) -> str:
-    """Once the colours have all been used, they come again with other marks and lines."""
-    return ("o-", "s--", "^:")[number // len(_COLOURS) % 3]
-
-
-def spaced(values: np.ndarray, most: int) -> np.ndarray:
-    return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)]
-
-
-def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(figsize=size, layout="constrained")
-    return ax
+def set_height(ax: Axes, inches: float) -> None:
+    if isinstance(ax.figure, OwnFigure):
+        ax.figure.set_figheight(inches)
 
 
 def is_narrow(drawn: Axes | Figure) -> bool:
     """Whether it is, or is in, a figure for a phone."""
     return drawn.figure.bbox.width < _NARROW * drawn.figure.dpi
+
+
+def panels(figure: Figure, names: Sequence[str]) -> np.ndarray:
+    """Give a figure the height for a small axes for each name, and return them."""
+    columns = min(len(names), 2 if is_narrow(figure) or len(names) == 4 else 3)
+    rows, lines = math.ceil(len(names) / columns), max(plain(n, 20).count("\n") for n in names)
+    figure.set_figheight(0.6 + rows * (1.2 + 0.1 * figure.get_figwidth() + 0.2 * lines))
+    return np.array([figure.add_subplot(rows, columns, at + 1) for at in range(len(names))])
+
+
+def halves(figure: Figure, count: int, inches: float) -> np.ndarray:
+    """Return one axes or two of that height: side by side, or on a phone one above the other."""
+    rows, columns = (count, 1) if is_narrow(figure) else (1, count)
+    figure.set_figheight(rows * inches)
+    return figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def label_rows(ax: Axes, names: Collection[object], inches_a_row: float, other: float) -> None:
+    """Name the rows from the top down, and find the height for them and for ``other`` inches."""
+    labels = [plain(name, 16 if is_narrow(ax) else 32) for name in names]
+    ax.set_yticks(range(len(labels)), labels, fontsize="small")
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    lines = 1 + max(label.count("\n") for label in labels)
+    set_height(ax, other + len(labels) * max(inches_a_row, 0.08 + 0.16 * lines))
+
+
+def logarithmic_beyond(axis: Axis, linear: float, reach: float) -> str:
+    """Compress an axis outside ±``linear``, and return the words that its label must end with."""
+    decades_a_tick = np.log10(reach / linear) // (2 if is_narrow(axis.axes) else 4) + 1
+    set_scale = axis.axes.set_xscale if isinstance(axis, XAxis) else axis.axes.set_yscale
+    set_scale("symlog", linthresh=linear, linscale=decades_a_tick)
+    axis.axes.autoscale_view()
+    ticks = linear * 10 ** (decades_a_tick * np.arange(4))
+    axis.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
+    plain_numbers(axis)
+    return f"\n(logarithmic beyond ±{linear:g})"
+
+
+def plain_numbers(axis: Axis) -> None:
+    """Write 1,000 and not 10³, whose exponent is too small to read."""
+    axis.set_major_formatter("{x:,.8g}")
+    axis.minorticks_off()
+
+
+def colours[Name](names: Collection[Name]) -> dict[Name, str]:
+    """Our three methods keep their colours in every plot."""
+    first = _OUR_METHODS if set(_OUR_METHODS) & set(names) else ()
+    order = list(dict.fromkeys([*first, *names]))
+    return {name: COLOURS[order.index(name) % len(COLOURS)] for name in names}
 
 
 def plain(text: object, width: int = 36) -> str:
@@ -114,7 +107,9 @@ def plain(text: object, width: int = 36) -> str:
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
     if len(text) > width:
-        text = textwrap.fill(re.sub(r",(?=[^\s\d])", ", ", text), width)
+        text = re.sub(r",(?=[^\s\d])", ", ", text)
+        even = math.ceil(len(text) / math.ceil(len(text) / width))  # or a bracket may stand alone
+        text = textwrap.fill(text, width if " " in text else even)
     text = text.replace(_PAD, "").rstrip("\n")
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
@@ -159,11 +154,6 @@ def _key_style(names: list[str], inches: float) -> dict[str, Any]:
     columns = max(1, int(inches / (0.45 + 0.062 * longest)))
     spacing = {"columnspacing": 1, "handletextpad": 0.4, "handlelength": 1.5, "borderaxespad": 0}
     return {"ncols": columns, "fontsize": "small", "frameon": False, **spacing}
-
-
-def plain_numbers(axis: Axis) -> None:
-    """Write 1000 and not 10³, whose exponent is too small to read."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
 
 
 @cache

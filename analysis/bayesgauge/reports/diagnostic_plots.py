@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from scipy import stats
 
 from bayesgauge.benchmarks.result import Benchmark
-from bayesgauge.reports.canvas import axes, colours, finish, plain, plain_numbers
+from bayesgauge.reports import canvas
+from bayesgauge.reports.canvas import axes, colours, finish, plain
 from bayesgauge_models.core.arguments import one_of
 
 if TYPE_CHECKING:
     from bayesgauge.checks.calibration import Calibration
 
 _MAX_NAMED_QUANTITIES = 6
-_MOST_CHAINS, _RANK_BINS = 7, 20
+_MOST_NAMED_CHAINS, _RANK_BINS = 6, 20
+_UNNAMED = {"color": "0.8", "zorder": 1}
 
 
 def plot_result(
@@ -29,33 +33,33 @@ def plot_result(
     return rank_ecdf(cast("Calibration", result), ax=ax)
 
 
-def chain_ranks(values: np.ndarray, name: str, *, ax: Axes) -> Axes:
-    """Rank one parameter's draws (chain, draw) together, and draw a histogram for each chain."""
-    ranks = (stats.rankdata(values).reshape(values.shape) - 0.5) / values.size
-    for chain, colour in colours(range(min(len(ranks), _MOST_CHAINS))).items():
-        heights, edges = np.histogram(ranks[chain], _RANK_BINS, (0, 1), density=True)
-        ax.stairs(
-            heights, edges, baseline=None, color=colour, linewidth=1.3, label=f"chain {chain}"
-        )
-    ax.axhline(1, color="black", linestyle="--", linewidth=0.8)
-    ax.set(xticks=[0, 0.5, 1], ylim=(0, max(2, ax.get_ylim()[1])))
-    return finish(ax, legend=False, xlabel=plain(f"rank of {name}", 20))
+def chain_ranks(draws: Mapping[str, np.ndarray], figure: Figure) -> None:
+    """Rank each parameter's draws (chain, draw) together, and draw a histogram for each chain."""
+    edges = np.linspace(0, 1, _RANK_BINS + 1)
+    ranks = [(stats.rankdata(x).reshape(x.shape) - 0.5) / x.size for x in draws.values()]
+    heights = np.array([[np.histogram(c, edges, density=True)[0] for c in each] for each in ranks])
+    most_uneven = np.argsort(-heights.var(axis=(0, 2)))[:_MOST_NAMED_CHAINS]
+    named, labels = colours(sorted(most_uneven)), [f"rank of {name}" for name in draws]
+    for label, histograms, ax in zip(labels, heights, canvas.panels(figure, labels), strict=True):
+        for chain, own in enumerate(histograms):
+            key = {"color": named[chain], "label": f"chain {chain}"} if chain in named else _UNNAMED
+            ax.stairs(own, edges, baseline=None, linewidth=1.3, **key)
+        ax.axhline(1, color="black", linestyle="--", linewidth=0.8)
+        ax.set(xticks=[0, 0.5, 1], ylim=(0, max(2, ax.get_ylim()[1])))
+        finish(ax, legend=False, xlabel=plain(label, 20))
+    canvas.shared_key(ax)
 
 
 def rank_ecdf(calibration: Calibration, *, ax: Axes | None = None) -> Axes:
     ax, count, bins = axes(ax), len(calibration.ranks), calibration.max_rank + 1
     uniform = np.arange(bins + 1) / bins
     low, high = (np.array(stats.binom.interval(0.99, count, uniform)) / count) - uniform
-    ax.fill_between(uniform, low, high, color="#e3efe3", label="99% at each point, if correct")
+    ax.fill_between(uniform, low, high, color=canvas.BAND, label="99% at each point, if correct")
     worst = calibration.table["p_value"].nsmallest(_MAX_NAMED_QUANTITIES).index
     named = colours([name for name in calibration.ranks if name in worst])
     for name, ranks in calibration.ranks.items():
         ecdf = np.append(0, np.cumsum(np.bincount(ranks, minlength=bins))) / count
-        style = (
-            {"color": named[name], "label": plain(name)}
-            if name in named
-            else {"color": "0.8", "zorder": 1}
-        )
+        style = {"color": named[name], "label": plain(name)} if name in named else _UNNAMED
         ax.plot(uniform, ecdf - uniform, linewidth=1.2, **style)
     return finish(ax, xlabel="rank of the true value, as a fraction", ylabel="ECDF minus uniform")
 
@@ -76,15 +80,10 @@ def error_against_cost(
     ax.axhline(benchmark.tolerance, color="black", linestyle="--", linewidth=1, label="tolerance")
     if len(curves):
         ax.set(xscale="log", yscale="log")
-        ax.minorticks_off()
         for axis in (ax.xaxis, ax.yaxis):
             low, high = axis.get_view_interval()
             subs = (1, 2, 5) if high < 10 * low else (1, 3) if high < 300 * low else (1,)
             axis.set_major_locator(LogLocator(subs=subs))
-            plain_numbers(axis)
-    return finish(
-        ax,
-        xlabel=f"{cost}, warm-up included",
-        ylabel="worst error, in true sds",
-        title=plain(problem),
-    )
+            canvas.plain_numbers(axis)
+    ax.set_title(plain(problem))
+    return finish(ax, xlabel=f"{cost}, warm-up included", ylabel="worst error, in true sds")

@@ -10,14 +10,15 @@ from matplotlib.axes import Axes
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import Overlay, Source, Subject, axes, colours, finish, plain, spaced
+from bayesgauge.reports.canvas import BLUE, RED, axes, colours, finish, plain
+from bayesgauge.reports.subject import Overlay, Source, Subject, reference_of, regression_of, spaced
 from bayesgauge_models.components.margins import HasMargins
 from bayesgauge_models.core.arguments import whole_number
 from bayesgauge_models.regression import Regression
 
 _MAX_POINTS = 2000
 _DRAWS_FOR_BANDS = 4096
-_MAP, _PROBABILITIES = "#D55E00", (0.05, 0.25, 0.5, 0.75, 0.95)
+_PROBABILITIES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _CLASSES = (("o", "#4b2a85"), ("s", "#a5520a"))
 
 
@@ -94,23 +95,19 @@ def plug_in(source: Source, *, ax: Axes | None = None) -> Axes:
     """
     from bayesgauge.methods.laplace import map_estimate
 
-    reference = Subject.of(source).reference
+    reference = reference_of(source)
     if (model := regression_of(reference)) is None or not (_is_curve(model) or _is_planar(model)):
         raise ValueError(
             "This needs a regression on one numeric feature, or a logistic one on two."
         )
     ax, peak = axes(ax), model.layout.flatten(map_estimate(model).expand_dims(["chain", "draw"]))[0]
-    sides = np.meshgrid(*(_span(model, column, 50) for column in model.coding.columns))
-    nodes = pd.DataFrame(np.reshape(sides, (len(sides), -1)).T, columns=list(model.coding.columns))
+    sides, nodes = _grid(model)
     predictor = model.predictor(nodes)
     of_map = predictor.curve(peak)
     if _is_planar(model):
-        sample, _ = _mapped(Subject.of(reference))
+        sample = _true_points(reference)
         true = sample.weights @ predictor.curve(sample.theta)
-        for values, style, colour, name in (
-            (true, "-", "black", "true"),
-            (of_map, "--", _MAP, "MAP"),
-        ):
+        for values, style, colour, name in (true, "-", "black", "true"), (of_map, "--", RED, "MAP"):
             heights = values.reshape(sides[0].shape)
             found = ax.contour(*sides, heights, _PROBABILITIES, colors=colour, linestyles=style)
             ax.clabel(found, fontsize="small")
@@ -121,16 +118,11 @@ def plug_in(source: Source, *, ax: Axes | None = None) -> Axes:
     if predictor.outcome:
         ax.fill_between(x, true["lower"], true["upper"], color="0.85", label="true 95% of new data")
         ends = np.vstack([predictor.outcome(of_map, peak).ppf(q) for q in (0.025, 0.975)])
-        first, _ = ax.plot(x, ends.T, ":", color=_MAP)
+        first, _ = ax.plot(x, ends.T, ":", color=RED)
         first.set_label("the MAP's 95%")
     ax.plot(x, true["mean"], color="black", label="true mean")
-    ax.plot(x, of_map[0], "--", color=_MAP, label="MAP")
+    ax.plot(x, of_map[0], "--", color=RED, label="MAP")
     return _over_points(model, ax, size=22)
-
-
-def regression_of(reference: Reference) -> Regression | None:
-    model = reference.parts.model
-    return model if isinstance(model, Regression) and reference.parts.is_of_whole_model else None
 
 
 def _is_curve(model: Regression) -> bool:
@@ -150,6 +142,13 @@ def _span(model: Regression, column: str, count: int) -> np.ndarray:
     return np.linspace(low - margin, high + margin, count)
 
 
+def _grid(model: Regression) -> tuple[tuple[np.ndarray, ...], pd.DataFrame]:
+    """Return a mesh over the features, and its nodes as rows."""
+    columns = model.coding.columns
+    sides = np.meshgrid(*(_span(model, column, 50) for column in columns))
+    return sides, pd.DataFrame(dict(zip(columns, map(np.ravel, sides), strict=True)))
+
+
 def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
     [column] = model.coding.columns
     x = _span(model, column, 120)
@@ -165,8 +164,8 @@ def _curve(subject: Subject, model: Regression, ax: Axes) -> Axes:
     for name, colour in colours(subject.draws).items():
         values = predictor.curve(spaced(subject.draws[name], _DRAWS_FOR_BANDS))
         low, high = np.quantile(values, [0.025, 0.975], axis=0)
-        ax.plot(x, low, color=colour, linestyle="--", linewidth=1, label=plain(name))
-        ax.plot(x, high, color=colour, linestyle="--", linewidth=1)
+        first, _ = ax.plot(x, low, x, high, color=colour, linestyle="--", linewidth=1)
+        first.set_label(plain(name))
     return _over_points(model, ax, size=9)
 
 
@@ -179,21 +178,15 @@ def _over_points(model: Regression, ax: Axes, size: float) -> Axes:
 
 
 def _boundaries(subject: Subject, model: Regression, ax: Axes, lines: int) -> Axes:
-    first, second = model.coding.columns
-    x, y = np.meshgrid(_span(model, first, 50), _span(model, second, 50))
-    nodes = pd.DataFrame({first: x.ravel(), second: y.ravel()})
-    sample, whose = _mapped(subject)
-    probability = sample.weights @ model.predictor(nodes).curve(sample.theta)
-    mesh = ax.pcolormesh(
-        x,
-        y,
-        probability.reshape(x.shape),
-        cmap="PuOr_r",
-        vmin=-1.0,
-        vmax=2.0,
-        shading="gouraud",
-        rasterized=True,
-    )
+    (x, y), nodes = _grid(model)
+    if subject.are_of_prior:
+        theta = spaced(np.concatenate(list(subject.draws.values())), _DRAWS_FOR_BANDS)
+        sample, whose = WeightedSample.unweighted(theta), "the prior"
+    else:
+        sample, whose = _true_points(subject.reference), "the true posterior"
+    probability = (sample.weights @ model.predictor(nodes).curve(sample.theta)).reshape(x.shape)
+    mesh = ax.pcolormesh(x, y, probability, cmap="PuOr_r", shading="gouraud", rasterized=True)
+    mesh.set_clim(-1, 2)  # so that only the pale middle of the colours is used
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.ax.set_ylim(0, 1)
     finish(bar.ax, ylabel=f"{plain(model.plotted_outcomes()[0])}\n{plain(f'under {whose}')}")
@@ -230,29 +223,19 @@ def _over_classes(model: Regression, ax: Axes) -> Axes:
     return finish(ax, xlabel=plain(first), ylabel=plain(second))
 
 
-def _mapped(subject: Subject) -> tuple[WeightedSample, str]:
-    """Return the points whose predictions are shaded, and whose they are."""
-    if subject.are_of_prior:
-        theta = spaced(np.concatenate(list(subject.draws.values())), _DRAWS_FOR_BANDS)
-        return WeightedSample.unweighted(theta), "the prior"
-    assert subject.reference.parts.sample is not None
-    return subject.reference.parts.sample().thinned(_DRAWS_FOR_BANDS), "the true posterior"
+def _true_points(reference: Reference) -> WeightedSample:
+    assert reference.parts.sample is not None
+    return reference.parts.sample().thinned(_DRAWS_FOR_BANDS)
 
 
 def _against_outcomes(reference: Reference, model: Regression, ax: Axes) -> Axes:
-    shown = spaced(np.arange(len(model.y)), 300)
-    found, observed = reference.predict(model.table.iloc[shown]), model.plotted_outcomes()[1][shown]
+    shown, (target, outcomes) = spaced(np.arange(len(model.y)), 300), model.plotted_outcomes()
+    found = reference.predict(model.table.iloc[shown])
     order = np.argsort(found["mean"].values)
     mean, lower, upper = (found[name].values[order] for name in ("mean", "lower", "upper"))
     rank = np.arange(len(order))
     ax.vlines(rank, lower, upper, color="0.75", linewidth=1, label="95% interval")
     ax.plot(rank, mean, color="black", label="true mean")
-    ax.scatter(
-        rank, observed[order], s=9, color="#0072B2", linewidths=0, label="observed", zorder=3
-    )
+    ax.scatter(rank, outcomes[shown][order], s=9, color=BLUE, lw=0, label="observed", zorder=3)
     rows = "rows" if len(shown) == len(model.y) else f"{len(shown)} evenly spaced rows"
-    return finish(
-        ax,
-        xlabel=plain(f"{rows}, in order of prediction"),
-        ylabel=plain(model.plotted_outcomes()[0]),
-    )
+    return finish(ax, xlabel=plain(f"{rows}, in order of prediction"), ylabel=plain(target))

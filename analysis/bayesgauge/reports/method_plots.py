@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from bayesgauge.methods.start import chosen_position
 from bayesgauge.numerics.peak import climb
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import Source, Subject, axes, finish, plain
-from bayesgauge.reports.posterior_plots import Names, indices_of, landscape
+from bayesgauge.reports.canvas import BLUE, RED, axes, finish, new_figure, plain
+from bayesgauge.reports.posterior_plots import landscape, pair_of
+from bayesgauge.reports.subject import Names, Source, indices_of, reference_of
 from bayesgauge.targets.adapters import density_for_methods
 from bayesgauge.targets.density import Derivatives
 from bayesgauge_models.base import Model
 from bayesgauge_models.core.arguments import whole_number
 
-_PATH, _REJECTED = "#0072B2", "#D55E00"
 _SHORTEST_STEP = 0.01  # in posterior sds; a shorter one could not be seen
 _GRID = 150
 _LEAST_HEIGHT_SEEN = 0.01
@@ -49,8 +49,8 @@ def path(
             "A path needs every step with its proposal. Take the draws with "
             "bg.metropolis(model, start=..., thin=1)."
         )
-    reference = Subject.of(source).reference
-    pair, layout = indices_of(reference, names), reference.parts.layout
+    reference = reference_of(source)
+    pair, layout = pair_of(reference, names), reference.parts.layout
     if whole_number("chain", chain, 0) >= (chains := draws["posterior"].sizes["chain"]):
         raise ValueError(f"chain must be under {chains}, the number of chains; got {chain}.")
     first = draws.isel(chain=[chain], draw=slice(whole_number("steps", steps)))
@@ -64,11 +64,11 @@ def path(
     ax = landscape(reference, pair, axes(ax), covering=np.vstack([walked, rejected]))
     # A rejection leaves the chain where it was, so each stray line starts at that step's draw.
     strays = np.stack([visited[is_rejected], rejected])
-    ax.plot(*strays.transpose(2, 0, 1), color=_REJECTED, linewidth=0.5, alpha=0.6)
-    ax.plot(*rejected.T, "x", color=_REJECTED, markersize=5, label=f"{len(rejected)} rejected")
+    ax.plot(*strays.transpose(2, 0, 1), color=RED, linewidth=0.5, alpha=0.6)
+    ax.plot(*rejected.T, "x", color=RED, markersize=5, label=f"{len(rejected)} rejected")
     label = f"{len(visited) - len(rejected)} accepted"
-    ax.plot(*walked.T, "o-", color=_PATH, markersize=3, linewidth=1.2, label=label)
-    ax.plot(*start.T, "s", color=_PATH, markersize=8, label="start")
+    ax.plot(*walked.T, "o-", color=BLUE, markersize=3, linewidth=1.2, label=label)
+    ax.plot(*start.T, "s", color=BLUE, markersize=8, label="start")
     return finish(ax)
 
 
@@ -82,8 +82,8 @@ def newton(
 
     >>> ax = bg.plots.newton(bg.LogisticRegression([1, 2, 3, 4], [0, 1, 0, 1]), [4, 3])
     """
-    reference = Subject.of(source).reference
-    pair = indices_of(reference, names)
+    reference = reference_of(source)
+    pair = pair_of(reference, names)
     if reference.parts.model is None or not reference.parts.is_of_whole_model:
         raise ValueError("Newton's method needs the whole model. Pass the model itself.")
     density = density_for_methods(reference.parts.model)
@@ -95,7 +95,7 @@ def newton(
     points = theta[np.append(True, is_seen)][:, pair]
 
     ax = landscape(reference, pair, axes(ax), covering=points)
-    ax.plot(*points.T, "o-", color=_PATH, markersize=4, label="Newton's steps")
+    ax.plot(*points.T, "o-", color=BLUE, markersize=4, label="Newton's steps")
     for number, point in enumerate(points):
         place = (5, 5) if number % 2 == 0 else (5, -12)  # the last steps crowd each other
         ax.annotate(str(number), point, place, textcoords="offset points")
@@ -124,17 +124,14 @@ def bayes_rule(source: Source, *, names: Names = None, ax: np.ndarray | None = N
 
     >>> prior, likelihood, posterior = bg.plots.bayes_rule(bg.BetaBinomial(6, 9, alpha=2, beta=5))
     """
-    reference = Subject.of(source).reference
-    if (
-        not isinstance(model := reference.parts.model, Model)
-        or not reference.parts.is_of_whole_model
-    ):
+    reference = reference_of(source)
+    model = reference.parts.model
+    if not isinstance(model, Model) or not reference.parts.is_of_whole_model:
         raise ValueError("Only a built-in model gives its prior and its likelihood apart.")
-    shown = indices_of(reference, names, counts=(1, 2))
+    if len(shown := indices_of(reference, names)) not in (1, 2):
+        raise ValueError(f"names must hold one parameter or two; got {names}.")
     if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(1, 3, figsize=(10, 3.6), sharey=True, layout="constrained")
+        ax = new_figure((10, 3.6)).subplots(1, 3, sharey=True)
     if (panels := np.ravel(ax)).size != 3:
         raise ValueError(f"ax must hold three axes; got {panels.size}.")
 
@@ -152,8 +149,8 @@ def bayes_rule(source: Source, *, names: Names = None, ax: np.ndarray | None = N
         logs = log_of(theta)
         heights = np.exp(logs - logs.max())
         if len(shown) == 1:
-            panel.plot(*sides, heights, color=_PATH)
-            panel.fill_between(sides[0], heights, color=_PATH, alpha=0.25, linewidth=0)
+            panel.plot(*sides, heights, color=BLUE)
+            panel.fill_between(sides[0], heights, color=BLUE, alpha=0.25, linewidth=0)
             panel.set(xlim=(low[0], high[0]), ylim=(0, 1.05))
         else:
             panel.contourf(*sides, heights, np.linspace(0, 1, 11), cmap="Blues", vmin=0.05)

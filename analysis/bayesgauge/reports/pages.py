@@ -15,10 +15,10 @@ from bayesgauge.checks.validation import Validation, lines_on, shared_notes
 from bayesgauge.comparison.compare import Comparison, known_sensitivity
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports import figures, tables
-from bayesgauge.reports.canvas import checks_of
 from bayesgauge.reports.estimate_plots import MOST_ESTIMATES
-from bayesgauge.reports.fit_plots import regression_of
+from bayesgauge.reports.predictive_plots import replicate
 from bayesgauge.reports.rendering import TEMPLATES
+from bayesgauge.reports.subject import checks_of, regression_of
 from bayesgauge.support.atomic import replacing
 from bayesgauge.support.display import Section, sections_of
 from bayesgauge.support.provenance import versions
@@ -78,22 +78,20 @@ def _of_validation(result: Validation) -> Context:
 
 
 def _of_draws(result: Check | Validation) -> Context:
-    checks = checks_of(result)
+    checks, truth = checks_of(result), result.reference
+    # The model's own parameters, whatever else was judged.
+    whole = Reference.of(truth.parts.whole) if truth.parts.whole else truth
     return {
         "checks": checks,
-        "reference": result.reference,
-        "accuracy": describe(result.reference)[-1],
-        "whole": (whole := _whole(result.reference)),
+        "reference": truth,
+        "accuracy": describe(truth)[-1],
+        "whole": whole,
         "regression": regression_of(whole),
+        "replicated": replicate(whole),
         "tolerance": next(iter(checks.values())).tolerance,
         "estimate_tolerance": next(iter(checks.values())).estimate_tolerance,
         "most_estimates": MOST_ESTIMATES,
     }
-
-
-def _whole(reference: Reference) -> Reference:
-    """The posterior of the model's own parameters, whatever else was judged."""
-    return Reference.of(reference.parts.whole) if reference.parts.whole else reference
 
 
 def _of_comparison(result: Comparison) -> Context:

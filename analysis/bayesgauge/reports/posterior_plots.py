@@ -1,41 +1,24 @@
-"""The true posterior, with each method's answer drawn over it."""
+"""The true posterior of two parameters as a map, with each method's answer drawn over it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from scipy import ndimage, signal, special, stats
+from scipy import ndimage
 
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import (
-    Overlay,
-    Source,
-    Subject,
-    axes,
-    colours,
-    finish,
-    is_narrow,
-    plain,
-    shared_key,
-    spaced,
-)
+from bayesgauge.reports.canvas import axes, colours, finish, plain
+from bayesgauge.reports.subject import Names, Overlay, Source, Subject, indices_of, spaced
 from bayesgauge_models.base import Model
-from bayesgauge_models.core.arguments import one_of, whole_number
+from bayesgauge_models.core.arguments import whole_number
 from bayesgauge_models.core.capabilities import HasClosedForm
-from bayesgauge_models.core.distributions import Marginal
 from bayesgauge_models.core.limits import MAX_GRID_SIDE, require_at_most
 
-type Names = str | Sequence[str] | None
-
-MAX_MARGINALS = 12
 _CONTOUR_MASSES = (0.99, 0.9, 0.5)
 _LOG_DENSITY_SHOWN = 9.0
-_SMOOTHING_WINDOW, _MOST_NOISE = 35, 0.35  # steps of 0.05 in the normal score; a log ratio
 
 
 def posterior(
@@ -59,7 +42,7 @@ def posterior(
         "grid points a side", whole_number("grid", grid, 10), MAX_GRID_SIDE, "Use fewer."
     )
     subject = Subject.of(source, draws)
-    pair = indices_of(subject.reference, names)
+    pair = pair_of(subject.reference, names)
     chosen = [subject.reference.names[index] for index in pair]
     ax = landscape(subject.reference, pair, axes(ax), grid)
     for name, colour in colours(subject.draws).items():
@@ -71,13 +54,17 @@ def posterior(
     return finish(ax)
 
 
-def indices_of(reference: Reference, names: Names, counts: tuple[int, ...] = (2,)) -> list[int]:
-    """Return where the parameters to be drawn are. By default they are the first two."""
-    names = [names] if isinstance(names, str) else names
-    chosen = reference.names[:2] if names is None else list(dict.fromkeys(names))
-    if len(chosen) not in counts:
-        raise ValueError(f"A heat map needs two parameters; got {chosen}. Use plots.marginals.")
-    return [reference.names.index(one_of("parameter", name, reference.names)) for name in chosen]
+def pair_of(reference: Reference, names: Names) -> list[int]:
+    if len(pair := indices_of(reference, names)) != 2:
+        raise ValueError(f"A heat map needs two parameters; got {len(pair)}. Use plots.marginals.")
+    return pair
+
+
+def contour_levels(log_density: np.ndarray) -> np.ndarray:
+    """Return the heights on an even grid above which lie 99%, 90% and 50% of the mass."""
+    ordered = np.sort(log_density.ravel())[::-1]
+    mass = np.cumsum(np.exp(ordered - ordered[0]))
+    return np.unique(ordered[np.searchsorted(mass / mass[-1], _CONTOUR_MASSES)])
 
 
 def landscape(
@@ -99,9 +86,7 @@ def landscape(
         mesh, ax=ax, label="log g" if is_joint else "log marginal density + constant"
     )
     bar.ax.set_ylim(floor, peak)
-    ordered = np.sort(log_density.ravel())[::-1]
-    mass = np.cumsum(np.exp(ordered - peak))
-    levels = np.unique(ordered[np.searchsorted(mass / mass[-1], _CONTOUR_MASSES)])
+    levels = contour_levels(log_density)
     ax.contour(x, y, shown, levels, colors="black", linewidths=0.8, linestyles="solid")
     ax.plot([], [], color="black", linewidth=0.8, label="true 50, 90, 99%")
     if covering is not None:
@@ -165,102 +150,3 @@ def ellipse(fit: xr.Dataset, names: list[str]) -> np.ndarray:
     turn = np.linspace(0, 2 * np.pi, 200)
     outline = np.sqrt(-2 * np.log(0.1)) * sd[:, None] * np.cos([turn, turn + phase])
     return fit["mode"].sel(parameter=names).values[:, None] + outline
-
-
-def marginals(
-    source: Source,
-    draws: Overlay = None,
-    *,
-    names: Names = None,
-    ax: Axes | np.ndarray | None = None,
-) -> np.ndarray:
-    """Draw each true marginal density over a histogram of each method's draws.
-
-    By default it shows up to 12 parameters, those whose means are furthest off. ``ax`` is one
-    axes for each of them; the result is an array of axes.
-
-    >>> coin = bg.BetaBinomial(1, 12)
-    >>> [ax] = bg.plots.marginals(coin, bg.laplace(coin, random_seed=1))
-    """
-    subject = Subject.of(source, draws)
-    reference = subject.reference
-    if names is None:
-        names = furthest_off(subject, MAX_MARGINALS if ax is None else np.array(ax).size)
-    names = [
-        one_of("parameter", n, reference.names)
-        for n in ([names] if isinstance(names, str) else names)
-    ]
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = panels(pyplot.figure(figsize=(8, 3), layout="constrained"), names)
-    each = np.array(ax).ravel()
-    if len(each) < len(names):
-        raise ValueError(f"ax holds {len(each)} axes, but {len(names)} parameters are to be drawn.")
-    for name, panel in zip(names, each, strict=False):
-        index, marginal = reference.names.index(name), reference.marginal(name)
-        ends = [marginal.ppf(np.array([0.001, 0.998]))]
-        ends += [np.quantile(theta[:, index], [0.005, 0.995]) for theta in subject.draws.values()]
-        width = np.ptp(ends[0])
-        low, high = np.clip([np.min(ends), np.max(ends)], ends[0][0] - width, ends[0][1] + width)
-        for method, colour in colours(subject.draws).items():
-            values = subject.draws[method][:, index]
-            counts, edges = np.histogram(values, 45, (low, high))
-            density = counts / len(values) / np.diff(edges)
-            panel.stairs(density, edges, color=colour, linewidth=1.3, label=plain(method))
-        x = np.linspace(low, high, 300)
-        is_exact = reference.parts.has_exact_marginals
-        panel.plot(
-            x,
-            marginal.pdf(x) if is_exact else _smoothed(marginal, x),
-            color="black",
-            linewidth=1.3,
-            label="truth",
-        )
-        panel.set_yticks([])
-        panel.locator_params(axis="x", nbins=4)
-        panel.ticklabel_format(axis="x", scilimits=(-3, 5))
-        is_alone = len(names) == 1
-        finish(panel, legend=is_alone, xlabel=plain(name, 36 if is_alone else 20))
-    if len(names) > 1:
-        shared_key(each[0])
-    return each
-
-
-def _smoothed(marginal: Marginal, x: np.ndarray) -> np.ndarray:
-    """A density that is read from weighted points, with their noise taken out.
-
-    The log of the quantile's slope against the normal score is nearly straight, so a local
-    parabola follows it. Where it is not, as between two peaks, the density is left as it is.
-    """
-    scores = np.arange(-3.0, 3.01, 0.05)
-    quantiles = marginal.ppf(special.ndtr(scores))
-    if np.any(np.diff(quantiles) <= 0):
-        return marginal.pdf(x)
-    log_slopes, middles = np.log(np.diff(quantiles) / np.diff(scores)), scores[1:] - 0.025
-    smooth = signal.savgol_filter(log_slopes, _SMOOTHING_WINDOW, 2)
-    if np.abs(smooth - log_slopes)[np.abs(middles) < 2].max() > _MOST_NOISE:
-        return marginal.pdf(x)
-    log_density = stats.norm.logpdf(middles) - smooth
-    centres = (quantiles[1:] + quantiles[:-1]) / 2
-    return np.exp(np.interp(x, centres, log_density, left=np.nan, right=np.nan))
-
-
-def furthest_off(subject: Subject, most: int) -> list[str]:
-    reference = subject.reference
-    with np.errstate(all="ignore"):
-        errors = [
-            np.abs(t.mean(axis=0) - reference.mean) / reference.sd for t in subject.draws.values()
-        ]
-    worst = np.nan_to_num(np.max([np.zeros(len(reference.mean)), *errors], axis=0))
-    order = [i for i in np.argsort(-worst, kind="stable") if reference.parts.varies[i]]
-    return [reference.names[index] for index in sorted(order[:most])]
-
-
-def panels(figure: Figure, names: Sequence[str]) -> np.ndarray:
-    """Give a figure the height for a small axes for each name, and return them."""
-    most = 3 if not is_narrow(figure) and len(names) != 4 else 2
-    columns = min(len(names), most)
-    rows, lines = -(-len(names) // columns), max(plain(name, 20).count("\n") for name in names)
-    figure.set_figheight(0.6 + rows * (1.2 + 0.1 * figure.get_figwidth() + 0.2 * lines))
-    return np.array([figure.add_subplot(rows, columns, at + 1) for at in range(len(names))])

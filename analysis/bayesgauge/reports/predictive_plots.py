@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesgauge.references.reference import Reference
-from bayesgauge.reports.canvas import finish, is_narrow, plain, spaced
+from bayesgauge.reports.canvas import BLUE, finish, halves, plain
+from bayesgauge.reports.subject import spaced
 from bayesgauge_models.core.capabilities import CanSimulate
 from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.regression import Regression
@@ -36,6 +37,13 @@ class Replicated:
     @property
     def has_groups(self) -> bool:
         return len(self.observed) >= 3 * _FEWEST_IN_A_GROUP
+
+    def draw(self, figure: Figure) -> None:
+        # Any model with an intercept gets the share of ones right, so that would check nothing.
+        plots = [] if self.is_binary and self.has_groups else [_distribution]
+        plots += [_by_prediction] if self.has_groups else []
+        for plot, ax in zip(plots, halves(figure, len(plots), 3.2), strict=True):
+            plot(self, ax)
 
 
 def replicate(reference: Reference) -> list[Replicated]:
@@ -67,24 +75,13 @@ def _name(model: Snapshot, declared: str) -> str:
     return f"{model.target} = {classes[1]}" if classes else model.target
 
 
-def predictive_check(found: Replicated, figure: Figure) -> None:
-    # Any model with an intercept gets the share of ones right, so that would check nothing.
-    plots = [] if found.is_binary and found.has_groups else [_distribution]
-    plots += [_by_prediction] if found.has_groups else []
-    is_stacked = is_narrow(figure)
-    figure.set_figheight(3.2 * (len(plots) if is_stacked else 1))
-    shape = (len(plots), 1) if is_stacked else (1, len(plots))
-    for plot, ax in zip(plots, figure.subplots(*shape, squeeze=False).flat, strict=True):
-        plot(found, ax)
-
-
 def _distribution(found: Replicated, ax: Axes) -> None:
     if len(found.observed) == 1:
         values = found.replicates[:, 0]
         is_count = np.ptp(values) < 40 and not np.any(values % 1)
         bins = np.arange(values.min() - 0.5, values.max() + 1).tolist() if is_count else 20
         ax.hist(values, bins, color="0.8", label="replicates")
-        ax.axvline(found.observed[0], color="#0072B2", label="observed")
+        ax.axvline(found.observed[0], color=BLUE, label="observed")
         finish(ax, xlabel=plain(found.name), ylabel="replicates")
         return
     ends = [*np.quantile(found.replicates, [0.005, 0.995]), *found.observed]
@@ -95,7 +92,7 @@ def _distribution(found: Replicated, ax: Axes) -> None:
 
     band = np.quantile([share_below(each) for each in found.replicates], _BAND, axis=0)
     ax.fill_between(x, *band, color="0.8", label="95% of replicates")
-    ax.plot(x, share_below(found.observed), color="#0072B2", label="observed")
+    ax.plot(x, share_below(found.observed), color=BLUE, label="observed")
     ax.locator_params(axis="x", nbins=4)
     finish(ax, xlabel=plain(found.name), ylabel="share at or below")
 
@@ -118,7 +115,7 @@ def _by_prediction(found: Replicated, ax: Axes) -> None:
     means, band = group_means(found)
     places = np.arange(len(means)) + 1
     ax.vlines(places, *band, color="0.8", linewidth=7, label="95% of replicates")
-    ax.plot(places, means, "o", color="#0072B2", markersize=4, label="observed")
+    ax.plot(places, means, "o", color=BLUE, markersize=4, label="observed")
     ax.set(xticks=places, xlim=(0.5, len(means) + 0.5))
     label = f"share with {found.name}" if found.is_binary else f"mean of {found.name}"
     finish(ax, xlabel="group, by rising prediction", ylabel=plain(label, 26))

@@ -20,10 +20,11 @@ from matplotlib.figure import Figure
 
 from bayesgauge.checks.readers import reworded
 from bayesgauge.checks.result import WORST_FIRST
+from bayesgauge.reports.canvas import OwnFigure
 from bayesgauge.support.display import formatted
 
 _CHARACTERS_ON_A_PHONE, _CHARACTERS_OF_A_NAME = 38, 12
-_CAPITALS = {"ess": "ESS", "mcse": "MCSE", "bayes": "Bayes", "pareto": "Pareto"}
+_CAPITALS = {word.lower(): word for word in ("ESS", "MCSE", "Bayes", "Pareto", "Laplace")}
 
 
 class Cell(NamedTuple):
@@ -73,7 +74,7 @@ def picture(draw: Callable[[Figure], object], inches: float) -> str:
     settings = matplotlib.rc_context({"svg.fonttype": "none", "font.size": 10})
     with settings, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure, image = Figure((inches, 3.4 + inches / 5), layout="constrained"), io.BytesIO()
+        figure, image = OwnFigure((inches, 3.4 + inches / 5), layout="constrained"), io.BytesIO()
         draw(figure)
         figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -10,30 +10,30 @@ from bayesgauge.checks.validation import Validation
 from bayesgauge.comparison.compare import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
-from bayesgauge.support.display import posterior_table
+from bayesgauge.reports.estimate_plots import with_centres
+from bayesgauge.support.display import to_the_sd
+
+_ANSWERS = {"pass": "yes", "fail": "no", "inconclusive": "unsettled"}
 
 
 def estimates(check: Check) -> pd.DataFrame:
     """The fit beside the truth, worst first."""
-    table = worst_first(check)
-    texts, details = posterior_table(table), check.estimate_details.loc[table.index]
-    verdicts = details["verdict"].map({"pass": "yes", "fail": "no", "inconclusive": "unsettled"})
-    columns = {}
+    table = with_centres(check).loc[worst_first(check).index]
+
+    def written(column: str, least_digits: int = 2) -> pd.Series:
+        return table[column].combine(table["unit"], lambda x, sd: to_the_sd(x, sd, least_digits))
+
+    columns, has_sd = {}, np.isfinite(table["true_sd"])
     for whose in ("", "true_"):
-        # With no true sd, the draws' own mean and sd say nothing, so the median was judged.
-        moments = texts[f"{whose}mean"] + " ± " + texts[f"{whose}sd"]
-        median = details[f"{whose}median"].map("median {:.4g}".format)
-        columns[f"{whose}mean ± sd"] = moments.where(np.isfinite(table["true_sd"]), median)
+        centre, sd = written(f"{whose}centre", least_digits=0), written(f"{whose}sd")
+        columns[f"{whose}mean ± sd"] = (centre + " ± " + sd).where(has_sd, "median " + centre)
     for whose in ("", "true_"):
-        columns[f"{whose}95% interval"] = texts[f"{whose}lower"] + " to " + texts[f"{whose}upper"]
-    return (
-        pd.DataFrame(columns)
-        .replace(["- ± -", "- to -"], "-")
-        .assign(
-            error=[f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]],
-            **{"right?": verdicts + (": " + details["misses"]).where(details["misses"] != "", "")},
-        )
-    )
+        ends = written(f"{whose}lower"), written(f"{whose}upper")
+        columns[f"{whose}95% interval"] = ends[0] + " to " + ends[1]
+    columns["error"] = [f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]]
+    misses = (": " + table["misses"]).where(table["misses"] != "", "")
+    columns["right?"] = table["verdict"].map(_ANSWERS) + misses
+    return pd.DataFrame(columns).replace(["- ± -", "- to -"], "-")
 
 
 def odds_ratios(reference: Reference) -> pd.DataFrame:
@@ -42,7 +42,7 @@ def odds_ratios(reference: Reference) -> pd.DataFrame:
         logs = reference.quantile([0.5, 0.025, 0.975]).T
         needed = np.nan_to_num(2 - np.floor(np.log10(logs[:, 2] - logs[:, 1])))
         rows = zip(np.exp(logs), needed.clip(3, 15).astype(int), strict=True)
-    texts = [[f"{ratio:.{digits}g}" for ratio in row] for row, digits in rows]
+    texts = [[f"{ratio:#.{digits}g}".rstrip(".") for ratio in row] for row, digits in rows]
     return pd.DataFrame(texts, reference.names, ["median", "2.5%", "97.5%"])
 
 
@@ -67,11 +67,11 @@ def timings(result: Validation) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def scores(result: Comparison) -> list[pd.DataFrame]:
-    """The evidence, and any leave-one-out: in one table they would be too wide for paper."""
+def scores(result: Comparison) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The evidence, and leave-one-out: in one table they would be too wide for paper."""
     table = result.table.dropna(axis="columns", how="all")
     of_loo = table.filter(regex="^(loo|pareto)")
-    return [table.drop(columns=of_loo.columns), *([of_loo] if "loo" in of_loo else [])]
+    return table.drop(columns=of_loo.columns), of_loo
 
 
 def by_scale(found: Sensitivity, kind: str) -> pd.DataFrame:

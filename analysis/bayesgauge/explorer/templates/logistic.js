@@ -222,7 +222,7 @@ function moveTo(w) {
 
 // The controls
 
-const awayFromTheMode = () => truth().mode.map((each, axis) => onSliderSteps(each - truth().sd[axis], axis));
+const awayFromTheMode = () => truth().mode.map((each, axis) => onSliderSteps(each - truth().sd[axis] / 2, axis));
 
 function suitStepSize() {
   byId("step-size").value = digits(Math.min(...truth().sd), 1);
@@ -246,7 +246,7 @@ document.querySelectorAll(".map").forEach((svg, index) => {
   // A mouse drags w. A finger may be scrolling the page, so only its tap counts.
   const isDragging = (event) => event.pointerType === "mouse" && svg.hasPointerCapture(event.pointerId);
   svg.addEventListener("pointerdown", (event) => {
-    if (event.pointerType !== "mouse") return;
+    if (event.pointerType !== "mouse" || event.button !== 0) return;
     svg.setPointerCapture(event.pointerId);
     follow(event);
   });
