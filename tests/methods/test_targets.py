@@ -2,6 +2,8 @@ import sys
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 
 import bayesgauge as bg
@@ -149,3 +151,14 @@ def test_ten_thousand_parameters_need_no_matrix_and_one_compilation(monkeypatch)
         np.testing.assert_allclose([density.values(points), values], [expected] * 2)
         np.testing.assert_allclose(slopes, 1 - np.exp(points), atol=1e-12)
         np.testing.assert_allclose(density.to_positions(density.to_parameters(points)), points)
+
+
+def test_the_cost_of_a_graph_is_counted_and_only_python_is_timed(monkeypatch):
+    def cost(rows, function):
+        with pm.Model() as model:
+            pm.Poisson("y", function(pm.Normal("b") * np.arange(rows)), observed=np.ones(rows))
+        return density_for_methods(model).cost
+
+    monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**12)
+    assert cost(20_000, pm.math.exp) == pytest.approx(10 * cost(2_000, pm.math.exp), rel=0.01)
+    assert cost(10, pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda x: np.exp(x))) == 4.0**12

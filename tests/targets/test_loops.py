@@ -52,7 +52,7 @@ def test_one_scan_for_many_points(declare, is_batched):
     density = density_for_methods(model)
     assert bool(density.graph.by_one_scan) == is_batched
     if is_batched:
-        points = np.random.default_rng(1).normal(size=(30, density.size))
+        points = np.random.default_rng(1).normal(size=(70, density.size))
         singly = np.nan_to_num(
             [density.graph.value(density.data, x)[0] for x in points], nan=-np.inf, neginf=-np.inf
         )

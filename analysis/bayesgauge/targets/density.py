@@ -90,13 +90,13 @@ class Density(ABC):
     def cost(self) -> float:
         """Nanoseconds for one value."""
         nominal = _COST_OF_A_POINT + _COST_OF_A_PARAMETER * self.size
-        return planned_cost(nominal + _COST_OF_A_DATUM * self.data_size, self._measured_cost())
+        return planned_cost(nominal + _COST_OF_A_DATUM * self.data_size, self._actual_cost())
 
     @property
     def is_slow_to_climb(self) -> bool:
         return self.cost > _SLOW
 
-    def _measured_cost(self) -> float:
+    def _actual_cost(self) -> float:
         return nanoseconds_a_point(self.values, self.start)
 
     @abstractmethod

@@ -26,7 +26,6 @@ class TermCode(Protocol):
     """The machine code of a model's terms, for any data."""
 
     constants_size: int
-    measured_costs: dict[int, float]  # by the length of the context
 
     @property
     def forward_address(self) -> int: ...
@@ -46,6 +45,7 @@ class Terms:
     _context: np.ndarray
     _start: np.ndarray
     quantities: int
+    _counted_cost: float | None
 
     def __call__(self, position: np.ndarray) -> np.ndarray:
         """Return every term, and then every quantity."""
@@ -58,15 +58,10 @@ class Terms:
     @cached_property
     def cost(self) -> float:
         """Nanoseconds for a call."""
-        code, key = self._code, len(self._context)
-        nominal = (
-            _COST_OF_A_CALL
-            + _COST_OF_A_TERM * self.count
-            + _COST_OF_A_DATUM * (code.constants_size + key)
-        )
-        if key not in code.measured_costs:
-            code.measured_costs[key] = nanoseconds_a_point(self.values, self._start)
-        return planned_cost(nominal, code.measured_costs[key])
+        data = self._code.constants_size + len(self._context)
+        nominal = _COST_OF_A_CALL + _COST_OF_A_TERM * self.count + _COST_OF_A_DATUM * data
+        actual = self._counted_cost or nanoseconds_a_point(self.values, self._start)
+        return planned_cost(nominal, actual)
 
     def values(self, positions: np.ndarray) -> np.ndarray:
         """Return log g itself."""

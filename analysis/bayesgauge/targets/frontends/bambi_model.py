@@ -15,7 +15,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
-from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK
+from bayesgauge.targets.frontends.pymc_support.compiling import using_pytensor
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -29,7 +29,7 @@ _restated: WeakKeyDictionary[pm.Model, pm.Model] = WeakKeyDictionary()
 
 class BambiSnapshot(PyMCSnapshot):
     def __init__(self, model: bmb.Model) -> None:
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             if not model.built:
                 model.build()
             if (inner := model.backend.model) not in _restated:

@@ -19,10 +19,10 @@ from pytensor.graph import Variable, clone_replace, vectorize_graph
 from bayesgauge.targets.frontends.bambi_model import BambiSnapshot
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 from bayesgauge.targets.frontends.pymc_support.compiling import (
-    PYTENSOR_LOCK,
     NumPyFunction,
     is_generator,
     sources_of,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.redeclaring import redeclared
 from bayesgauge_models.core.arguments import Table, listed
@@ -47,7 +47,7 @@ class PyMCRows:
         [observed], self._free = model.observed_RVs, [model[n] for n in snapshot.names_in_pymc]
         self.is_probability = isinstance(observed.owner.op, pm.Bernoulli)
         self._given = [pt.tensor(dtype="float64", shape=rv.type.shape) for rv in self._free]
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             self._outcome = observed if X is None else _without_size(observed)
             try:
                 [mean] = self._of_given([pt.atleast_1d(moments.mean(self._outcome))])
@@ -81,7 +81,7 @@ class PyMCRows:
 
     @cached_property
     def _simulate(self) -> NumPyFunction:
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             repeated = pm.distributions.shape_utils.change_dist_size(self._outcome, REPEATS, True)
             return NumPyFunction(self._given, self._of_given([repeated]))
 
@@ -167,7 +167,7 @@ class BambiRows:
         try:
             # One call is not worth machine code.
             interpreted = pytensor.config.change_flags(mode="FAST_COMPILE")
-            with PYTENSOR_LOCK, interpreted, warnings.catch_warnings():
+            with using_pytensor(), interpreted, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "DataTree.ds is deprecated", FutureWarning)
                 self._model.predict(tree, data=self._rows, **options)
         except KeyError as missing:

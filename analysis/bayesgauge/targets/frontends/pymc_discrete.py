@@ -26,7 +26,7 @@ from bayesgauge.targets.density import Derivatives, HasOwnDensity
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 from bayesgauge.targets.frontends.pymc_support import description, structure
 from bayesgauge.targets.frontends.pymc_support.compiled import CompiledDensity
-from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK, NumPyFunction
+from bayesgauge.targets.frontends.pymc_support.compiling import NumPyFunction, using_pytensor
 from bayesgauge.targets.frontends.pymc_support.enumeration import Enumeration
 from bayesgauge.targets.frontends.pymc_support.graph import (
     Graph,
@@ -49,7 +49,7 @@ class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
     def __init__(self, model: pm.Model) -> None:
         # Its data are written into the compiled code, so it keeps a copy of them.
         self._source, self._model = model, cloudpickle.loads(cloudpickle.dumps(model))
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             self._continuous = _SummedOut(self._model)
         self._sum, self.has_proper_prior = self._continuous.sum, self._continuous.has_proper_prior
         self._size = len(self._continuous.prior_center())
@@ -142,7 +142,7 @@ class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
         return self._continuous.derived_variables(names)
 
     def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             if names not in self._derived:
                 model, both = self._model, pt.dvector(shape=(self._size + self._discrete.size,))
                 outputs = self._sum.of_position(
@@ -270,7 +270,7 @@ class _SummedDensity(CompiledDensity):
 
 
 def _graph_of(summed: Enumeration, scores: int) -> Graph:
-    with PYTENSOR_LOCK, pm.Model(model=None) as model:
+    with using_pytensor(), pm.Model(model=None) as model:
         x = pm.Flat("x", shape=summed.position.type.shape)
         pm.Potential("summed", graph_replace(summed.log_density, {summed.position: x}))
         if scores:

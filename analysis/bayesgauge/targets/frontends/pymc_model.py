@@ -18,10 +18,10 @@ from bayesgauge.targets.density import HasOwnDensity
 from bayesgauge.targets.frontends.pymc_support import description, probes, structure
 from bayesgauge.targets.frontends.pymc_support.compiled import CompiledDensity
 from bayesgauge.targets.frontends.pymc_support.compiling import (
-    PYTENSOR_LOCK,
     compiled_once,
     is_generator,
     sources_of,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.graph import Graph, flatten, graph_of, starting_point
 from bayesgauge.targets.frontends.pymc_support.potentials import sort_potentials
@@ -63,7 +63,7 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         self._shared = [s for s in sources if hasattr(s, "get_value") and not is_generator(s)]
         self._data = {shared: shared.get_value() for shared in self._shared}
         self._simulated: dict[str, np.ndarray] = {}
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             point = starting_point(self._model)
             shapes = {value: at.shape for value, at in point.items()}
             self._graph = graph_of(self._model, shapes, self.stand_ins)
@@ -233,7 +233,7 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
 
         def log_likelihood(values: list[np.ndarray]) -> list[np.ndarray]:
             moved = {rv.name: pt.constant(y) for rv, y in zip(rvs, values, strict=True)}
-            with PYTENSOR_LOCK:
+            with using_pytensor():
                 graph = Graph(structure.copy_of(self._model, moved), self._graph.shapes)
             return graph.pointwise_log_likelihood(self._data, free)
 

@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor
 
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
-from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK
+from bayesgauge.targets.frontends.pymc_support.compiling import using_pytensor
 from bayesgauge.targets.frontends.pymc_support.redeclaring import redeclared
 from bayesgauge_models.core.batches import map_points
 
@@ -29,7 +29,7 @@ class RescaledPriors:
         self._stand_ins = model.stand_ins
         self._copy: pm.Model = cloudpickle.loads(cloudpickle.dumps(model.to_pymc()))
         self._scale, terms = pytensor.shared(np.float64(1), name="scale of the priors"), []
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             for variable, own_name in zip(model.layout.variables, model.names_in_pymc, strict=True):
                 is_named = np.isin(variable.element_names, list(names)) | (variable.name in names)
                 if is_named.any():

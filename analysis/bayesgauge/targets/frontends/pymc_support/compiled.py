@@ -14,13 +14,12 @@ from pytensor.graph import clone_replace
 from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import Density, Derivatives
-from bayesgauge.targets.frontends.pymc_support.compiling import PYTENSOR_LOCK, Data
+from bayesgauge.targets.frontends.pymc_support.compiling import Data, using_pytensor
 from bayesgauge.targets.frontends.pymc_support.graph import Graph, starting_point
 from bayesgauge.targets.frontends.pymc_support.native import MachineCode
 from bayesgauge.targets.frontends.pymc_support.structure import with_jumps
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.terms import Terms
-from bayesgauge.targets.timing import nanoseconds_a_point
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import CELLS_IN_A_BATCH, batches
 from bayesgauge_models.core.capabilities import Declaration
@@ -33,7 +32,8 @@ from bayesgauge_models.core.snapshot import Snapshot
 # Fewer points than this at once would spend their time reading the rows.
 _LEAST_POINTS_IN_A_BATCH = 64
 _DATA_A_CELL = 2000  # a batch holds no rows, but must end soon enough to notice an interrupt
-_LEAST_POINTS_FOR_A_SCAN, _POINTS_IN_A_SCAN = 24, 2048
+_LEAST_POINTS_FOR_A_SCAN, _POINTS_IN_A_SCAN = 64, 2048
+_VALUES_IN_A_GRADIENT = 2
 _NAMED = 12  # parameters of a point, in a message
 _graphs_of_families: dict[Hashable, Graph] = {}
 
@@ -56,7 +56,7 @@ class CompiledDensity(Density):
     @classmethod
     def of_declaration(cls, model: Snapshot, declaration: Declaration) -> CompiledDensity:
         declare = partial(declaration.declare, declaration.data)
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             if declaration.family not in _graphs_of_families:
                 declared = declare()
                 shapes = {value: at.shape for value, at in starting_point(declared).items()}
@@ -102,7 +102,7 @@ class CompiledDensity(Density):
 
         graph = self.graph
         data = {each: each.type.filter_variable(self.data[each]) for each in graph.sources}
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             function = get_jaxified_graph(
                 [graph.position], [clone_replace(graph.log_density, data)]
             )
@@ -119,7 +119,9 @@ class CompiledDensity(Density):
         return f"The model's density {fault} at {', '.join(islice(point, _NAMED))}."
 
     def terms(self) -> Terms | None:
-        return self.graph.terms(self.derived).bind(self.data, self.start, self.layout.size)
+        code = self.graph.terms(self.derived)
+        start, size = np.array(self.start), self.layout.size
+        return Terms(code, code.context(self.data), start, size, self._counted_cost)
 
     def value(self, position: np.ndarray) -> float:
         if self.graph.has_loop or self._has_gradient_code:
@@ -143,9 +145,6 @@ class CompiledDensity(Density):
         return _defined(values)
 
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        if self._has_gradient_code:
-            [value], [gradient] = self.gradient_code().evaluate(position[None])
-            return float(value), gradient
         return self._machine_code.value_and_gradient(position)
 
     def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
@@ -156,14 +155,14 @@ class CompiledDensity(Density):
         value, gradient, hessian = function(self.data, position)
         return float(value), gradient, hessian
 
-    def _measured_cost(self) -> float:
-        """It is kept with the code, so that a second call plans as the first did."""
-        costs = self.graph.measured_costs
-        if (key := (self.data_size, self._has_gradient_code)) not in costs:
-            is_by_scan = not self._has_gradient_code and self.graph.by_one_scan
-            least = _POINTS_IN_A_SCAN // 2 if is_by_scan else 2
-            costs[key] = nanoseconds_a_point(self.values, self.start, least)
-        return costs[key]
+    def _actual_cost(self) -> float:
+        values = _VALUES_IN_A_GRADIENT if self._has_gradient_code else 1
+        return super()._actual_cost() if self._counted_cost is None else values * self._counted_cost
+
+    @cached_property
+    def _counted_cost(self) -> float | None:
+        count = self.graph.nanoseconds
+        return None if count is None else float(count(self.data, self.start)[0])
 
     @cached_property
     def _machine_code(self) -> MachineCode:

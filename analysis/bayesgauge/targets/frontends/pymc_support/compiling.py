@@ -6,12 +6,14 @@ NumPy suits whatever is called a few times or on large batches, since it needs n
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable, clone_replace
@@ -25,15 +27,25 @@ from bayesgauge.targets.frontends.pymc_support.loops import batch_inside_scan
 type Data = Mapping[Variable, np.ndarray]
 
 # PyTensor's compiler keeps global state, and so does any Op with an inner graph when it runs.
-PYTENSOR_LOCK = threading.RLock()
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def using_pytensor() -> Iterator[None]:
+    """One thread at a time builds graphs, and without a C++ compiler.
+
+    PyTensor would run that for each Op inside another, as in a softmax, at most of a second each.
+    """
+    with _LOCK, pytensor.config.change_flags(cxx=""):
+        yield
 
 
 def compiled_once[S, T](build: Callable[[S], T]) -> cached_property[T]:
     """A cached property that one thread builds while the others wait."""
 
     def locked(self: S) -> T:
-        with PYTENSOR_LOCK:
-            return vars(self).get(build.__name__) or build(self)
+        with using_pytensor():
+            return vars(self)[name] if (name := build.__name__) in vars(self) else build(self)
 
     return cached_property(locked)
 
@@ -111,7 +123,7 @@ class NumPyFunction:
     ) -> None:
         self._sources, self._is_plain = sources_of(outputs, arguments), is_plain
         inputs = {source: source.type() for source in self._sources}
-        with PYTENSOR_LOCK, pm.Model(model=None):
+        with using_pytensor(), pm.Model(model=None):
             self._function = pm.compile(
                 [*arguments, *inputs.values()],
                 clone_replace(outputs, inputs, rebuild_strict=False),
@@ -130,7 +142,7 @@ class NumPyFunction:
     ) -> list[np.ndarray]:
         values = [rng.spawn(1)[0] if rng and is_generator(s) else data[s] for s in self._sources]
         with np.errstate(all="ignore"):
-            with PYTENSOR_LOCK:
+            with _LOCK:
                 if not self._is_plain:
                     return self._function(*arguments, *values)
                 function = self._idle_copies.pop() if self._idle_copies else self._function.copy()

@@ -7,7 +7,7 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.op import RandomVariable
 
-from bayesgauge.targets.frontends.pymc_support.compiling import NUMPY_MODE, PYTENSOR_LOCK
+from bayesgauge.targets.frontends.pymc_support.compiling import NUMPY_MODE, using_pytensor
 
 _MOST_LISTED = 4
 # Users give these a rate as their last argument, and PyMC keeps its reciprocal.
@@ -33,7 +33,7 @@ def _with_numbers(line: str, rv: Variable) -> str:
     for at, parameter in enumerate(parameters):
         if arguments[at] == "<constant>":
             is_rate = rv.owner.op.name in _HAVE_RATES and at == len(parameters) - 1
-            with PYTENSOR_LOCK:
+            with using_pytensor():
                 values = (1 / parameter if is_rate else parameter).eval(mode=NUMPY_MODE)
             arguments[at] = "rate " * is_rate + _in_brief(np.ravel(values))
     return f"{line[:opening]}{', '.join(arguments)})"

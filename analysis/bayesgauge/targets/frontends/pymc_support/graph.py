@@ -18,14 +18,14 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 
 from bayesgauge.support.threads import MUTED
-from bayesgauge.targets.frontends.pymc_support import loops
+from bayesgauge.targets.frontends.pymc_support import cost, loops
 from bayesgauge.targets.frontends.pymc_support.compiling import (
-    PYTENSOR_LOCK,
     Compilable,
     NumPyFunction,
     compiled_once,
     is_generator,
     sources_of,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.native import Native
 from bayesgauge.targets.frontends.pymc_support.overflow import overflow_and_underflow
@@ -59,7 +59,6 @@ class Graph(Compilable):
         self.reported = [model[self.stand_ins.get(rv.name, rv.name)] for rv in model.free_RVs]
         self._deterministics: dict[tuple[str, ...], NumPyFunction] = {}
         self._terms: dict[tuple[str, ...], CompiledTerms] = {}
-        self.measured_costs: dict[Hashable, float] = {}  # by the data's size and the code used
         self.position, self._values = flat_vector(shapes)
         self.log_density = rewrite_pregrad(self._of_position([model.logp(jacobian=True)])[0])
         self.sources = sources_of([self.log_density], [self.position])
@@ -83,7 +82,7 @@ class Graph(Compilable):
 
     def terms(self, derived: tuple[str, ...]) -> CompiledTerms:
         """Its quantities are the free variables on their own scales, and then those ``derived``."""
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             if derived not in self._terms:
                 variables = [*self.reported, *self._named(derived)]
                 terms, quantities = (
@@ -101,6 +100,12 @@ class Graph(Compilable):
     @compiled_once
     def value(self) -> NumPyFunction:
         return NumPyFunction([self.position], [self.log_density])
+
+    @compiled_once
+    def nanoseconds(self) -> NumPyFunction | None:
+        """What a value costs, if that can be counted."""
+        count = cost.nanoseconds(self.log_density, self.position, bool(self.by_one_scan))
+        return None if count is None else NumPyFunction([self.position], [count])
 
     @compiled_once
     def leaves_range(self) -> NumPyFunction:
@@ -143,7 +148,7 @@ class Graph(Compilable):
         return self._variables(self.reported)
 
     def deterministics(self, names: tuple[str, ...]) -> NumPyFunction:
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             if names not in self._deterministics:
                 self._deterministics[names] = self._variables(self._named(names))
             return self._deterministics[names]
@@ -222,7 +227,10 @@ def graph_of(model: pm.Model, shapes: Shapes, stand_ins: Mapping[str, str]) -> G
 
 def starting_point(model: pm.Model) -> dict[Variable, np.ndarray]:
     """Return PyMC's initial point, by value variable and in the order of the free variables."""
-    with MUTED:  # a scan makes PyTensor warn that it has no BLAS, which we never use
+    with (
+        using_pytensor(),
+        MUTED,
+    ):  # a scan makes PyTensor warn of a BLAS that we never use
         point = model.initial_point(random_seed=0)
     # PyMC starts from the middle of the prior, which a transform of the user's may not reach.
     return {

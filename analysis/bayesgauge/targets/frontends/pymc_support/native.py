@@ -22,10 +22,10 @@ from numba import types
 from pytensor.graph import Variable, clone_replace
 
 from bayesgauge.targets.frontends.pymc_support.compiling import (
-    PYTENSOR_LOCK,
     Compilable,
     Data,
     compiled_once,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.numba_mode import NUMBA_MODE
 from bayesgauge.targets.gradients import GradientCode
@@ -79,7 +79,7 @@ def compile_graph(
     """Return numba code of the arguments, then a context of the sources as floats and integers."""
     values, header = pt.dvector("values"), pt.lvector("header")
     data = dict(zip(sources, _unpack(values, header, sources), strict=True))
-    with PYTENSOR_LOCK, pm.Model(model=None):
+    with using_pytensor(), pm.Model(model=None):
         inputs, outputs = [*arguments, values, header], clone_replace(outputs, data)
         return pm.compile(inputs, outputs, mode=NUMBA_MODE, on_unused_input="ignore").vm.jit_fn
 

@@ -8,13 +8,13 @@ import pytensor
 from pytensor.gradient import DisconnectedInputError
 
 from bayesgauge.support.threads import MUTED
-from bayesgauge.targets.frontends.pymc_support.compiling import NUMPY_MODE, PYTENSOR_LOCK
+from bayesgauge.targets.frontends.pymc_support.compiling import NUMPY_MODE, using_pytensor
 from bayesgauge.targets.frontends.pymc_support.graph import flatten
 
 
 def find_map(model: pm.Model) -> np.ndarray | None:
     """Return the unconstrained parameters at which it stops, or None if it cannot start."""
-    with PYTENSOR_LOCK, MUTED, np.errstate(all="ignore"):
+    with using_pytensor(), MUTED, np.errstate(all="ignore"):
         try:
             return _call_find_map(model)
         except (pm.exceptions.SamplingError, DisconnectedInputError):

@@ -24,10 +24,10 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesgauge.support.threads import MUTED
 from bayesgauge.targets.frontends.pymc_support import structure
 from bayesgauge.targets.frontends.pymc_support.compiling import (
-    PYTENSOR_LOCK,
     Data,
     NumPyFunction,
     sources_of,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.potentials import Potentials
 from bayesgauge.targets.frontends.pymc_support.precision import in_double_precision
@@ -55,7 +55,7 @@ class DeclaredPrior:
             *self.seen_to_be_cut,
             *structure.using(self.model, free, structure.HAND_WRITTEN),
         }
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             names = [rv.name for rv in free if rv.name in suspects or self._has_own_transform(rv)]
         lacking = structure.using(self.model, self.model.basic_RVs, structure.WITHOUT_ITS_CONSTANT)
         return list(dict.fromkeys([*names, *lacking, *self.potentials.of_prior]))
@@ -65,7 +65,7 @@ class DeclaredPrior:
         """log C where it has a closed form, and otherwise NaN."""
         if self.potentials.of_prior or self.potentials.unknown:
             return np.nan
-        with PYTENSOR_LOCK:
+        with using_pytensor():
             return sum((self._log_share(self.model[name]) for name in self.restrictions), 0.0)
 
     def alone(self, same: pm.Model) -> pm.Model:

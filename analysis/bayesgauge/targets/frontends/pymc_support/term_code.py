@@ -17,7 +17,7 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     sources_of,
 )
 from bayesgauge.targets.frontends.pymc_support.native import compile_graph, pack
-from bayesgauge.targets.terms import BACKWARD, FORWARD, Terms
+from bayesgauge.targets.terms import BACKWARD, FORWARD
 
 
 class CompiledTerms(Compilable):
@@ -28,11 +28,9 @@ class CompiledTerms(Compilable):
         self.sources = sources_of([terms, quantities], [position])
         constants = [each for each in graph_inputs([terms]) if isinstance(each, Constant)]
         self.constants_size = sum(np.size(each.data) for each in constants)
-        self.measured_costs: dict[int, float] = {}  # by the length of the context
 
-    def bind(self, data: Data, start: np.ndarray, quantities: int) -> Terms:
-        context = pack([np.asarray(data[source]) for source in self.sources])
-        return Terms(self, context, np.array(start), quantities)
+    def context(self, data: Data) -> np.ndarray:
+        return pack([np.asarray(data[source]) for source in self.sources])
 
     @compiled_once
     def forward(self) -> Callable[..., tuple[np.ndarray]]:
