@@ -171,17 +171,15 @@ def test_check_reads_netcdf_and_cmdstan(run, tmp_path):
 @pytest.mark.long
 def test_groups_and_families_go_through_bambi(run):
     pytest.importorskip("bambi")
-    grouped = [
-        "example:penguins",
-        "--formula",
-        "body_mass_g ~ scale(Flipper_length_mm) + (1|species)",
-    ]
+    grouped = ["example:penguins", "--formula", "body_mass_g ~ scale(Bill_length_mm) + (1|species)"]
     names = run("reference", *grouped, "--json")["reference"]["names"]
     assert {"Intercept", "1|species[Gentoo]", "1|species_sigma"} <= set(names)
-    counts = ["example:cars", "--target", "horsepower", "--features", "weight_lb", "--json"]
-    found = run("reference", *counts, "--family", "poisson")
-    assert found["reference"]["names"] == ["Intercept", "weight_lb"]
-    assert "poisson" in found["model"]["description"]
+    counts = ["example:cars", "--target", "horsepower", "--features", "weight_lb"]
+    options = build_parser().parse_args(["reference", *counts, "--family", "poisson"])
+    with pytest.warns(UserWarning, match="Dropped 6"):
+        model = build_model(options)
+    assert model.layout.names == ["Intercept", "weight_lb"]
+    assert "poisson" in " ".join(model.describe())
     assert "--prior-var" in run("reference", *grouped, "--prior-var", "1", status=2)
 
 

@@ -26,8 +26,8 @@ def write(folder, table, *flags):
 
 @pytest.fixture(scope="module")
 def two_features(tmp_path_factory):
-    """There are so many rows that g underflows."""
-    (X, y), folder = classes(1600), tmp_path_factory.mktemp("lesson")
+    """There are more rows than are listed, and at large weights g underflows."""
+    (X, y), folder = classes(120), tmp_path_factory.mktemp("lesson")
     table = pd.DataFrame(X * [1, 40] + [5, 900], columns=NAMES[:2])
     assert write(folder, table.assign(**{NAMES[2]: np.where(y, "</b>yes", "&amp;no")})) == 0
     return (folder / "page.html").as_uri(), ((X - X.mean(axis=0)) / X.std(axis=0)).round(2), y
@@ -135,6 +135,7 @@ def test_names_stay_text(lesson, page):
 
 def test_a_row_adds_up_by_hand(penguins, page):
     page.goto(penguins)
+    assert page.locator("#points tr").count() == 12
     for move in ("#clear", "#many-steps"):
         page.click(move)
         for row in page.locator("#points tr").all_inner_texts():
@@ -286,11 +287,12 @@ def test_data_that_suit_no_lesson(columns, message, tmp_path, capsys):
 
 
 @pytest.mark.long
-def test_the_example_is_served(page):
-    command = [sys.executable, "-m", "bayesgauge", "explore", "--headless", "--port", "0"]
+def test_a_lesson_is_served(page, tmp_path):
+    (path := tmp_path / "few.csv").write_text("x,y\n1,2.5\n2,1\n3,4\n4,3\n5,7\n6,4\n")
+    command = [sys.executable, "-m", "bayesgauge", "explore", path, "--target", "y", "--headless"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             page.goto(re.search(r"http://[\d.]+:\d+", server.stdout.readline())[0])
-            assert page.locator("#points tr").count() == 12
+            assert page.locator("#degrees tr").count() == 3
         finally:
             server.terminate()

@@ -146,6 +146,8 @@ def test_the_error_plot_names_parameters_and_says_when_it_is_logarithmic():
         ax = bg.plots.errors(bg.check(draws, truth))
         rows = [label.get_text() for label in ax.get_yticklabels()]
         assert (rows[0], rows[-1], ax.get_xscale()) == ("x[17]", "the other 19", scale)
+        key = ax.get_legend_handles_labels()[1]
+        assert key == ["tolerance", "draws", "mean", "spread", "tail", "joint"]
         assert ("logarithmic" in ax.get_xlabel()) == (scale == "symlog")
 
 

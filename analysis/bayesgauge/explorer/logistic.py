@@ -21,7 +21,7 @@ from bayesgauge_models.tables.preparation import steps_of, with_standardised
 PRIOR_VARIANCES, FIRST_PRIOR_VARIANCE = (0.1, 0.5, 1, 2, 5, 10, 30, 100), 10
 _BIRDS_OF_EACH_SEX = 6
 _DECIMALS = 2
-_GRID = 160
+_GRID = 96
 _LOG_DENSITY_SHOWN = 12.0
 _DRAWS_A_CHAIN, _THIN = 75, 10
 

@@ -40,9 +40,10 @@ def errors(result: Judged, *, ax: Axes | None = None) -> Axes:
         ax.axhline(between - 0.5, color="0.88", linewidth=0.6)
     lanes = (table["method"].map(list(methods).index) + 0.5) / len(methods) - 0.5
     table["height"] = table["row"].map(rows.index) + 0.75 * lanes
-    scatter = partial(ax.scatter, "error", "height", s=22, alpha=0.8, linewidths=0)
+    scatter = partial(ax.scatter, s=22, alpha=0.8, linewidths=0)
     for (method, kind), dots in table.groupby(["method", "marker"]):
-        scatter(data=dots, color=methods[method], marker=_MARKERS[kind], rasterized=len(dots) > 200)
+        at, is_crowded = (dots["error"], dots["height"]), len(dots) > 200
+        scatter(*at, color=methods[method], marker=_MARKERS[kind], rasterized=is_crowded)
     for name, colour in methods.items():
         ax.plot([], [], color=colour, linewidth=4, label=canvas.plain(name, 20))
     for name, shape in _MARKERS.items():

@@ -31,8 +31,8 @@ def estimates(check: Check) -> pd.DataFrame:
         ends = written(f"{whose}lower"), written(f"{whose}upper")
         columns[f"{whose}95% interval"] = ends[0] + " to " + ends[1]
     columns["error"] = [f"{each:z.2f}" if abs(each) < 1000 else each for each in table["error"]]
-    misses = (": " + table["misses"]).where(table["misses"] != "", "")
-    columns["right?"] = table["verdict"].map(_ANSWERS) + misses
+    misses = table["misses"].str.replace("lower tail, upper tail", "tails")
+    columns["right?"] = table["verdict"].map(_ANSWERS) + (": " + misses).where(misses != "", "")
     return pd.DataFrame(columns).replace(["- ± -", "- to -"], "-")
 
 
