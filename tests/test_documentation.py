@@ -80,16 +80,31 @@ def test_the_manual(path, capsys):
         printed, shown = capsys.readouterr().out, re.findall(r"```text\n(.*?)```", text, re.DOTALL)
         assert len(shown) == 2
         assert [each for each in shown if not is_printed(each, printed)] == [], printed
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (path.parent / link).exists()
+
+
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in headings}
+
+
+@pytest.mark.parametrize("path", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
+def test_every_link_leads_somewhere(path):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        target = path.parent / name if name else path
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_without_warnings_and_are_stored_with_outputs(path, monkeypatch):
+def test_notebooks_run_without_warnings_and_are_stored_with_outputs(monkeypatch):
+    """They share one kernel, and so its imports and compiled code, but none of their names."""
     monkeypatch.setenv("TQDM_DISABLE", "1")  # a bar is no warning
-    notebook = nbformat.read(path, as_version=4)
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    nbclient.execute(notebook, timeout=600)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    together = nbformat.v4.new_notebook()
+    for path in sorted(ROOT.glob("notebooks/*.ipynb")):
+        cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+        assert all(cell.execution_count for cell in cells)
+        together.cells += [*cells, nbformat.v4.new_code_cell("%reset -f")]
+    nbclient.execute(together, timeout=600)
+    outputs = [output for cell in together.cells for output in cell.outputs]
+    assert len(outputs) > 40
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
