@@ -11,6 +11,7 @@ import bayesgauge as bg
 from bayesgauge.references.sampled import chains, run
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.joint_moves import find_effects
+from bayesgauge.references.sampled.metric import diagonal, fit_metric
 from bayesgauge.targets.adapters import density_for_references
 
 ROUGH = {"method": "sampling", "accuracy": 0.1}
@@ -87,6 +88,13 @@ def test_a_random_walk_in_shuffled_order_is_found_to_be_banded():
     effects, _ = find_effects(Runner(density), density.start, np.ones(41))
     assert effects.bandwidth == 1
     assert effects.indices.tolist() in (order.tolist(), order[::-1].tolist())
+
+
+def test_a_coordinate_whose_steps_round_to_nothing_is_given_longer_ones():
+    positions = np.column_stack([np.linspace(-1, 1, 20), np.full(20, 3.0)])
+    scales = fit_metric(positions, -positions, diagonal(np.array([1.0, 1e-17]))).scales
+    assert scales[0] == pytest.approx(1)
+    assert 3 + scales[1] / 100 > 3
 
 
 def test_two_peaks_that_no_chain_crosses_are_weighed():

@@ -16,7 +16,7 @@ _RANK_TRIED = 32  # of each
 # Factors in variance. A direction costs time at every step, and the more so the longer it is.
 _WORTH_A_DIRECTION, _WORTH_A_LONG_DIRECTION = 2.0, 4.0
 _RIDGE = 1e-10  # of the mean variance
-_LEAST_CHANGE = 1e-12  # of a gradient, which rounding could not make
+_LEAST_CHANGE = 1e-12  # relative, that rounding could not make
 _IN_RANGE = 1e50  # a number whose products neither overflow nor underflow
 _MOST_BEYOND_THE_DRAWS = 30  # times their sd
 _TYPICAL = 0.8  # the share of gradients that are left at their own length
@@ -38,6 +38,8 @@ def fit_metric(positions: np.ndarray, gradients: np.ndarray, previous: Metric) -
         g = np.where(np.ptp(g, axis=0) > _LEAST_CHANGE * np.abs(gradients[0]), g, -x / sds**2)
         scales = np.fmin(np.sqrt(sds / g.std(axis=0)), _MOST_BEYOND_THE_DRAWS * sds)
     scales = np.where((sds > 0) & (scales > 0), scales, previous.scales)
+    # A coordinate whose steps all round to nothing would never show that they are too short.
+    scales = np.maximum(scales, _LEAST_CHANGE * np.abs(positions[0]))
     if len(x) < 2 * min(x.shape[1], _RANK_TRIED) + 4:
         return diagonal(scales)
     x, g = x / scales, np.nan_to_num(g - g.mean(axis=0)) * scales
