@@ -18,8 +18,8 @@ from .checks.invariance import check_kernel as check_kernel
 from .checks.result import Check as Check
 from .checks.sameness import Sameness as Sameness
 from .checks.sameness import check_same as check_same
+from .checks.validate import validate as validate
 from .checks.validation import Validation as Validation
-from .checks.validation import validate as validate
 from .comparison.compare import Comparison as Comparison
 from .comparison.compare import compare as compare
 from .comparison.compare import select_degree as select_degree

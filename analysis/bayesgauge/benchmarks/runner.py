@@ -18,9 +18,9 @@ from bayesgauge.benchmarks.problems import Problem, Problems, resolve_problems
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.benchmarks.scoring import Scored, score
 from bayesgauge.benchmarks.timing import Job, Timed, Timer
-from bayesgauge.checks.check import Gauge
+from bayesgauge.checks.gauge import Gauge
 from bayesgauge.checks.matching import reference_for
-from bayesgauge.checks.validation import DEFAULT_METHODS, completion
+from bayesgauge.checks.validate import DEFAULT_METHODS
 from bayesgauge.methods.registry import Methods, resolve_methods
 from bayesgauge.references.reference import Reference
 from bayesgauge.support.errors import UnreliableReferenceError
@@ -96,8 +96,7 @@ def benchmark(
     earlier = journal.earlier_draws(jobs) if journal and draws is None else {}
     lengths = dict.fromkeys(chosen, max(earlier.values(), default=length)) | earlier
     models = {name: problem.model for name, problem in posed.items()}
-    gauges = {name: Gauge(truth, tolerance) for name, truth in truths.items()}
-    completions = {name: completion(models[name], gauges[name].reference) for name in posed}
+    gauges = {name: Gauge(truths[name], tolerance, model=models[name]) for name in posed}
     prints = {name: fingerprint(models[name]) for name in posed if journal}
     samplers = {name: identify(method) for name, method in chosen.items() if journal}
     installed = versions()
@@ -110,7 +109,7 @@ def benchmark(
         )
 
     def judge(job: Job, timed: Timed) -> Scored:
-        return score(timed, gauges[job.problem], completions[job.problem])
+        return score(timed, gauges[job.problem])
 
     stored = {job: journal.read(job, settings(job), partial(judge, job)) for job in jobs if journal}
     done = {job: run for job, run in stored.items() if run}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +9,16 @@ import numpy as np
 import xarray as xr
 
 from bayesgauge.benchmarks.timing import Timed
-from bayesgauge.checks.check import Gauge
 from bayesgauge.checks.functions import Points
+from bayesgauge.checks.gauge import Gauge
+from bayesgauge.draws import Draws
 
 _CHECKPOINTS = 40
 _SPLIT = ("warmup_seconds", "sampling_seconds")
+_REPORTED = (*_SPLIT, "density_calls", "gradient_calls")  # by the method, in its attributes
 _MEASURES = (
     *("worst_error", "seconds_to_tolerance", "evaluations_to_tolerance", "ess_per_second", "ess"),
-    *("r_hat", "divergences", "draws", "seconds", "compile_seconds", "setup_seconds"),
-    *("warmup_seconds", "sampling_seconds", "density_calls", "gradient_calls"),
+    *("r_hat", "divergences", "draws", "seconds", "compile_seconds", "setup_seconds", *_REPORTED),
 )
 
 
@@ -29,27 +29,25 @@ class Scored:
     draws: xr.DataTree | None
 
 
-def score(timed: Timed, gauge: Gauge, complete: Callable[[xr.DataTree], xr.DataTree]) -> Scored:
+def score(timed: Timed, gauge: Gauge) -> Scored:
     row: dict[str, Any] = {"verdict": "timeout" if timed.timed_out else "error"}
     row |= dict.fromkeys(_MEASURES, np.nan) | {"message": timed.failure}
     no_curve: dict[str, list[float]] = {"seconds": [], "evaluations": [], "worst_error": []}
     if timed.draws is None:
         return Scored(row, no_curve, None)
     try:
-        draws = complete(timed.draws)
-        check = gauge.check(draws, is_of_this_model=True)
+        draws = gauge.read(timed.draws)
+        check = gauge.check(draws.tree, is_of_this_model=True)
     except ValueError as refusal:
         return Scored(row | {"message": str(refusal)}, no_curve, timed.draws)
-    attrs, message = (
-        dict(next(iter(timed.draws.children.values()), timed.draws).attrs),
-        # A remedy would name another method, which may have failed in the next row.
-        f"{check.sampler_message} {check.cause}".strip(),
-    )
+    attrs = dict(draws.attrs)
+    # A remedy would name another method, which may have failed in the next row.
+    message = f"{check.sampler_message} {check.cause}".strip()
     split = {name: float(attrs[name]) for name in _SPLIT if name in attrs}
     if sum(split.values()) > timed.seconds or min(split.values(), default=0) < 0:
         attrs = {name: value for name, value in attrs.items() if name not in split}
         message += " The split of the time that it reported does not fit the clock, and is ignored."
-    row |= {name: float(attrs[name]) for name in _MEASURES[-4:] if name in attrs}
+    row |= {name: float(attrs[name]) for name in _REPORTED if name in attrs}
     row |= {"message": message, "seconds": timed.seconds, "draws": float(check.draw_count)}
     if check.diagnostics["mean"].isna().any():
         return Scored(row, no_curve, timed.draws)
@@ -85,30 +83,26 @@ def _costs_so_far(whole: float, of_sampling: float, shares: np.ndarray) -> np.nd
     return np.where(shares == 1, whole, whole - of_sampling * (1 - shares))
 
 
-def _errors_so_far(tree: xr.DataTree, gauge: Gauge) -> tuple[np.ndarray, np.ndarray]:
+@np.errstate(all="ignore")
+def _errors_so_far(draws: Draws, gauge: Gauge) -> tuple[np.ndarray, np.ndarray]:
     """The worst standardised error had the chains been stopped early, at shares of their length."""
-    draws = gauge.read(tree)
     chains, length, _ = draws.theta.shape
     steps = np.geomspace(1, length // draws.walkers, _CHECKPOINTS).round().astype(int)
     stops = np.unique(steps) * draws.walkers
     points, worst = Points(draws.flat, gauge.truth), np.zeros(len(stops))
-    weights = draws.shares.reshape(chains, length, 1)
-    totals = weights.sum(axis=0).cumsum(axis=0)[stops - 1]
-    for functions in gauge.functions:
-        for at in functions.batches(draws.count):
-            with np.errstate(all="ignore"):
-                values = functions.evaluate(points, at).reshape(chains, length, -1)
-                means = (weights * values).sum(axis=0).cumsum(axis=0)[stops - 1] / totals
-                errors = np.abs(means - functions.mean[at]) / functions.sd[at]
-            worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
-    if products := gauge.products:
+
+    def sums_so_far(values: np.ndarray) -> np.ndarray:
+        terms = (draws.shares[:, None] * values).reshape(chains, length, -1)
+        return terms.sum(axis=0).cumsum(axis=0)[stops - 1]
+
+    totals = sums_so_far(np.ones((draws.count, 1)))
+    for functions in gauge.tests.functions:
+        means = functions.summarised(points, sums_so_far) / totals
+        errors = np.abs(means - functions.mean) / functions.unit
+        worst = np.maximum(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=1))
+    if products := gauge.tests.products:
         sums, rows = np.zeros(len(products)), np.arange(draws.count).reshape(chains, length)
         for stop, added in enumerate(np.split(rows, stops, axis=1)[:-1]):
-            with np.errstate(all="ignore"):
-                sums += products.sums(
-                    points.whitened[added.ravel()], weights.ravel()[added.ravel()]
-                )
-                worst[stop] = np.fmax(
-                    worst[stop], np.abs(sums / products.sd).max() / totals[stop, 0]
-                )
+            sums += products.sums(points.whitened[added.ravel()], draws.shares[added.ravel()])
+            worst[stop] = np.fmax(worst[stop], np.abs(sums / products.sd).max() / totals[stop, 0])
     return stops / length, worst

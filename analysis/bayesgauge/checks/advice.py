@@ -15,10 +15,10 @@ from scipy import special
 
 from bayesgauge.checks import obstacles, readers
 from bayesgauge.checks.estimates import LEAST_IN_A_TAIL, TAIL
-from bayesgauge.checks.parameter_functions import positive_scales
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.ruling import Cause, Ruling
 from bayesgauge.checks.sentences import counted, joined, round_up
+from bayesgauge.checks.traits import positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.regression import Regression
@@ -277,8 +277,7 @@ class Adviser:
         draws, truth = self.draws, self.check.reference.parts
         if not self.check.bias_detected:
             return []
-        posterior = draws.tree.children.get("posterior", draws.tree)
         known = {*truth.layout.names, *truth.layout.columns, *truth.variables_of_model}
         known |= {draws.name_of_weights or ""}
-        scalars = (str(name) for name, values in posterior.data_vars.items() if values.ndim == 2)
+        scalars = (str(name) for name, values in draws.posterior.items() if values.ndim == 2)
         return [name for name in scalars if name not in known and not name.endswith("__")]

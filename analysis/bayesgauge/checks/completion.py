@@ -1,4 +1,4 @@
-"""Adding to draws the Deterministics and the quantities that a reference holds."""
+"""Reading draws for a reference, with the Deterministics, quantities and elements that it holds."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesgauge.draws import read_draws
-from bayesgauge.references.parts import Parts, Quantity
+from bayesgauge.draws import Draws, DrawsLike, read_draws
+from bayesgauge.draws.reading import as_tree
+from bayesgauge.references.parts import Parts
 from bayesgauge.references.quantities import Variables, evaluate
-from bayesgauge.references.reference import Reference
 from bayesgauge.references.selection import positions, stem
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.layout import SAMPLE_DIMS, Layout, Variable
@@ -20,9 +20,74 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree], xr.DataTree]:
-    """Return what adds to a method's draws the Deterministics that ``reference`` holds."""
-    truth = reference.parts
+class Completion:
+    """``model`` is the one that the draws are of, which the reference need not know."""
+
+    def __init__(self, truth: Parts, model: Snapshot | None) -> None:
+        self._truth, self._model, self._whole = truth, model, truth.whole or truth
+        self._quantities = {name: f for name, f in truth.quantities.items() if f}
+        self._derived = _derived_in(truth, model) if model else []
+
+    def read(self, drawn: DrawsLike) -> Draws:
+        truth, own = self._truth, self._truth.variables_of_model
+        tree = as_tree(drawn, self._inputs if self._quantities else truth.layout, own)
+        tree = self._with_elements(self._with_quantities(self._with_derived(tree)))
+        draws = read_draws(tree, truth.layout, own)
+        if truth.model:
+            truth.model.require_own_draws(draws.attrs, list(draws.tree["posterior"]))
+            truth.model.require_own_log_density(draws.tree)
+        return draws
+
+    @property
+    def _inputs(self) -> Layout:
+        """The variables that draws must hold for the quantities to be computed."""
+        if self._truth.model:
+            return self._truth.model.layout
+        variables, quantities = self._whole.layout.variables, self._whole.quantities
+        return Layout(tuple(v for v in variables if stem(v.name) not in quantities))
+
+    def _with_derived(self, tree: xr.DataTree) -> xr.DataTree:
+        model, names = self._model, self._derived
+        if model is None or {*names} <= _stems_in(tree):
+            return tree
+
+        def derive(theta: np.ndarray) -> xr.Dataset:
+            given = Variables(theta.reshape(-1, theta.shape[-1]), model.layout, model)
+            values = [given[name].reshape(*theta.shape[:2], -1) for name in names]
+            return Layout(model.derived_variables(tuple(names))).to_dataset(np.dstack(values))
+
+        return _with_added(tree, model.layout, model.derived_names, derive)
+
+    def _with_quantities(self, tree: xr.DataTree) -> xr.DataTree:
+        """Compute them afresh if the draws allow: a column of that name may be something else."""
+        functions, inputs, held = self._quantities, self._inputs, _stems_in(tree)
+        if not functions or ({*functions} <= held and not {*map(stem, inputs.columns)} <= held):
+            return tree
+
+        def compute(theta: np.ndarray) -> xr.Dataset:
+            flat = theta.reshape(-1, inputs.size)
+            given = Variables(flat, inputs, self._truth.model)
+            found = {name: evaluate(name, f, given, len(flat)) for name, f in functions.items()}
+            own = Layout(tuple(Variable.unlabelled(name, x.shape[1:]) for name, x in found.items()))
+            values = [each.reshape(*theta.shape[:2], -1) for each in found.values()]
+            return own.to_dataset(np.dstack(values))
+
+        return _with_added(tree, inputs, self._truth.variables_of_model, compute)
+
+    def _with_elements(self, tree: xr.DataTree) -> xr.DataTree:
+        """Take what ``var_names`` picked out of whole variables, which may be without labels."""
+        layout, own = self._truth.layout, self._truth.variables_of_model
+        wanted = {stem(name) for name in layout.columns if name != stem(name)}
+        parents = Layout(tuple(v for v in self._whole.layout.variables if v.name in wanted))
+        if not parents.variables or not {*parents.columns} <= {*tree["posterior"]}:
+            return tree
+        elements = Layout(tuple(v for v in layout.variables if v.name in parents.names))
+        at = positions(elements, parents)
+        return _with_added(tree, parents, own, lambda theta: elements.to_dataset(theta[..., at]))
+
+
+def _derived_in(truth: Parts, model: Snapshot) -> list[str]:
+    """Name the model's Deterministics that the reference holds."""
     stems = {stem(name): name for name in truth.layout.columns}
     own = {*model.layout.columns, *truth.quantities}
     extra = [each for each, name in stems.items() if not {each, name} & own]
@@ -31,67 +96,11 @@ def completion(model: Snapshot, reference: Reference) -> Callable[[xr.DataTree],
             f"The reference holds {listed(unknown)}, but the model's variables are "
             f"{listed([*model.layout.columns, *model.derived_names])}. Give it the same names."
         )
-
-    def derive(theta: np.ndarray) -> xr.Dataset:
-        given = Variables(theta.reshape(-1, theta.shape[-1]), model.layout, model)
-        values = [given[name].reshape(*theta.shape[:2], -1) for name in extra]
-        return Layout(model.derived_variables(tuple(extra))).to_dataset(np.dstack(values))
-
-    def complete(tree: xr.DataTree) -> xr.DataTree:
-        if "posterior" not in tree.children or {*extra} <= stems_in(tree):
-            return tree
-        return _with_added(tree, model.layout, model.derived_names, derive)
-
-    return complete
+    return extra
 
 
-def inputs_of_quantities(truth: Parts) -> Layout:
-    """The variables that draws must hold for the quantities to be computed."""
-    if truth.model:
-        return truth.model.layout
-    whole = truth.whole or truth
-    return Layout(tuple(v for v in whole.layout.variables if stem(v.name) not in whole.quantities))
-
-
-def with_quantities(tree: xr.DataTree, truth: Parts) -> xr.DataTree:
-    """Compute them afresh if the draws allow, since a column of that name may be something else."""
-    layout = inputs_of_quantities(truth)
-    functions: dict[str, Quantity] = {name: f for name, f in truth.quantities.items() if f}
-    held = stems_in(tree)
-    if not functions or ({*functions} <= held and not {*map(stem, layout.columns)} <= held):
-        return tree
-
-    def compute(theta: np.ndarray) -> xr.Dataset:
-        flat = theta.reshape(-1, layout.size)
-        given = Variables(flat, layout, truth.model)
-        found = {name: evaluate(name, f, given, len(flat)) for name, f in functions.items()}
-        own = Layout(tuple(Variable.unlabelled(name, x.shape[1:]) for name, x in found.items()))
-        return own.to_dataset(np.dstack([x.reshape(*theta.shape[:2], -1) for x in found.values()]))
-
-    return _with_added(tree, layout, truth.variables_of_model, compute)
-
-
-def parents_of_elements(truth: Parts) -> Layout:
-    """The variables of which ``var_names`` took single elements."""
-    wanted = {stem(name) for name in truth.layout.columns if name != stem(name)}
-    whole = truth.whole or truth
-    return Layout(tuple(v for v in whole.layout.variables if v.name in wanted))
-
-
-def with_elements(tree: xr.DataTree, truth: Parts) -> xr.DataTree:
-    """Take those from the whole variables, which the draws may hold without labels."""
-    parents = parents_of_elements(truth)
-    if not parents.variables or not {*parents.columns} <= {*tree.children.get("posterior", ())}:
-        return tree
-    own = Layout(tuple(v for v in truth.layout.variables if v.name in parents.names))
-    columns = positions(own, parents)
-    return _with_added(
-        tree, parents, truth.variables_of_model, lambda theta: own.to_dataset(theta[..., columns])
-    )
-
-
-def stems_in(tree: xr.DataTree) -> set[str]:
-    return {stem(str(name)) for name in tree.children.get("posterior", tree).data_vars}
+def _stems_in(tree: xr.DataTree) -> set[str]:
+    return {stem(str(name)) for name in tree["posterior"]}
 
 
 def _with_added(
@@ -99,6 +108,5 @@ def _with_added(
 ) -> xr.DataTree:
     draws = read_draws(tree, layout, own)
     tree, added = draws.tree.copy(), draws.by_walker(label).drop_vars(SAMPLE_DIMS)
-    posterior = tree["posterior"].to_dataset()
-    tree["posterior"] = posterior.drop_vars(list(added), errors="ignore").assign(added)
+    tree["posterior"] = draws.posterior.drop_vars(list(added), errors="ignore").assign(added)
     return tree

@@ -13,17 +13,17 @@ import pandas as pd
 from scipy import special
 
 from bayesgauge.checks.functions import Functions, Points
-from bayesgauge.checks.parameter_functions import QUANTILE_LEVELS, ParameterTests
+from bayesgauge.checks.parameter_functions import ParameterTests
 from bayesgauge.checks.verdict import FALSE_FAIL, FALSE_PASS
 from bayesgauge.draws import Draws
 from bayesgauge.numerics.sobol import REPLICATES
 from bayesgauge.references.expectations import LEAST_UNIT
 from bayesgauge.references.parts import Parts
-from bayesgauge_models.core.batches import batches
 
 TAIL = 0.05
 LEAST_IN_A_TAIL, MOST_IN_A_TAIL = 0.02, 0.10
 ASPECTS = ("centre", "spread", "lower tail", "upper tail", "rate")
+_QUANTILES = {"lower": 0.025, "q1": 0.25, "median": 0.5, "q3": 0.75, "upper": 0.975}
 _IQR_OF_A_NORMAL = 1.349
 # The standard error of a median or of an interquartile range, in those of a mean. It is 1.25 and
 # 1.17 for a normal, and 1.06 and 1.57 for a Cauchy.
@@ -45,13 +45,21 @@ class Estimates:
 def judge_estimates(
     draws: Draws, truth: Parts, tests: ParameterTests, tolerance: float
 ) -> Estimates:
-    own, true = _summary(draws), _true_summary(truth, tests)
+    traits, levels = tests.traits, list(_QUANTILES.values())
+    of_draws = draws.by_parameter(
+        lambda x: (draws.mean(x), draws.sd(x), *draws.quantile(x, levels))
+    )
+    of_truth = np.array([truth.mean, truth.sd, *(traits.quantiles[level] for level in levels)])
+    own, true = (
+        pd.DataFrame(rows.T, truth.layout.names, ["mean", "sd", *_QUANTILES])
+        for rows in (of_draws, of_truth)
+    )
     by_quartiles = ~np.isfinite(truth.sd)
     centre, spread = _centre_and_spread(own, by_quartiles)
     true_centre, true_spread = _centre_and_spread(true, by_quartiles)
     # The sd of an event says nothing that its probability does not.
-    unit = np.where(tests.is_event, np.maximum(true_spread, LEAST_UNIT), true_spread)
-    errors = np.array([centre - true_centre, (spread - true_spread) * ~tests.is_event]) / unit
+    unit = np.where(traits.is_event, np.maximum(true_spread, LEAST_UNIT), true_spread)
+    errors = np.array([centre - true_centre, (spread - true_spread) * ~traits.is_event]) / unit
     # An error in a constant has no scale: it is none at all, or it is infinite.
     is_kept = np.isclose([centre, centre + spread], true_centre, 1e-3, 1e-4)
     errors = np.where(unit != 0, errors, np.where(is_kept, 0.0, np.inf))
@@ -59,16 +67,16 @@ def judge_estimates(
     tails = tests.tails.get(TAIL), tests.tails.get(1 - TAIL)
     points = Points(draws.flat, truth)
     shares, true_shares, share_bounds, share_noise = np.stack(
-        [_tail(each, points, draws, truth.layout.size) for each in tails], axis=1
+        [_tail(each, points, draws) for each in tails], axis=1
     )
-    is_untested = np.isnan(true_shares) | tests.is_integer
+    is_untested = np.isnan(true_shares) | traits.is_integer
     shares[is_untested] = np.nan
     bounds, noise = _uncertainty(truth)
     if not truth.has_exact_marginals:
         of_a_mean = np.nan_to_num(share_noise).max(axis=0) / np.sqrt(TAIL * (1 - TAIL))
         noise = np.where(by_quartiles, _NOISE_OF_QUARTILES * of_a_mean, noise)
 
-    rates, true_rates, has_wrong_rate = _rates(draws, truth, tests.usual)
+    rates, true_rates, has_wrong_rate = _rates(draws, truth, traits.usual)
 
     def are_within(level: float, leniency: int) -> np.ndarray:
         """(aspects, parameters), with the reference's error counted for (1) or against (-1)."""
@@ -100,9 +108,9 @@ def judge_estimates(
         "spread_error": errors[1],
         "share_below": shares[0],
         "share_above": shares[1],
-        "is_event": tests.is_event,
+        "is_event": traits.is_event,
         "is_measured": is_measured,
-        "usual": tests.usual,
+        "usual": traits.usual,
         "rate": rates,
         "true_rate": true_rates,
         "median": own["median"],
@@ -112,34 +120,19 @@ def judge_estimates(
     return Estimates(verdict, table, pd.DataFrame(details, table.index))
 
 
-def _summary(draws: Draws) -> pd.DataFrame:
-    parts = (draws.flat[:, at] for at in batches(draws.layout.size, draws.count, least=16))
-    columns = [[draws.mean(x), draws.sd(x), *draws.quantile(x, QUANTILE_LEVELS)] for x in parts]
-    return _labelled(np.hstack(columns), draws.layout.names)
-
-
-def _true_summary(truth: Parts, tests: ParameterTests) -> pd.DataFrame:
-    return _labelled(np.vstack([truth.mean, truth.sd, tests.quantiles]), truth.layout.names)
-
-
-def _labelled(rows: np.ndarray, names: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(rows.T, names, ["mean", "sd", "lower", "q1", "median", "q3", "upper"])
-
-
 def _centre_and_spread(summary: pd.DataFrame, by_quartiles: np.ndarray) -> np.ndarray:
     """The mean and sd or, where those do not exist, what they would be for a normal."""
     robust = summary["median"], (summary["q3"] - summary["q1"]) / _IQR_OF_A_NORMAL
     return np.where(by_quartiles, robust, (summary["mean"], summary["sd"]))
 
 
-def _tail(functions: Functions | None, points: Points, draws: Draws, size: int) -> np.ndarray:
+def _tail(functions: Functions | None, points: Points, draws: Draws) -> np.ndarray:
     """For each parameter: the draws' share, the true share, and that one's bound and noise."""
-    found = np.full((4, size), np.nan)
+    found = np.full((4, draws.layout.size), np.nan)
     if functions and functions.labels:
-        each = functions.batches(draws.count)
-        shares = np.hstack([draws.mean(functions.evaluate(points, at)) for at in each])
+        shares = functions.summarised(points, draws.mean)
         known = functions.mean, functions.bound, functions.standard_error
-        found[:, functions.parameters] = shares, *known
+        found[:, functions.parameters] = np.broadcast_arrays(shares, *known)
     return found
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from bayesgauge.checks.functions import Functions, Points
-from bayesgauge.checks.parameter_functions import positive_scales
+from bayesgauge.checks.traits import positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge.references.parts import Parts
 from bayesgauge_models.core.arguments import listed
@@ -25,9 +25,9 @@ _ENDS = np.array([0.01, 0.02, 0.05, 0.1, 0.25])  # shares of the posterior, at w
 _DRAWS_EXPECTED = 40  # with fewer in an end, their absence says little
 
 
-def impossible_draws(points: Points, truth: Parts) -> str | None:
+def impossible_draws(points: Points) -> str | None:
     """Say how many draws have no density, other than by rounding onto an edge of the support."""
-    theta = points.theta[~np.isfinite(points.log_density)]
+    truth, theta = points.truth, points.theta[~np.isfinite(points.log_density)]
     if not len(theta) or truth.sample is None:
         return None
     inward = np.average(truth.sample().theta, axis=0, weights=truth.sample().weights) - theta
@@ -36,8 +36,9 @@ def impossible_draws(points: Points, truth: Parts) -> str | None:
     return f"{count:,} of the draws lie where the posterior has no density." if count else None
 
 
-def broken_constraint(points: Points, truth: Parts) -> str | None:
+def broken_constraint(points: Points) -> str | None:
     """Say what is constant in the truth and not in the draws, which no test function would see."""
+    truth = points.truth
     names, constant = np.array(truth.layout.names), ~truth.varies
     is_off = ~np.isclose(points.theta[:, constant], truth.mean[constant], 1e-3, 1e-4)
     if (off := is_off.mean(axis=0) > _SHARE_OFF).any():

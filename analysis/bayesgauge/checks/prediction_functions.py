@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
-from bayesgauge.checks.functions import Evaluate, Functions, Points
+from bayesgauge.checks.functions import Evaluate, ForEach, Functions, Points, error_bounds
 from bayesgauge.checks.measurement import Measurement, measure, wilson_interval
 from bayesgauge.draws import Draws
 from bayesgauge.references.predictions import count_rows, points_for, predictor_for
@@ -37,10 +35,8 @@ class PredictionTests:
         if not truth.holds_model:
             raise ValueError("Predictions need all the parameters: leave out var_names.")
         self._truth, self._sample = truth, points_for(truth, predictor)
-        self._points, self._columns = (
-            Points(self._sample.theta, truth),
-            positions(model.layout, truth.layout),
-        )
+        self._points = Points(self._sample.theta, truth)
+        self._columns = positions(model.layout, truth.layout)
         self._curves: WeakKeyDictionary[Points, np.ndarray] = WeakKeyDictionary()
         rows = np.arange(count_rows(predictor, self._sample.theta))
         require_at_most("rows in at", len(rows), MAX_PREDICTION_ROWS, "Pass fewer.")
@@ -65,24 +61,21 @@ class PredictionTests:
 
         mean, sd = self._curve["mean"].values, self._curve["sd"].values
         labels = [f"mean prediction at row {row}" for row in rows]
-        self._means = self._with_errors(
-            Functions("prediction", labels, self._evaluate, mean, sd, 0 * sd, 0 * sd)
-        )
+        self._means = self._with_errors(Functions("prediction", labels, self._evaluate, mean, sd))
+        self._ends: dict[str, Functions] = {}
         if probability_tolerance is not None:
-            self._functions = [replace(self._means, unit=np.ones(len(rows)))]
-            self._errors_of_ends = {side: self._error_of_end(side) for side in _LEVELS}
+            self._functions = [replace(self._means, other_unit=1.0)]
+            self._ends = {side: self._end(side) for side in _LEVELS}
             return
         self._functions = [self._means, *map(self._curve_past, _LEVELS)]
         if has_formula:
             new = reference.predict(at, prob=1 - 2 * _TAIL, noise=True).isel(row=rows)
             self._functions += [self._outcome_past(side, new[side].values) for side in _LEVELS]
 
-    def measure(self, points: Points, draws: Draws) -> list[Measurement]:
-        points = Points(points.theta[:, self._columns], self._truth)
-        found = [part for each in self._functions for part in measure(each, points, draws)]
-        if self.probability_tolerance is None:
-            return found
-        return [*found, *(part for side in _LEVELS for part in self._ends(side, points, draws))]
+    def measure(self, draws: Draws) -> list[Measurement]:
+        points = Points(draws.flat[:, self._columns], self._truth)
+        ends = [_measure_end(end, _LEVELS[side], points, draws) for side, end in self._ends.items()]
+        return [*(measure(each, points, draws) for each in self._functions), *ends]
 
     def _evaluate(self, points: Points, at: slice) -> np.ndarray:
         if isinstance(self._predictor, Predictor):
@@ -95,20 +88,19 @@ class PredictionTests:
 
     def _with_errors(self, functions: Functions) -> Functions:
         """Add the reference's errors. Unless it is exact, its points give the true means too."""
-        truth = self._truth
-        bound = (
-            truth.errors[self._columns].max() if truth.allowed_bias is None else truth.allowed_bias
-        )
+        bound = error_bounds(self._truth)[self._columns].max()
         functions = replace(functions, bound=bound * functions.sd)
-        if truth.has_exact_marginals:
+        if self._truth.has_exact_marginals:
             return functions
         return functions.on_sample(self._sample, self._points)
 
     def _shares(self, labels: list[str], evaluate: Evaluate) -> Functions:
-        share = np.full(len(labels), _TAIL)
-        sd = np.sqrt(share * (1 - share))
-        functions = Functions("tail", labels, evaluate, share, sd, 0 * sd, 0 * sd)
-        return self._with_errors(replace(functions, underlying=self._evaluate))
+        def of_curve(points: Points, draws: Draws) -> np.ndarray:
+            return self._means.summarised(points, draws.effective_sizes)
+
+        sd = np.sqrt(_TAIL * (1 - _TAIL))
+        shares = Functions("tail", labels, evaluate, _TAIL, sd, ess_of_quantity=of_curve)
+        return self._with_errors(shares)
 
     def _curve_past(self, side: str) -> Functions:
         end = self._curve[side].values
@@ -131,51 +123,43 @@ class PredictionTests:
         # For counts, the share at or past an end is seldom just 2.5%.
         return replace(shares, sd=np.maximum(shares.sd, np.sqrt(shares.mean * (1 - shares.mean))))
 
-    def _error_of_end(self, side: str) -> np.ndarray:
-        """The standard error of the true end: that of the share past it, over the density."""
-        points, step = self._points, _TAIL / 5
-        weights = self._sample.weights
+    def _end(self, side: str) -> Functions:
+        """The standard error of a true end is that of the share past it, over the density."""
+        step, weights = _TAIL / 5, self._sample.weights
         levels = [_LEVELS[side] - step, _LEVELS[side] + step]
-        below, above = np.hstack(
-            [
-                np.quantile(
-                    self._evaluate(points, at), levels, 0, weights=weights, method="inverted_cdf"
-                )
-                for at in self._means.batches(len(points.theta))
-            ]
+        below, above = self._means.summarised(
+            self._points,
+            lambda x: np.quantile(x, levels, 0, weights=weights, method="inverted_cdf"),
         )
-        return self._curve_past(side).standard_error * (above - below) / (2 * step)
-
-    def _ends(self, side: str, points: Points, draws: Draws) -> Iterator[Measurement]:
-        """The errors of one end. The confidence interval of each is a pair of order statistics."""
-        level = _LEVELS[side]
-        # A table of quantiles is kept, so that many rows do not hold every draw in memory.
-        grid = special.expit(special.logit(level) + np.linspace(-6, 6, 601))
-        for at in self._means.batches(draws.count):
-            values = self._evaluate(points, at)
-            estimate = draws.quantile(values, level)
-            ess, series_ess = np.minimum(
-                draws.effective_sizes(1.0 * (values < estimate)), draws.effective_sizes(values)
-            )
-            yield Measurement(
-                "interval end",
-                [f"{side} end of the 95% interval at row {row}" for row in self._rows[at]],
-                *(estimate, self._curve[side].values[at], np.ones(len(ess)), ess, series_ess),
-                *(self._means.bound[at], self._errors_of_ends[side][at]),
-                partial(_half_widths, level, grid, draws.quantile(values, grid).T, estimate, ess),
-            )
+        return Functions(
+            "interval end",
+            [f"{side} end of the 95% interval at row {row}" for row in self._rows],
+            self._evaluate,
+            mean=self._curve[side].values,
+            sd=1.0,
+            bound=self._means.bound,
+            standard_error=self._curve_past(side).standard_error * (above - below) / (2 * step),
+        )
 
 
-def _half_widths(
-    level: float,
-    grid: np.ndarray,
-    quantiles: np.ndarray,
-    estimate: np.ndarray,
-    ess: np.ndarray,
-    z: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    low, high = (
-        np.array([np.interp(q, grid, row, 0, 1) for q, row in zip(ends, quantiles, strict=True)])
-        for ends in wilson_interval(np.full(len(ess), level), ess, z)
-    )
-    return estimate - low, high - estimate
+def _measure_end(ends: Functions, level: float, points: Points, draws: Draws) -> Measurement:
+    """The confidence interval of a quantile is a pair of order statistics."""
+
+    def statistics(values: np.ndarray) -> tuple[np.ndarray, ...]:
+        end = draws.quantile(values, level)
+        of_share = draws.effective_sizes(1.0 * (values < end))
+        return end, *np.minimum(of_share, draws.effective_sizes(values))
+
+    estimate, ess, series_ess = ends.summarised(points, statistics)
+    # A table of quantiles is kept, so that many rows do not hold every draw in memory.
+    grid = special.expit(special.logit(level) + np.linspace(-6, 6, 601))
+    table = ends.summarised(points, lambda values: draws.quantile(values, grid)).T
+
+    def half_widths(z: ForEach) -> tuple[np.ndarray, np.ndarray]:
+        low, high = (
+            np.array([np.interp(q, grid, row, 0, 1) for q, row in zip(shares, table, strict=True)])
+            for shares in wilson_interval(level, ess, z)
+        )
+        return estimate - low, high - estimate
+
+    return Measurement(ends, estimate, ess, series_ess, half_widths)

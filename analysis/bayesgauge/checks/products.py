@@ -13,7 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesgauge.checks.functions import Functions, Points
-from bayesgauge.checks.measurement import ESS_PER_DEGREE_OF_FREEDOM, Measurement
+from bayesgauge.checks.measurement import (
+    ESS_PER_DEGREE_OF_FREEDOM,
+    Measurement,
+    measure,
+    normal_half_widths,
+)
 from bayesgauge.checks.verdict import FALSE_PASS
 from bayesgauge.draws import Draws
 from bayesgauge.numerics.sample import WeightedSample
@@ -58,58 +63,53 @@ class Products:
         rooted = coordinates[:, :MAX_COORDINATES] * np.sqrt(weights)[:, None]
         return (rooted.T @ rooted)[self.first, self.second]
 
-    def screen(
-        self, points: Points, draws: Draws, slowest_ess: float
-    ) -> tuple[Functions, Measurement | None]:
-        """Return the products to measure one by one, and the worst of any others."""
+    def measure(self, points: Points, draws: Draws, slowest_ess: float) -> list[Measurement]:
+        """Return the products that are measured one by one, and then the worst of any others."""
         if len(self) <= MAX_LISTED:
-            return self._functions(np.arange(len(self))), None
+            pairs = np.arange(len(self))
+            return [measure(self._functions(pairs, self._labels(pairs)), points, draws)]
         weights = draws.shares
         mean, noise = self._batch_means(points.whitened, weights, _BATCHES)
         own_sd = np.sqrt(np.maximum(self._mean_squares(points.whitened, weights) - mean**2, 0))
         ess = np.fmin(np.square(own_sd / noise), draws.independent_count)
 
-        def measured(at: slice, labels: list[str]) -> Measurement:
-            sd = self.sd[at]
-            standard_error = np.maximum(own_sd[at], sd) / np.sqrt(ess[at]) / sd
+        def measured(pairs: np.ndarray, labels: list[str]) -> Measurement:
+            # Batches of a slow chain are too alike, so they prove no error.
+            functions = replace(self._functions(pairs, labels), unseen=(np.inf, np.inf))
             return Measurement(
-                *("product", labels, mean[at], 0 * sd, sd, ess[at]),
-                series_ess=np.array([(_BATCHES - 1) * ESS_PER_DEGREE_OF_FREEDOM]),
-                reference_bound=self.bound[at] / sd,
-                reference_standard_error=self.standard_error[at] / sd,
-                half_widths=lambda z: (z * standard_error, z * standard_error),
-                has_true_sd=self.has_true_sd,
-                own_unit=1.0 if self.has_true_sd else own_sd[at],
-                # Batches of a slow chain are too alike, so they prove no error.
-                unseen=(np.inf, np.inf),
-                is_rough=self.is_rough,
+                functions,
+                mean[pairs],
+                ess[pairs],
+                series_ess=(_BATCHES - 1) * ESS_PER_DEGREE_OF_FREEDOM,
+                half_widths=normal_half_widths(own_sd[pairs], functions.sd, ess[pairs]),
+                own_sd=own_sd[pairs],
                 stands_for=len(self) - MAX_LISTED,
             )
 
-        every = measured(slice(None), [])
+        every = measured(np.arange(len(self)), labels=[])
         reach = np.abs(every.interval(FALSE_PASS, slowest_ess, to_pass=True)).max(axis=0)
         order = np.argpartition(-reach / np.minimum(every.own_unit, 1), MAX_LISTED)
-        worst = order[MAX_LISTED]
-        rest = measured(slice(worst, worst + 1), [self._label(worst)])
-        return self._functions(np.sort(order[:MAX_LISTED])), rest
+        listed, worst = np.sort(order[:MAX_LISTED]), order[[MAX_LISTED]]
+        one_by_one = self._functions(listed, self._labels(listed))
+        return [measure(one_by_one, points, draws), measured(worst, self._labels(worst))]
 
-    def _label(self, pair: int) -> str:
-        first, second = self.names[self.first[pair]], self.names[self.second[pair]]
-        return f"product of whitened {first} and {second}"
+    def _labels(self, pairs: np.ndarray) -> list[str]:
+        factors = zip(self.first[pairs], self.second[pairs], strict=True)
+        return [f"product of whitened {self.names[i]} and {self.names[j]}" for i, j in factors]
 
-    def _functions(self, pairs: np.ndarray) -> Functions:
-        def factors(points: Points, at: slice) -> tuple[np.ndarray, np.ndarray]:
-            chosen = pairs[at]
-            return points.whitened[:, self.first[chosen]], points.whitened[:, self.second[chosen]]
-
+    def _functions(self, pairs: np.ndarray, labels: list[str]) -> Functions:
+        first, second = self.first[pairs], self.second[pairs]
         return Functions(
             "product",
-            list(map(self._label, pairs)),
-            lambda points, at: np.multiply(*factors(points, at)),
-            *(np.zeros(len(pairs)), self.sd[pairs], self.bound[pairs], self.standard_error[pairs]),
+            labels,
+            lambda points, at: points.whitened[:, first[at]] * points.whitened[:, second[at]],
+            mean=0.0,
+            sd=self.sd[pairs],
+            bound=self.bound[pairs],
+            standard_error=self.standard_error[pairs],
             has_true_sd=self.has_true_sd,
-            factors=factors,
             is_rough=self.is_rough,
+            factors=(first, second),
         )
 
     def _mean_squares(self, coordinates: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,27 +13,31 @@ from bayesgauge.draws.copies import row_codes
 from bayesgauge.draws.draws import Draws
 from bayesgauge.draws.series import bulk_ess_and_r_hat, ess_of_tails
 from bayesgauge.draws.weights import pareto_k
-from bayesgauge.support.threads import map_on_threads
-from bayesgauge_models.core.batches import batches
 
 _MIN_DRAWS_PER_CHAIN = 8
 _GROUPS_OF_WALKERS = 4
 _LEAST_SHARE_DISTINCT = 0.9
 _MOVES_BEYOND_CHANCE = 20  # two honest chains never make so many all alike
-_LEAST_COLUMNS = 16
+_COLUMNS_TRIED = 16
 _NEARLY_ALL = 0.99
 _LEVEL_OF_EXCESS = 1e-4
 _INDEPENDENT_COLUMNS = 4  # the most that are counted on, since parameters may be correlated
 
 
+@np.errstate(all="ignore")
 def diagnose(draws: Draws) -> pd.DataFrame:
     """One row for each parameter. Draws that never move get NaN, not ArviZ's full ESS."""
-    table = pd.DataFrame(
-        np.nan, draws.layout.names, ["mean", "sd", "mcse", "ess_bulk", "ess_tail", "r_hat"]
-    )
+    mean = sd = mcse = bulk = tail = r_hat = np.full(draws.layout.size, np.nan)
     if np.isfinite(draws.theta).all():
-        parts = [(table.iloc[at].copy(), draws.flat[:, at]) for at in _columns(draws)]
-        table = pd.concat(map_on_threads(lambda part: _diagnosed(*part, draws), parts))
+        mean, sd = draws.by_parameter(lambda values: (draws.mean(values), draws.sd(values)))
+        if draws.paths.shape[1] >= _MIN_DRAWS_PER_CHAIN:
+            bulk, tail, r_hat = draws.by_parameter(partial(_mixing, draws))
+            ess = draws.effective_sizes_of_parameters[0]
+            mcse = np.where(np.isnan(bulk), np.nan, sd / np.sqrt(ess))
+    table = pd.DataFrame(
+        {"mean": mean, "sd": sd, "mcse": mcse, "ess_bulk": bulk, "ess_tail": tail, "r_hat": r_hat},
+        draws.layout.names,
+    )
     if draws.log_weights is not None:
         table["pareto_k"] = pareto_k(draws.log_weights)
     return table
@@ -40,8 +45,7 @@ def diagnose(draws: Draws) -> pd.DataFrame:
 
 def slowest_ess(draws: Draws, varies: np.ndarray) -> float:
     """The least ESS of the series behind any parameter's mean."""
-    each = [draws.effective_sizes(draws.flat[:, at])[1] for at in _columns(draws)]
-    return float(np.hstack(each)[varies].min())
+    return float(draws.effective_sizes_of_parameters[1, varies].min())
 
 
 def clump_size_between_chains(draws: Draws) -> float:
@@ -52,7 +56,7 @@ def clump_size_between_chains(draws: Draws) -> float:
     varying = np.flatnonzero(np.ptp(draws.flat, axis=0))
     if draws.chains == 1 or not len(varying):
         return 1.0
-    scores = draws.standardised(draws.flat[:, varying[:: math.ceil(len(varying) / _LEAST_COLUMNS)]])
+    scores = draws.standardised(draws.flat[:, varying[:: math.ceil(len(varying) / _COLUMNS_TRIED)]])
     values = draws.standardised(np.hstack([scores, np.abs(scores)]))
     own = np.split(values, draws.chains)
     means = [draws.chain(number).mean(own[number]) for number in range(draws.chains)]
@@ -67,44 +71,26 @@ def clump_size_between_chains(draws: Draws) -> float:
     return max(1.0, float(draws.independent_count * excess / np.median(ess)))
 
 
-def _columns(draws: Draws) -> list[slice]:
-    """With hundreds of parameters, a few copies of all the draws would fill the memory."""
-    return batches(draws.layout.size, draws.count, least=_LEAST_COLUMNS)
-
-
-@np.errstate(all="ignore")
-def _diagnosed(table: pd.DataFrame, flat: np.ndarray, draws: Draws) -> pd.DataFrame:
-    table["mean"], table["sd"] = draws.mean(flat), draws.sd(flat)
-    moves = draws.standardised(flat).any(axis=0)
-    if not moves.any() or draws.theta.shape[1] // draws.walkers < _MIN_DRAWS_PER_CHAIN:
-        return table
-    values = draws.standardised(flat[:, moves])
-    chains = _as_chains(values, draws).transpose(2, 0, 1)
-    ess = draws.effective_sizes(values)[0]
-    bulk, table.loc[moves, "r_hat"] = bulk_ess_and_r_hat(chains)
-    table.loc[moves, "mcse"] = table["sd"][moves] / np.sqrt(ess)
+def _mixing(draws: Draws, parameters: np.ndarray) -> np.ndarray:
+    """Return the bulk ESS, the tail ESS and R-hat of each column."""
+    values = draws.standardised(parameters)
+    chains = _as_chains(values, draws)
+    bulk, r_hat = bulk_ess_and_r_hat(chains)
     if draws.walkers == 1 and draws.weights is None:
-        table.loc[moves, "ess_bulk"] = draws.without_copies(bulk)
-        table.loc[moves, "ess_tail"] = draws.without_copies(ess_of_tails(chains, 0.05))
+        bulk, tail = draws.without_copies(bulk), draws.without_copies(ess_of_tails(chains, 0.05))
     else:
-        tails = [values < limit for limit in draws.quantile(values, [0.05, 0.95])]
-        table.loc[moves, "ess_bulk"] = ess
-        table.loc[moves, "ess_tail"] = np.min([draws.effective_sizes(1.0 * t)[0] for t in tails], 0)
-    return table
+        ends = draws.quantile(values, [0.05, 0.95])
+        bulk = draws.effective_sizes(values)[0]
+        tail = np.min([draws.effective_sizes(1.0 * (values < end))[0] for end in ends], axis=0)
+    return np.where(values.any(axis=0), [bulk, tail, r_hat], np.nan)
 
 
 def _as_chains(values: np.ndarray, draws: Draws) -> np.ndarray:
     """At least two chains for R-hat: a lone chain is halved, and walkers form four groups."""
-    size = values.shape[1]
-    chains = values.reshape(draws.chains, -1, size)
-    if draws.walkers > 1:
-        groups = _GROUPS_OF_WALKERS * len(chains)
-        by_walker = chains.reshape(len(chains), -1, draws.walkers, size).swapaxes(1, 2)
-        chains = by_walker.reshape(-1, size)[None]
-    else:
-        groups = 2 if len(chains) == 1 else len(chains)
-    length = len(values) // groups
-    return chains.reshape(-1, size)[: groups * length].reshape(groups, length, size)
+    groups = _GROUPS_OF_WALKERS * draws.chains if draws.walkers > 1 else max(draws.chains, 2)
+    size, length = values.shape[1], len(values) // groups
+    by_walker = values.T.reshape(size, draws.chains, -1, draws.walkers).swapaxes(2, 3)
+    return by_walker.reshape(size, -1)[:, : groups * length].reshape(size, groups, length)
 
 
 def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
@@ -120,8 +106,7 @@ def find_fault(draws: Draws, varies: np.ndarray) -> str | None:
             return "one draw holds nearly all the weight, so the proposal is too narrow or far off"
         if not (shares := draws.weights.reshape(chains, -1).sum(axis=1)).all():
             return f"chain {np.argmin(shares)} has no weight"
-    by_walker = draws.theta.reshape(chains, -1, draws.walkers, size).swapaxes(1, 2)
-    paths = by_walker.reshape(chains * draws.walkers, -1, size)
+    paths = draws.paths.swapaxes(1, 2).reshape(chains * draws.walkers, -1, size)
     if paths.shape[1] < _MIN_DRAWS_PER_CHAIN:
         return f"the chains have only {paths.shape[1]} draws each"
     frozen = (np.ptp(paths, axis=1) == 0) & varies

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,15 @@ from scipy import special
 from bayesgauge.draws.copies import Copies
 from bayesgauge.draws.series import ess_of_mean
 from bayesgauge.draws.weights import kish_size
+from bayesgauge.support.threads import map_on_threads
+from bayesgauge_models.core.batches import batches
 from bayesgauge_models.core.layout import Layout
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _ROUNDING = 8 * np.finfo(float).eps
+_LEAST_COLUMNS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Draws:
 
     theta: np.ndarray
     layout: Layout
-    tree: xr.DataTree  # all that the sampler handed over
+    tree: xr.DataTree  # all that the sampler handed over, with a group named posterior
     walkers: int = 1
     log_weights: np.ndarray | None = None  # (chain, draw), unnormalised
     name_of_weights: str | None = None
@@ -67,8 +70,12 @@ class Draws:
         return np.full(self.count, 1 / self.count) if self.weights is None else self.weights
 
     @property
-    def attrs(self) -> Mapping[Hashable, object]:
-        return self.tree.children.get("posterior", self.tree).attrs
+    def posterior(self) -> xr.Dataset:
+        return self.tree["posterior"].to_dataset()
+
+    @property
+    def attrs(self) -> Mapping[Hashable, Any]:
+        return self.posterior.attrs
 
     @property
     def divergences(self) -> int | None:
@@ -115,6 +122,15 @@ class Draws:
         log_weights = None if self.log_weights is None else self.log_weights[[index]]
         return replace(self, theta=self.theta[[index]], log_weights=log_weights, clump_size=1.0)
 
+    def by_parameter(self, statistic: Callable[[np.ndarray], ArrayLike]) -> np.ndarray:
+        """Apply it to a few columns at a time: copies of all the draws would fill the memory."""
+        columns = batches(self.layout.size, self.count, least=_LEAST_COLUMNS)
+        return np.hstack(map_on_threads(lambda at: statistic(self.flat[:, at]), columns))
+
+    @cached_property
+    def effective_sizes_of_parameters(self) -> np.ndarray:
+        return self.by_parameter(self.effective_sizes)
+
     def mean(self, values: np.ndarray) -> np.ndarray:
         return np.average(values, axis=0, weights=self.weights)
 
@@ -127,11 +143,13 @@ class Draws:
         return np.quantile(values, np.asarray(q), 0, weights=self.weights, method="inverted_cdf")
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
-        """ArviZ takes any range under 1e-15 for a constant, so it only sees columns of unit sd."""
-        varies = np.ptp(values, axis=0) > _ROUNDING * np.abs(values).max(axis=0)
-        centred = (values - self.mean(values)) * varies
-        centred /= np.where(varies, np.abs(centred).max(axis=0), 1.0)
-        return centred / np.where(varies, self.sd(centred), 1.0)
+        """Columns of unit sd, whatever their size. One that varies only by rounding is zero."""
+        least, most = values.min(axis=0), values.max(axis=0)
+        varies = most - least > _ROUNDING * np.maximum(-least, most)
+        centred = values - self.mean(values)
+        centred /= np.where(varies, most - least, np.inf)  # so that no square under- or overflows
+        centred /= np.where(varies, self.sd(centred), 1.0)
+        return centred
 
     def effective_sizes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the ESS of each function's mean, and of the series that it was estimated from.

@@ -87,11 +87,9 @@ def _read_tree(path: Path) -> xr.DataTree:
                 "emcee.backends.HDFBackend(FILE, name=...)."
             )
         tree = netcdf.read_any(path)
-    if "posterior" in tree.children:
-        return tree
-    if not tree.data_vars:
+    if not ("posterior" in tree.children or tree.data_vars):
         raise ValueError(f"{path} has no posterior group, only {listed(tree.children)}.")
-    return xr.DataTree.from_dict({"posterior": tree.to_dataset()})
+    return tree
 
 
 def _read_csv(path: Path) -> pd.DataFrame:

@@ -42,7 +42,7 @@ _CHAIN_ADVICE = (
 def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) -> Draws:
     """``derived`` names the model's variables, if it is known. None of them is a weight."""
     tree = as_tree(draws, layout, derived)
-    dataset = _with_sample_axes(_posterior(tree), layout.size)
+    dataset = _with_sample_axes(tree["posterior"].to_dataset(), layout.size)
     own_dims = {dim for variable in layout.variables for dim in variable.dims}
     walkers = 1 if "walker" in own_dims else dataset.sizes.get("walker", 1)
 
@@ -81,7 +81,7 @@ def read_draws(draws: DrawsLike, layout: Layout, derived: Sequence[str] = ()) ->
 def as_tree(
     draws: DrawsLike, layout: Layout | None = None, derived: Sequence[str] = ()
 ) -> xr.DataTree:
-    """Return draws of any form as a tree. Only those without names need a ``layout``."""
+    """Return draws of any form as a tree with a posterior. Those without names need ``layout``."""
     import xarray as xr
 
     draws = from_sampler(draws)
@@ -101,8 +101,8 @@ def as_tree(
         )
     else:
         tree = xr.DataTree.from_dict({"posterior": _from_arrays(draws, layout)})
-    tree = with_walkers(tree)
-    posterior = _posterior(tree)
+    tree = with_walkers(_with_posterior(tree))
+    posterior = tree["posterior"].to_dataset()
     # ArviZ numbers the parameters of a sampler that has no names for them.
     is_numbered = list(posterior) == [f"var_{index}" for index in range(len(posterior))]
     if layout and is_numbered and len(posterior) == layout.size and "var_0" not in layout.names:
@@ -114,14 +114,17 @@ def as_tree(
 
 def as_dataset(draws: DrawsLike) -> xr.Dataset:
     """Return named variables with axes ``chain`` and ``draw``."""
-    return _with_sample_axes(_posterior(as_tree(draws)), 1)
+    return _with_sample_axes(as_tree(draws)["posterior"].to_dataset(), 1)
 
 
-def _posterior(tree: xr.DataTree) -> xr.Dataset:
-    group = next((name for name in ("posterior", "prior") if name in tree.children), None)
-    if group is None and not tree.data_vars:
+def _with_posterior(tree: xr.DataTree) -> xr.DataTree:
+    """Draws from the prior, or one group by itself, are taken for the posterior."""
+    if "posterior" in tree.children:
+        return tree
+    if not (draws := tree.children.get("prior", tree)).data_vars:
         raise ValueError(f"The draws have no posterior group, only {listed(tree.children)}.")
-    return (tree if group is None else tree.children[group]).to_dataset()
+    others = {name: group.to_dataset() for name, group in tree.children.items() if name != "prior"}
+    return tree.from_dict({"posterior": draws.to_dataset(), **others})
 
 
 def _has_names(item: object) -> bool:

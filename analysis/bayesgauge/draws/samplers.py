@@ -50,7 +50,7 @@ def from_ensemble(
 
 def with_walkers(tree: xr.DataTree) -> xr.DataTree:
     """ArviZ calls emcee's walkers chains, though they are not independent."""
-    posterior = tree.children.get("posterior", tree)
+    posterior = tree["posterior"]
     if posterior.attrs.get("inference_library") != "emcee" or "walker" in posterior.dims:
         return tree
     return tree.map_over_datasets(

@@ -76,18 +76,13 @@ def with_log_weights(tree: xr.DataTree, log_weights: ArrayLike) -> xr.DataTree:
     """Return a copy of ``tree`` that holds them, so that they go wherever the draws go."""
     import xarray as xr
 
-    draws = tree.children.get("posterior", tree)
+    draws, tree = tree["posterior"].to_dataset(), tree.copy()
     axes = {dim: draws.sizes[dim] for dim in (*SAMPLE_DIMS, "walker") if dim in draws.dims}
     if isinstance(log_weights, xr.DataArray) and set(log_weights.dims) == set(axes):
-        log_weights = log_weights.reindex_like(draws.to_dataset()).transpose(*axes)
+        log_weights = log_weights.reindex_like(draws).transpose(*axes)
     values, shape = np.asarray(log_weights, dtype=float), tuple(axes.values())
     if values.shape != shape and (1, *values.shape) != shape:
         raise ValueError(f"log_weights has shape {values.shape}, but the draws have {axes}.")
-    tree = (
-        tree.copy()
-        if "posterior" in tree.children
-        else xr.DataTree.from_dict({"posterior": draws.to_dataset()})
-    )
     stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else xr.Dataset()
     tree["sample_stats"] = stats.assign(log_weights=(tuple(axes), values.reshape(shape)))
     return tree
