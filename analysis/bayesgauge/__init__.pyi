@@ -20,10 +20,10 @@ from .checks.sameness import Sameness as Sameness
 from .checks.sameness import check_same as check_same
 from .checks.validate import validate as validate
 from .checks.validation import Validation as Validation
-from .comparison.compare import Comparison as Comparison
 from .comparison.compare import compare as compare
 from .comparison.compare import select_degree as select_degree
 from .comparison.empirical_bayes import maximize_evidence as maximize_evidence
+from .comparison.result import Comparison as Comparison
 from .comparison.sensitivity import sensitivity as sensitivity
 from .methods.laplace import laplace as laplace
 from .methods.laplace import map_estimate as map_estimate

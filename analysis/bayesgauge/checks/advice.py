@@ -156,6 +156,7 @@ class Adviser:
         draws = self.draws
         are_mostly_copies = (
             self.ruling.cause is not Cause.FAULTY_DRAWS
+            and draws.divergences is None  # a Hamiltonian sampler resamples nothing
             and draws.has_copies
             and draws.independent_count < _MOSTLY_COPIES * draws.count
         )
@@ -227,6 +228,8 @@ class Adviser:
         missed = f"{self._missed_end[1]} " if self._missed_end else ""
         wrong = check.estimate_details[self._is_wrong]
         is_healthy = self.ruling.cause is not Cause.POOR_MIXING
+        if not (is_healthy or missed):
+            missed = "The chains mix slowly, but are further from the truth than that explains. "
         if self.is_of_this_model or not is_healthy:
             return Advice(f"{missed}{_BIAS}.", "Use another sampler, or reparameterise the model.")
         causes = "another model, prior or parameterisation, or from a faulty sampler"

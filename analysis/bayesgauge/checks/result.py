@@ -141,11 +141,7 @@ class Check(Verdict, Savable):
         >>> 0.05 < bg.check(ref.sample(500, random_seed=1), ref).error_bound < 0.15
         True
         """
-        if (
-            not len(self.table)
-            or poor_mixing(self.diagnostics)[0]
-            or heavy_weights(self.diagnostics)
-        ):
+        if self.table.empty or poor_mixing(self.diagnostics)[0] or heavy_weights(self.diagnostics):
             return np.inf
         if self.verdict == "fail" and "outside" not in set(self.table["status"]):
             return np.inf
@@ -199,6 +195,8 @@ class Check(Verdict, Savable):
 
     def _particulars(self) -> list[Section]:
         summary = pd.DataFrame([summary_row(self)], index=[""])
+        if np.isinf(self.error_bound) and not self.bias_detected:
+            summary["bias_detected"] = None  # "no" would read as a clean bill of health
         return [summary, *variable_sections(self), *(f"Note: {note}" for note in self.notes)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Mapping
 
 import numpy as np
@@ -13,25 +14,23 @@ from bayesgauge_models.core.snapshot import Record, Snapshot
 _POINTS_TO_FIND_MASSES = 4  # at any one, a probability could equal a density by chance
 
 
-def require_comparable(models: Mapping[Hashable, Snapshot]) -> None:
-    """Refuse what can be seen to differ before any posterior is known."""
+def require_comparable(
+    models: Mapping[Hashable, Snapshot], stored: Mapping[Hashable, Record]
+) -> None:
+    """Refuse what can be seen to differ before any posterior is known.
+
+    Of a model that was code, a file has ``stored`` the values of its observations and no more.
+    """
     known = {name: model for name, model in models.items() if isinstance(model, HasData)}
     for name, model in known.items():
         if isinstance(model, HasPrior) and not model.has_proper_prior:
             raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
         if not model.observed():
             raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")
-    _require_same({name: model.observed() for name, model in known.items()}, by_measure=False)
-
-
-def require_same_stored(
-    models: Mapping[Hashable, Snapshot], records: Mapping[Hashable, Record]
-) -> None:
-    """Of a model that was code, a file holds the values of its observations and no more."""
-    observed = {name: m.observed() for name, m in models.items() if isinstance(m, HasData)}
-    for name, record in records.items():
-        if stored := record.groups.get("observed_data"):
-            observed[name] = [Observed(str(key), y.values, False) for key, y in stored.items()]
+    observed = {name: model.observed() for name, model in known.items()}
+    for name, record in stored.items():
+        if data := record.groups.get("observed_data"):
+            observed[name] = [Observed(str(key), y.values, False) for key, y in data.items()]
     _require_same(observed, by_measure=False)
 
 
@@ -45,9 +44,9 @@ def require_same_measure(
     observed = {name: _with_masses(model, truths[name]) for name, model in known.items()}
     _require_same(observed, by_measure=True)
     rows = {n: m.unlisted_rows for n, m in known.items() if not np.isnan(truths[n].log_evidence)}
-    for name in rows:
-        if rows[first := next(iter(rows))] != rows[name]:
-            raise _refusal(first, name, "a pm.Potential holds data in one that the other lacks")
+    for first, second in itertools.pairwise(rows):
+        if rows[first] != rows[second]:
+            raise _refusal(first, second, "a pm.Potential holds data in one that the other lacks")
 
 
 def _with_masses(model: HasData, truth: Parts) -> list[Observed]:
@@ -59,10 +58,9 @@ def _with_masses(model: HasData, truth: Parts) -> list[Observed]:
 
 
 def _require_same(observed: Mapping[Hashable, list[Observed]], by_measure: bool) -> None:
-    for name in observed:
-        first = next(iter(observed))
-        if cause := _difference(observed[first], observed[name], by_measure):
-            raise _refusal(first, name, cause)
+    for first, second in itertools.pairwise(observed):
+        if cause := _difference(observed[first], observed[second], by_measure):
+            raise _refusal(first, second, cause)
 
 
 def _refusal(first: Hashable, second: Hashable, cause: str) -> ValueError:

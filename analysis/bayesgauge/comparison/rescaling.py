@@ -71,9 +71,9 @@ class Rescaled:
         return found
 
     def log_evidence(self, scale: float) -> float:
-        known = [value for at, value in self._log_evidence.items() if np.isclose(at, scale, atol=0)]
-        if known:
-            return known[0]
+        for known, value in self._log_evidence.items():
+            if np.isclose(known, scale, atol=0):
+                return value
         parts = self(scale).parts
         return parts.log_evidence if parts else np.nan
 

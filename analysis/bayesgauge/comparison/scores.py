@@ -62,7 +62,9 @@ def laplace_log_evidence(model: Snapshot, truth: Parts) -> float:
     return estimate if abs(estimate - truth.log_evidence) < NEAR_TIE else np.nan
 
 
-def leave_one_out(model: Snapshot, truth: Parts) -> LeaveOneOut:
+def leave_one_out(model: Snapshot | None, truth: Parts) -> LeaveOneOut:
+    if model is None:
+        return LeaveOneOut(None, reason="its reference lacks the model, or some of its parameters")
     if not isinstance(model, HasData):
         return LeaveOneOut(None)
     if model.unlisted_rows is not None:
@@ -106,10 +108,8 @@ def _psis(log_likelihood: np.ndarray) -> np.ndarray:
     """From (rows, draws) to each row's leave-one-out log density, and its Pareto k."""
     from arviz_stats.base import array_stats
 
-    log_weights, shapes = (
-        special.log_softmax(-log_likelihood, axis=1),
-        np.zeros(len(log_likelihood)),
-    )
+    log_weights = special.log_softmax(-log_likelihood, axis=1)
+    shapes = np.zeros(len(log_likelihood))
     # A row that the parameters do not affect has equal weights, with no tail to smooth.
     largest = np.partition(log_weights, -_PSIS_TAIL, axis=1)[:, -_PSIS_TAIL:]
     if (has_tail := np.ptp(largest, axis=1) > 1e-9).any():

@@ -51,6 +51,7 @@ class Sensitivity(Displayed):
     priors: tuple[str, ...] = ()  # none for all the weights of built-in regressions
     estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
     methods: pd.DataFrame = field(default_factory=pd.DataFrame)
+    kind: str = "model"  # or "degree"
 
     @property
     def winners(self) -> pd.Series:
@@ -100,12 +101,13 @@ class Sensitivity(Displayed):
             return [evidence[0], shown.iloc[:, :1], *self._on_estimates()]
         baseline = self.log_evidence.columns.tolist()[self._baseline]
         factors = self.bayes_factors.loc[:, np.arange(shown.shape[1] - 1) != self._baseline]
-        against = [f"Bayes factors against {baseline!r}:", factors]
+        against = [f"Each one's evidence over that of {self.kind} {baseline!r}:", factors]
         return [*evidence, *self._on_winners(), *against, *self._on_estimates()]
 
     def _on_winners(self) -> list[str]:
         lines = [
-            f"The winner changes from {before!r} to {after!r} at {scale:.3g} times the prior sd."
+            f"The winner changes from {self.kind} {before!r} to {self.kind} {after!r} at "
+            f"{scale:.3g} times the prior sd."
             for scale, before, after in self.flips.itertuples(index=False)
         ]
         if unknown := self.winners.index[self.winners.isna()].tolist():
@@ -114,7 +116,7 @@ class Sensitivity(Displayed):
             )
         if not lines:
             least, most = map(bayes_factor_in_words, (self._leads.min(), self._leads.max()))
-            winner = listed(self.winners[:1])
+            winner = f"{self.kind.capitalize()} {listed(self.winners[:1])}"
             lines = [f"{winner} wins at every scale, by a Bayes factor from {least} to {most}."]
         if ties := ", ".join(f"{scale:g}" for scale in self.near_ties):
             lines.append(f"It is a near tie (a Bayes factor under 3) at {ties} times the prior sd.")
@@ -181,11 +183,8 @@ def over_prior_scales(
     quantities: Quantities = None,
 ) -> Sensitivity:
     """The estimates are left out if neither ``priors`` nor ``quantities`` is given."""
-    names, ordered = (
-        _names_in_each(models, priors),
-        sorted({positive("Each scale", s) for s in scales}),
-    )
-    if not ordered:
+    names = _names_in_each(models, priors)
+    if not (ordered := sorted({positive("Each scale", scale) for scale in scales})):
         raise ValueError("scales is empty.")
     functions = checked_quantities(
         quantities, [n for m in models.values() for n in m.layout.columns]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesgauge.comparison.compare import Comparison
+from bayesgauge.comparison.result import Comparison
 from bayesgauge.comparison.scores import NEAR_TIE
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.reports import canvas

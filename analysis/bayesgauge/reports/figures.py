@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.result import Check
-from bayesgauge.comparison.compare import Comparison
+from bayesgauge.comparison.result import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.draws import read_draws
 from bayesgauge.references.reference import Reference

@@ -12,7 +12,7 @@ from bayesgauge.benchmarks.result import Benchmark, brief, conclusions, legend, 
 from bayesgauge.checks.result import Check, variable_sections
 from bayesgauge.checks.sentences import round_up
 from bayesgauge.checks.validation import Validation, lines_on, shared_notes
-from bayesgauge.comparison.compare import Comparison, known_sensitivity
+from bayesgauge.comparison.result import Comparison, known_sensitivity
 from bayesgauge.references.reference import Reference, describe
 from bayesgauge.reports import figures, tables
 from bayesgauge.reports.estimate_plots import MOST_ESTIMATES

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesgauge.checks.result import Check, worst_first
 from bayesgauge.checks.validation import Validation
-from bayesgauge.comparison.compare import Comparison
+from bayesgauge.comparison.result import Comparison
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.estimate_plots import with_centres

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
@@ -12,13 +12,14 @@ import xarray as xr
 from bayesgauge.benchmarks.result import Benchmark
 from bayesgauge.checks.result import Check
 from bayesgauge.checks.validation import Validation
-from bayesgauge.comparison.compare import Comparison, known_sensitivity
+from bayesgauge.comparison.result import Comparison, known_sensitivity
 from bayesgauge.comparison.sensitivity import Sensitivity
 from bayesgauge.references.reference import Reference
 from bayesgauge.storage.models import StoredModel, store_model
 from bayesgauge.storage.references import (
     POINTS_ALONE,
     POINTS_IN_A_RESULT,
+    as_hashable,
     restore_reference,
     store_reference,
 )
@@ -28,11 +29,13 @@ from bayesgauge_models.core.snapshot import Record, stored_name
 
 _ONLY_FIT = "fit"
 _CHECK_FACTS = (
-    *("verdict", "tolerance", "bias_detected", "divergences", "draw_count"),
-    *("draws_needed", "prediction_verdict", "prediction_message", "log_evidence"),
-    "evidence_verdict",
+    *("verdict", "tolerance", "bias_detected", "divergences", "draw_count", "draws_needed"),
+    *("prediction_verdict", "prediction_message", "log_evidence", "evidence_verdict"),
 )
+# Files before version 3 lack these.
 _ESTIMATE_FACTS = ("estimate_verdict", "estimate_tolerance", "conclusion", "cause", "remedy")
+_VALIDATION_FACTS = ("seconds", "reference_seconds", "random_seed", "versions")
+_BENCHMARK_FACTS = ("tolerance", "random_seed", "versions")
 _CHECK_TABLES = ("table", "diagnostics", "prediction_table", "estimates", "estimate_details")
 
 
@@ -105,31 +108,16 @@ def _store_validation(result: Validation) -> tuple[Facts, Groups]:
     for name, check in result.items():
         methods[name], own = _store_check(check, name)
         groups |= own
-    facts |= {
-        "methods": methods,
-        "fits": result.fits,
-        "seconds": result.seconds,
-        "reference_seconds": result.reference_seconds,
-        "random_seed": result.random_seed,
-        "versions": result.versions,
-    }
-    return facts, groups
+    facts |= {fact: getattr(result, fact) for fact in (*_VALIDATION_FACTS, "fits")}
+    return facts | {"methods": methods}, groups
 
 
 def _validation(facts: Facts, tree: xr.DataTree) -> Validation:
     model, reference = StoredModel(facts["model"], tree), _truth(facts, tree)
     checks = {name: _check(name, own, tree, reference) for name, own in facts["methods"].items()}
-    return Validation(
-        model.source,
-        reference,
-        checks,
-        facts["seconds"],
-        facts["reference_seconds"],
-        facts["random_seed"],
-        facts["versions"],
-        model.record,
-        tuple(facts.get("fits", ())),
-    )
+    found = {fact: facts[fact] for fact in _VALIDATION_FACTS}
+    found |= {"record_model": model.record, "fits": tuple(facts.get("fits", ()))}
+    return Validation(model.source, reference, checks, **found)
 
 
 def _check(name: str, facts: Facts, tree: xr.DataTree, reference: Reference) -> Check:
@@ -165,33 +153,28 @@ def _store_comparison(result: Comparison) -> tuple[Facts, Groups]:
 
 
 def _comparison(facts: Facts, tree: xr.DataTree) -> Comparison:
-    models = {
-        tuple(name) if isinstance(name, list) else name: StoredModel(
-            own, tree[f"models/{position}"]
-        )
-        for position, (name, own) in enumerate(facts["models"])
-    }
+    names = as_hashable([name for name, _ in facts["models"]])
+    models = [StoredModel(own, tree[f"models/{i}"]) for i, (_, own) in enumerate(facts["models"])]
     table = to_table(tree["table"])
-    table.index = pd.Index(list(models), name=table.index.name, tupleize_cols=False)
-    sources = {name: model.source for name, model in models.items()}
-    records = {name: model.record for name, model in models.items()}
+    table.index = pd.Index(names, name=table.index.name, tupleize_cols=False)
+    sources = {name: model.source for name, model in zip(names, models, strict=True)}
+    records = {name: model.record for name, model in zip(names, models, strict=True)}
     found = (
-        [_sensitivity(facts["sensitivity"], tree, list(models))] if "sensitivity" in facts else []
+        [_sensitivity(facts["sensitivity"], tree, table.index)] if "sensitivity" in facts else []
     )
     return Comparison(table, sources, tuple(facts["notes"]), facts["versions"], records, {}, found)
 
 
-def _sensitivity(facts: Facts, tree: xr.DataTree, names: list[Hashable]) -> Sensitivity:
-    table = pd.DataFrame(facts["log_evidence"], pd.Index(facts["scales"], name="scale"), names)
+def _sensitivity(facts: Facts, tree: xr.DataTree, models: pd.Index) -> Sensitivity:
+    scales, names = pd.Index(facts["scales"], name="scale"), models.tolist()
     flips = [(scale, names[before], names[after]) for scale, before, after in facts["flips"]]
     return Sensitivity(
-        table,
+        pd.DataFrame(facts["log_evidence"], scales, names),
         pd.DataFrame(flips, columns=["scale", "from", "to"]),
         tuple(facts.get("priors", ())),
         to_table(tree["sensitivity"]) if "sensitivity" in tree.children else pd.DataFrame(),
-        pd.DataFrame(facts["methods"], table.index, names)
-        if facts.get("methods")
-        else pd.DataFrame(),
+        pd.DataFrame(facts["methods"], scales, names) if facts.get("methods") else pd.DataFrame(),
+        str(models.name),
     )
 
 
@@ -203,15 +186,8 @@ def _store_benchmark(result: Benchmark) -> tuple[Facts, Groups]:
         groups |= own
     for key, draws in result.draws.items():
         groups |= from_tree(_draws_path(key), draws)
-    facts = {
-        "models": models,
-        "descriptions": result.descriptions,
-        "draws": list(result.draws),
-        "tolerance": result.tolerance,
-        "random_seed": result.random_seed,
-        "versions": result.versions,
-    }
-    return facts, groups
+    facts = {fact: getattr(result, fact) for fact in (*_BENCHMARK_FACTS, "descriptions")}
+    return facts | {"models": models, "draws": list(result.draws)}, groups
 
 
 def _benchmark(facts: Facts, tree: xr.DataTree) -> Benchmark:
@@ -226,9 +202,7 @@ def _benchmark(facts: Facts, tree: xr.DataTree) -> Benchmark:
         models={name: model.source for name, model in models.items()},
         record_models={name: model.record for name, model in models.items()},
         descriptions=facts.get("descriptions", {}),
-        tolerance=facts["tolerance"],
-        random_seed=facts["random_seed"],
-        versions=facts["versions"],
+        **{fact: facts[fact] for fact in _BENCHMARK_FACTS},
     )
 
 

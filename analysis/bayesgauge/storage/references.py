@@ -30,8 +30,10 @@ from bayesgauge_models.core.snapshot import Snapshot
 POINTS_ALONE, POINTS_IN_A_RESULT = 2**17, 2**13
 _MOST_CELLS, _FEWEST_POINTS = 2e7, 2**12  # 160 MB
 _SCORES = np.linspace(-4, 4, 161)
-_FACTS = ("log_evidence", "log_evidence_error", "method", "has_correlations")
-_LATER_FACTS = ("error_in_any_direction", "allowed_bias")
+_FACTS = (
+    *("log_evidence", "log_evidence_error", "method", "has_correlations"),
+    *("error_in_any_direction", "allowed_bias"),
+)
 _AXES = {
     **dict.fromkeys(("mean", "sd", "errors", "tail_index", "is_scale"), ("parameter",)),
     "cov": ("parameter", "parameter_bis"),
@@ -41,8 +43,7 @@ _AXES = {
 
 def store_reference(reference: Reference, points: int) -> tuple[Facts, Groups]:
     parts = reference.parts
-    names = (*_FACTS, *_LATER_FACTS, "notes", "evidence_notes", "added")
-    facts = {name: getattr(parts, name) for name in names}
+    facts = {name: getattr(parts, name) for name in (*_FACTS, "notes", "evidence_notes", "added")}
     facts |= {"error": reference.error, "variables": _store_layout(parts.layout)}
     facts["quantities"] = list(parts.quantities)
     group = xr.Dataset(coords={"parameter": reference.names})
@@ -76,9 +77,8 @@ def _is_exact_again(parts: Parts) -> bool:
 
 
 def _fingerprint(reference: Reference) -> Fingerprint | None:
-    model = reference.parts.model
-    is_code = model is not None and "text" in model.record().facts
     parts = reference.parts
+    is_code = parts.model is not None and "text" in parts.model.record().facts
     return Fingerprint.of(parts, parts.layout.columns) if is_code else reference.fingerprint
 
 
@@ -87,7 +87,7 @@ def restore_reference(facts: Facts, tree: xr.DataTree, model: StoredModel) -> Re
     group = tree["reference"].to_dataset()
     stored: Facts = {name: group[name].values for name in _AXES if name in group}
     stored.setdefault("errors", np.full(group.sizes["parameter"], facts["error"]))  # version 1
-    stored |= {name: facts[name] for name in (*_FACTS, *_LATER_FACTS) if name in facts}
+    stored |= {name: facts[name] for name in _FACTS if name in facts}
     parts = Parts(
         **stored,
         layout=_restore_layout(facts["variables"]),
@@ -173,7 +173,7 @@ def _store_layout(layout: Layout) -> list[object]:
 def _restore_layout(stored: list[list[Any]]) -> Layout:
     """Before version 3 there was no separator."""
     variables = (
-        Variable(name, tuple(dims), tuple(map(_hashable, axes)), *separator)
+        Variable(name, tuple(dims), tuple(map(as_hashable, axes)), *separator)
         for name, dims, axes, *separator in stored
     )
     return Layout(tuple(variables))
@@ -183,6 +183,6 @@ def _storable(label: Hashable) -> Hashable:
     return label if isinstance(label, int | float | np.integer) else str(label)
 
 
-def _hashable(labels: Sequence[Hashable | list[Hashable]]) -> tuple[Hashable, ...]:
+def as_hashable(labels: Sequence[Hashable | list[Hashable]]) -> tuple[Hashable, ...]:
     """JSON has turned any tuple into a list."""
     return tuple(tuple(label) if isinstance(label, list) else label for label in labels)

@@ -68,6 +68,9 @@ def posterior_table(table: pd.DataFrame) -> pd.DataFrame:
     numbers = table.select_dtypes(float)
     if (sds := numbers.get("true_sd", numbers.get("sd"))) is None:
         return table
+    # Tails too heavy for an sd still have an interval, which for a normal is four sds wide.
+    ends = numbers.filter(regex="lower|upper|%")
+    sds = sds.where(np.isfinite(sds), (ends.max(axis="columns") - ends.min(axis="columns")) / 4)
     shown = table.copy()
     for name in filter(_IN_USERS_UNITS.fullmatch, map(str, numbers)):
         # A mean may be lost in its sd. The lower end of a scale's interval must not read as 0.

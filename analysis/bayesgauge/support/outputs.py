@@ -26,7 +26,9 @@ class Savable:
 
         >>> bg.compare({"flat": bg.BetaBinomial(6, 9)}).to_html("comparison.html")
         """
-        write_page(self, path)
+        from bayesgauge.reports import pages
+
+        pages.write_page(self, path)
 
 
 def save(result: object, path: Path) -> None:
@@ -39,12 +41,6 @@ def load(path: Path) -> Any:
     from bayesgauge.storage import files
 
     return files.load(path)
-
-
-def write_page(result: object, path: Path) -> None:
-    from bayesgauge.reports import pages
-
-    pages.write_page(result, path)
 
 
 def plot(result: object, ax: Axes | None, **options: str | None) -> Axes:

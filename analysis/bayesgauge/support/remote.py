@@ -26,7 +26,7 @@ def run_tasks[Task, T](
         return
     packed = cloudpickle.dumps(work)
     with settings_restored():
-        futures = {executor.submit(call_packed, packed, task): i for i, task in enumerate(tasks)}
+        futures = {executor.submit(_call_packed, packed, task): i for i, task in enumerate(tasks)}
         try:
             for future in as_completed(futures):
                 yield futures[future], cast(T, _outcome(future.result))
@@ -42,7 +42,7 @@ def _outcome[T](call: Callable[[], T]) -> T | Exception:
         return error
 
 
-def call_packed(packed: bytes, task: object) -> object:
+def _call_packed(packed: bytes, task: object) -> object:
     return _unpacked(packed)(task)
 
 
