@@ -83,6 +83,16 @@ def logistic(**options):
     return bg.LogisticRegression(*classes(12), **{"prior_var": 9, "intercept": False} | options)
 
 
+def plain_coin():
+    """A model and its truth, for which a new process need neither import PyMC nor compile."""
+
+    def log_density(p):
+        return 6 * np.log(p[..., 0]) + 3 * np.log1p(-p[..., 0])
+
+    model = bg.CustomModel(log_density, [0.5], names=["p"], lower=0, upper=1, vectorized=True)
+    return model, bg.Reference.from_moments({"p": 7 / 11}, sd={"p": (28 / 1452) ** 0.5})
+
+
 def flat(tree, model):
     return model.layout.flatten(tree["posterior"].to_dataset()).reshape(-1, len(model.names))
 

@@ -24,6 +24,12 @@ def _close_figures():
 
 
 @pytest.fixture
+def blank_pictures(monkeypatch):
+    """A page's figures are built, but not laid out and drawn, which is most of their cost."""
+    monkeypatch.setattr(pyplot.Figure, "savefig", lambda *arguments, **options: None)
+
+
+@pytest.fixture
 def interruptible():
     """A shell starts background jobs with Ctrl-C ignored, and their children inherit that."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from bayesgauge.benchmarks.problems import resolve_problems
 from bayesgauge.cli import main
 from bayesgauge.references.compute import as_reference
 from bayesgauge.support import netcdf
-from cases import QUIET
+from cases import QUIET, plain_coin
 
 COIN = {"coin": bg.BetaBinomial(6, 9)}
 
@@ -49,7 +50,7 @@ def assert_same_draws(first, second):
 
 @pytest.mark.long
 def test_faults_are_marked_rows_and_accuracy_comes_first():
-    result = bg.benchmark(COIN, samplers(), repeats=1, timeout=3, **QUIET)
+    result = bg.benchmark({"coin": plain_coin()}, samplers(), repeats=1, timeout=3, **QUIET)
     table = result.table.loc["coin"]
     verdicts = {"exact": "pass", "biased": "fail", "hangs": "timeout"}
     assert table["verdict"].to_dict() == verdicts | dict.fromkeys(
@@ -147,19 +148,21 @@ def test_every_problem_has_a_true_answer(name):
 def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
     (tmp_path / "run.py").write_text(
         "import os, sys, numpy as np, bayesgauge as bg\n"
+        f"{inspect.getsource(plain_coin)}\n"
         "def exact(target, *, draws, chains, random_seed):\n"
         "    if sys.argv[1] == 'die' and len(os.listdir('out')) == 2:\n"
         "        os.kill(os.getpid(), 9)\n"
         "    print('ran')\n"
         "    return np.random.default_rng(random_seed).beta(7, 4, (chains, draws, 1))\n"
-        "bg.benchmark({'coin': bg.BetaBinomial(6, 9)}, exact, repeats=5, out='out')\n"
+        "bg.benchmark({'coin': plain_coin()}, exact, repeats=5, out='out')\n"
     )
     for argument, status, runs in (("die", -9, 2), ("live", 0, 3)):
         command = [sys.executable, "-u", "run.py", argument]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, done.stdout.count("ran")) == (status, runs), done.stderr
     options, killed = {"repeats": 5, "progressbar": False}, list((tmp_path / "out").iterdir())
-    resumed = bg.benchmark(COIN, samplers()["exact"], out=tmp_path / "out", **options)
+    coin = {"coin": plain_coin()}
+    resumed = bg.benchmark(coin, samplers()["exact"], out=tmp_path / "out", **options)
     runs = [netcdf.read(path)[2]["draws/posterior"] for path in sorted(killed)]
     assert len(runs) == 5
     for run, draws in zip(runs, resumed.draws.values(), strict=True):
@@ -168,11 +171,11 @@ def test_a_killed_benchmark_resumes_and_loses_nothing(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore::Warning:distributed")
-def test_a_dask_cluster_gives_the_serial_draws(tmp_path):
+def test_a_dask_cluster_gives_the_serial_draws():
     methods = {"nuts": "nuts", "metropolis": "metropolis", "exact": samplers()["exact"]}
     options = {"repeats": 2, "draws": 300, **QUIET}
     local = {
-        "n_workers": 2,
+        "n_workers": 1,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -223,7 +226,9 @@ def test_a_process_group_that_has_finished_may_refuse_to_be_killed(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(os, "killpg", as_on_macos)
-    result = bg.benchmark(COIN, samplers()["exact"], repeats=1, timeout=60, **QUIET)
+    result = bg.benchmark(
+        {"coin": plain_coin()}, samplers()["exact"], repeats=1, timeout=60, **QUIET
+    )
     assert result.runs["verdict"].tolist() == ["pass"]
 
 

@@ -13,14 +13,14 @@ import bayesgauge as bg
 from bayesgauge.benchmarks.identity import _Walk, identify, is_same, unchanged
 from bayesgauge.methods.registry import resolve_methods
 from bayesgauge.support import netcdf
-from cases import QUIET
+from cases import QUIET, plain_coin
 
-COIN = {"coin": bg.BetaBinomial(6, 9)}
+COIN = {"coin": plain_coin()}
 SOURCE = """
 import dataclasses, functools, numpy as np
 SCALE, TABLE = 1.0, np.zeros(2000)
 def helper(x):
-    return x + 0.5 if x in {"a", "b", "c"} else x
+    return x + 0.5 if x in {"a", "b", "c", "d", "e", "f", "g"} else x
 @dataclasses.dataclass
 class Options:
     step: float
@@ -63,17 +63,15 @@ def test_a_sampler_that_has_only_moved_in_its_file_is_the_same():
 
 @pytest.mark.long
 def test_a_sampler_is_the_same_in_another_process():
+    """Each process has a hash seed of its own, and so its own order in a set."""
     script = (
-        f"{SOURCE}\nfrom bayesgauge.benchmarks import identity, runner\n"
-        "print(identity.identify(*runner.resolve_methods(sampler).values()))"
+        f"{SOURCE}\nfrom bayesgauge.benchmarks import identity\n"
+        "from bayesgauge.methods.registry import resolve_methods\n"
+        "print(identity.identify(*resolve_methods(sampler).values()))"
     )
-    first, second = (
-        subprocess.check_output(
-            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": s}
-        )
-        for s in "12"
-    )
-    assert first == second
+    environment = os.environ | {"PYTHONHASHSEED": "random"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.strip() == str(identity(SOURCE))
 
 
 @pytest.fixture

@@ -36,7 +36,10 @@ def test_a_slice_of_the_study_of_correct_chains():
 
 
 @pytest.mark.parametrize("sampler", planted_bugs.SAMPLERS)
-def test_planted_bugs_fail_and_their_mends_pass(sampler):
+def test_planted_bugs_fail_and_their_mends_pass(sampler, monkeypatch):
+    # As many draws as in the study, in a quarter of the steps.
+    monkeypatch.setattr(planted_bugs, "CHAINS", 16)
+    monkeypatch.setattr(planted_bugs, "DRAWS", 2000)
     verdict, worst_error, _ = planted_bugs.judge((sampler, True, 0))
     assert (verdict, worst_error >= 0.2) == ("fail", True)
     assert planted_bugs.judge((sampler, False, 0))[0] == "pass"

@@ -62,7 +62,7 @@ def test_an_expected_loss_has_its_mean(limit):
     exact = stats.norm.pdf(limit) - limit * stats.norm.sf(limit)
     assert truth.mean == pytest.approx(exact, rel=0.05)
     assert [judged(Z + shift, loss).estimate_verdict for shift in (-3, 1.5)] == ["fail", "fail"]
-    assert judged(Z, loss).verdict != "fail"
+    assert judged(Z, loss).verdict == "inconclusive"
 
 
 def test_what_cannot_be_tested_does_not_pass():

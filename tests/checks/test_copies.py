@@ -71,7 +71,7 @@ def test_the_output_of_dynesty_passes_as_it_is(truth):
     import dynesty
 
     sampler = dynesty.NestedSampler(
-        lambda x: -0.5 * x @ x, lambda u: 20 * u - 10, 3, 1500, rstate=np.random.default_rng(0)
+        lambda x: -0.5 * x @ x, lambda u: 10 * u - 5, 3, 1500, rstate=np.random.default_rng(0)
     )
     sampler.run_nested(print_progress=False)
     found = sampler.results

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -12,6 +13,7 @@ from studies.error_rates import normal_chains
 
 import bayesgauge as bg
 from bayesgauge.checks.readers import reworded
+from bayesgauge.support.display import posterior_table, sections_of
 from cases import QUIET, logistic
 
 COIN, BETA = bg.reference(bg.BetaBinomial(6, 9)), stats.beta(7, 4)
@@ -79,6 +81,21 @@ def test_a_healthy_fit_can_be_reported_and_its_divergences_are_cleared():
     assert (result.estimate_verdict, result.verdict) == ("pass", "inconclusive")
     assert result.message.startswith("You can report these estimates")
     assert "The 3 divergences did not matter" in result.message
+
+
+def test_no_bias_is_not_claimed_of_chains_in_which_none_could_be_measured():
+    def shown(draws):
+        *_, summary = sections_of(bg.check(draws, COIN))
+        return summary["bias_detected"].item()
+
+    assert (shown(coin()), shown(coin() + 0.1), shown(coin(100, 0.99))) == (False, True, None)
+
+
+def test_only_a_sampler_that_may_resample_is_told_of_its_copies():
+    copies = np.random.default_rng(0).choice(coin(25).ravel(), (4, 1000))
+    posterior = xr.Dataset({"p": (("chain", "draw"), copies)})
+    assert "particles" in bg.check(posterior, COIN).remedy
+    assert "particles" not in bg.check(diverging(posterior, 0), COIN).remedy
 
 
 def test_a_miss_by_chance_is_cured_by_the_draws_that_are_asked_for():
@@ -152,6 +169,11 @@ def test_a_large_mean_keeps_the_digits_that_its_sd_calls_for():
     x = stats.zscore(np.random.default_rng(0).standard_normal((4, 100)), axis=None)
     said = bg.check({"b": 101.394 + 0.035 * x}, truth).conclusion
     assert "your mean is 101.3940 and the true one is 101.3590" in said
+
+
+def test_an_interval_keeps_its_digits_where_there_is_no_sd():
+    table = pd.DataFrame({"sd": [np.inf], "lower": [1000.35], "upper": [1000.41]})
+    assert posterior_table(table).loc[0, ["lower", "upper"]].tolist() == ["1000.3500", "1000.4100"]
 
 
 def test_each_reader_gets_only_advice_that_they_can_follow():

@@ -24,21 +24,21 @@ def test_the_reference_of_another_model_is_refused(use):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("var_names", [None, ["mu", "shifted"]])
-def test_a_reference_does_not_outlive_its_data(var_names):
+def test_a_reference_does_not_outlive_its_data():
     with pm.Model() as model:
-        mu, sd = pm.Normal("mu"), pm.HalfNormal("sd")
+        mu = pm.Normal("mu")
         pm.Deterministic("shifted", mu + pm.Data("shift", 1.0))
-        pm.Normal("seen", mu, sd, observed=pm.Data("y", [1.0, 2, 3]))
-    truth = bg.reference(model, var_names=var_names)
-    assert reference_for(snapshot(model), truth) is truth
+        pm.Normal("seen", mu, observed=pm.Data("y", [1.0, 2, 3]))
+    plain, derived = bg.reference(model), bg.reference(model, var_names=["mu", "shifted"])
+    for truth in (plain, derived):
+        assert reference_for(snapshot(model), truth) is truth
     pm.set_data({"y": [1.0, 2, 3.1]}, model=model)
-    with pytest.raises(ValueError, match="densities differ"):
-        reference_for(snapshot(model), truth)
-    if var_names:
-        pm.set_data({"y": [1.0, 2, 3], "shift": 2.0}, model=model)
-        with pytest.raises(ValueError, match="compute shifted differently"):
+    for truth in (plain, derived):
+        with pytest.raises(ValueError, match="densities differ"):
             reference_for(snapshot(model), truth)
+    pm.set_data({"y": [1.0, 2, 3], "shift": 2.0}, model=model)
+    with pytest.raises(ValueError, match="compute shifted differently"):
+        reference_for(snapshot(model), derived)
 
 
 @pytest.mark.long

@@ -20,9 +20,8 @@ def normal(mean=0.0, draws=10_000, seed=0):
 
 
 def uniform(bound):
-    with pm.Model() as model:
-        pm.Uniform("x", -bound, bound)
-    return bg.reference(model)
+    bounds = {"lower": -bound, "upper": bound}
+    return bg.reference(bg.CustomModel(lambda x: 0 * x[..., 0], [0], vectorized=True, **bounds))
 
 
 def one_wide_chain(draws):
@@ -56,8 +55,10 @@ def test_exact_draws_with_a_heavy_tail_do_not_fail_against_their_moments(runs):
 
 
 def test_draws_that_miss_most_of_the_variance_do_not_pass():
-    with pm.Model() as model:
-        pm.NormalMixture("x", [0.999, 0.001], [0, 100], 1)
+    def log_density(x):
+        return np.logaddexp(-(x[..., 0] ** 2) / 2, -np.log(999) - (x[..., 0] - 100) ** 2 / 2)
+
+    model = bg.CustomModel(log_density, [0.1], vectorized=True)
     result = bg.check(normal(draws=50_000), model)
     assert (result.verdict, result.estimate_verdict) == ("fail", "fail")
 
@@ -125,6 +126,7 @@ def test_many_parameters_that_never_mix_are_not_measured():
     assert "R-hat" in check.message
 
 
+@pytest.mark.rates
 def test_the_error_bound_holds_for_biased_draws():
     truth, rng = bg.Reference.from_moments({"x": 0.0}, sd={"x": 1.0}), np.random.default_rng(0)
     bounds = [bg.check(rng.normal(0.3, 1, (4, 400, 1)), truth).error_bound for _ in range(100)]

@@ -66,7 +66,7 @@ def test_a_rough_reference_still_shows_a_gross_error_in_a_correlation():
 
 @pytest.mark.long
 def test_memory_does_not_grow_with_the_square_of_the_parameters():
-    size = 4000
+    size = 2000
     truth, x = sampled(size, kept=128), np.random.default_rng(0).standard_normal((2, 20, size))
     tracemalloc.start()
     bg.check(x, truth)

@@ -82,15 +82,16 @@ def test_a_rule_is_needed_and_enough(holds, module, broken, monkeypatch):
     assert not holds()
 
 
+@pytest.mark.parametrize("replicates", [150, pytest.param(1000, marks=pytest.mark.rates)])
 @pytest.mark.parametrize("copies", [1, 3])
-def test_the_ranks_of_an_exact_sampler_are_uniform_and_of_a_narrow_one_are_not(copies):
+def test_the_ranks_of_an_exact_sampler_are_uniform_and_of_a_narrow_one_are_not(copies, replicates):
     def sampler(target, *, draws, chains, random_seed):
         # At p = 1/2, the slope in the log odds is heads + 1 - (tosses + 2) / 2.
         alpha = target.gradient([0.0])[0] + 5.5
         shape = chains, draws, copies
         return np.random.default_rng(random_seed).beta(alpha, 11 - alpha, shape).mean(axis=-1)
 
-    options = {"replicates": 1000, "draws": 100, "random_seed": 1, "progressbar": False}
+    options = {"replicates": replicates, "draws": 100, "random_seed": 1, "progressbar": False}
     result = bg.sbc(bg.BetaBinomial(6, 9), sampler, **options)
     counts = np.bincount(result.ranks["p"] // 8, minlength=16)
     assert (stats.chisquare(counts).pvalue > 1e-3) == (result.verdict == "pass") == (copies == 1)

@@ -24,7 +24,7 @@ def from_a_normal(mean, sd, seed=0, shape=(4, 10_000)):
     return x, stats.norm.logpdf(x) - stats.norm.logpdf(x, mean, sd)
 
 
-def test_weights_give_one_result_however_they_are_handed_over(tmp_path):
+def test_weights_give_one_result_however_they_are_handed_over(tmp_path, blank_pictures):
     p, logs = from_the_prior()
     tree = COIN.layout.to_tree(p[..., None])
     labelled = xr.DataArray(logs, coords=tree["posterior"].coords).T[::-1]
@@ -57,6 +57,12 @@ def test_weights_that_have_collapsed_are_named_as_the_fault():
     assert "one draw holds" in bg.check(p, COIN, log_weights=logs).message
 
 
+def test_draws_from_the_prior_may_be_weighted():
+    prior = COIN.sample_prior(5000, random_seed=1)
+    [p] = (group["p"].values for group in prior.children.values() if "p" in group)
+    bg.check(prior, COIN, log_weights=COIN.log_likelihood(p[..., None])).assert_pass()
+
+
 def test_wrong_weights_fail():
     p, logs = from_the_prior()
     assert bg.check(p, COIN, log_weights=logs / 2).verdict == "fail"
@@ -68,6 +74,7 @@ def test_draws_of_no_weight_may_be_impossible():
     bg.check(np.where(p < 0, np.nan, p), COIN, log_weights=logs).assert_pass()
 
 
+@pytest.mark.rates
 def test_the_standard_error_is_that_of_repeated_runs():
     runs = [from_a_normal(0.5, 1.5, seed, (2, 1000)) for seed in range(100)]
     rows = [bg.check(x, NORMAL, log_weights=logs).table.loc["mean of x"] for x, logs in runs]
@@ -129,5 +136,5 @@ def test_an_importance_sampler_is_validated_stored_and_benchmarked(tmp_path):
     result["importance"].assert_pass()
     result.save(tmp_path / "weighted.nc")
     assert bg.load(tmp_path / "weighted.nc")["importance"].error_bound < 0.1
-    runs = bg.benchmark({"rates": model}, importance, repeats=1, timeout=None, **QUIET).runs
+    runs = bg.benchmark({"rates": (model, result.reference)}, importance, repeats=1, **QUIET).runs
     assert np.isfinite(runs["seconds_to_tolerance"]).all()

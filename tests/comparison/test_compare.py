@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 from sklearn.linear_model import BayesianRidge
 
 import bayesgauge as bg
@@ -21,19 +22,13 @@ def test_exact_leave_one_out_against_refitting(noise):
     )
 
 
-@pytest.mark.long
-def test_psis_against_refitting():
-    X, y = classes(25, 1)
-
-    def evidence(rows):
-        return bg.reference(
-            bg.LogisticRegression(X[rows], y[rows], prior_var=4, intercept=False)
-        ).log_evidence
-
-    exact = 25 * evidence(slice(None)) - sum(evidence(np.arange(25) != row) for row in range(25))
-    found = bg.compare({"m": bg.LogisticRegression(X, y, prior_var=4, intercept=False)}).table.loc[
-        "m"
-    ]
+def test_psis_against_a_grid():
+    (X, y), w = classes(25, 1), np.linspace(-12, 12, 2401)[:, None]
+    rows = special.expit(w * np.where(y, X[:, 0], -X[:, 0]))
+    posterior = stats.norm.pdf(w[:, 0], 0, 2) * rows.prod(axis=1)
+    exact = -np.log(np.average(1 / rows, axis=0, weights=posterior)).sum()
+    model = bg.LogisticRegression(X, y, prior_var=4, intercept=False)
+    found = bg.compare({"m": model}).table.loc["m"]
     # The log likelihood has an sd of about 1, and PSIS averages it over 4,000 draws.
     assert (found["loo"], found["loo_method"]) == (
         pytest.approx(exact, abs=5 / np.sqrt(4000)),
@@ -59,8 +54,21 @@ def test_pimas_winner_flips_between_prior_sds_of_a_half_and_one():
     assert result.table["log_evidence"]["without"] == pytest.approx(
         truth("pima1_v1")["log_evidence"], abs=1e-6
     )
-    [(scale, before, after)] = result.sensitivity([0.5, 1]).flips.itertuples(index=False)
-    assert (0.5 < scale < 1, before, after) == (True, "age", "without")
+    assert result.sensitivity([0.5]).winners.tolist() == ["age"]
+
+
+def test_the_winner_flips_where_the_evidences_are_equal():
+    def compared(prior_var):
+        return bg.select_degree(*curve(), [1, 2], noise_var=1, prior_var=prior_var)
+
+    result = compared(1)
+    assert "try others" in repr(result)
+    found = result.sensitivity([1, 1e4])
+    [(scale, before, after)] = found.flips.itertuples(index=False)
+    assert (before, after) == (2, 1)
+    assert compared(scale**2).table["probability"][1] == pytest.approx(0.5, abs=1e-3)
+    assert "changes from degree 2 to degree 1" in repr(found)
+    assert "try others" not in repr(result)
 
 
 def test_the_degree_does_not_depend_on_units():

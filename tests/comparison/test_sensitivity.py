@@ -32,7 +32,7 @@ def truths():
     return {"line": bg.reference(line()), "flat": bg.reference(line(False))}
 
 
-def test_evidence_estimates_and_quantities_follow_the_closed_form(truths, tmp_path):
+def test_evidence_estimates_and_quantities_follow_the_closed_form(truths, tmp_path, blank_pictures):
     result = bg.compare(truths)
     found = result.sensitivity(SCALES, priors="slope", quantities={"up": lambda p: p["slope"] > 0})
     assert found.methods["line"].tolist() == ["computed", "reweighted", "as given", "reweighted"]

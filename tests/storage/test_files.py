@@ -28,9 +28,14 @@ def broken(target, **run):
     raise RuntimeError("no")
 
 
+@pytest.fixture(scope="module")
+def validation():
+    return bg.validate(logistic(), "laplace", max_draws=400, **QUIET)
+
+
 @pytest.fixture
-def saved(tmp_path):
-    bg.validate(logistic(), "laplace", max_draws=400, **QUIET).save(tmp_path / "result.nc")
+def saved(validation, tmp_path):
+    validation.save(tmp_path / "result.nc")
     return tmp_path / "result.nc"
 
 
@@ -38,9 +43,13 @@ def saved(tmp_path):
 def test_a_validation_comes_back_whole(name, tmp_path):
     model = MODELS[name]()
     at = None if name == "coin" else model.table[:2]
-    result = bg.validate(
-        model, {"la/place": "laplace", "..": broken}, at=at, max_draws=2000, **QUIET
-    )
+    truth = bg.reference(model)
+
+    def exact(target, *, draws, chains, random_seed):
+        return truth.sample(draws, random_seed)
+
+    methods = {"la/place": "laplace" if name in ("coin", "known") else exact, "..": broken}
+    result = bg.validate(model, methods, reference=truth, at=at, max_draws=2000, **QUIET)
     result.save(tmp_path / "a.nc")
     bg.load(tmp_path / "a.nc").save(tmp_path / "a.nc")
     loaded = bg.load(tmp_path / "a.nc")
@@ -69,7 +78,7 @@ def test_a_pymc_model_is_stored_as_text_and_still_makes_a_report(tmp_path):
     assert (tmp_path / "own.html").read_text().count("<img") == 3
 
 
-def test_comparisons_and_benchmarks_come_back_whole(tmp_path):
+def test_comparisons_and_benchmarks_come_back_whole(tmp_path, blank_pictures):
     comparison = bg.select_degree(*curve(), degrees=range(3))
     benchmark = bg.benchmark("bounded", ["laplace", broken], repeats=2, draws=200, **QUIET)
     for result in (comparison, benchmark):
@@ -110,7 +119,7 @@ def test_newer_truncated_and_foreign_files_get_a_clear_message(saved):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_files_of_every_version_still_open(version, tmp_path):
+def test_files_of_every_version_still_open(version, tmp_path, blank_pictures):
     """These files stand for what users have stored. Never write them again."""
     validation = bg.load(FIXTURES / f"validation_v{version}.nc")
     assert validation.table["verdict"].to_dict() == {"laplace": "fail"}
@@ -132,3 +141,19 @@ def test_a_check_of_version_3_still_opens_and_its_reference_still_judges():
     exact = np.random.default_rng(1).gamma(10, 1 / 4, (4, 1000))
     assert bg.check({"rate": exact}, check.reference).estimate_verdict == "pass"
     assert bg.check({"rate": exact + 0.5}, check.reference).estimate_verdict == "fail"
+
+
+def test_a_check_of_one_group_of_a_fit_comes_back_with_its_draws(tmp_path):
+    truth = bg.reference(bg.BetaBinomial(6, 9))
+    posterior = truth.sample(100, random_seed=1)["posterior"]
+    bg.check(posterior, truth).save(tmp_path / "a.nc")
+    np.testing.assert_array_equal(bg.load(tmp_path / "a.nc").draws["posterior/p"], posterior["p"])
+
+
+def test_a_validation_says_which_stored_quantities_it_leaves_out(tmp_path):
+    coin = bg.BetaBinomial(6, 9)
+    truth = bg.reference(coin, quantities={"odds": lambda p: p["p"] / (1 - p["p"])})
+    truth.save(tmp_path / "a.nc")
+    fits = {"fit": bg.reference(coin).sample(100, random_seed=1)}
+    result = bg.validate(coin, fits=fits, reference=bg.load(tmp_path / "a.nc"))
+    assert "'odds' is not judged" in repr(result)
