@@ -228,8 +228,8 @@ class Adviser:
         missed = f"{self._missed_end[1]} " if self._missed_end else ""
         wrong = check.estimate_details[self._is_wrong]
         is_healthy = self.ruling.cause is not Cause.POOR_MIXING
-        if not (is_healthy or missed):
-            missed = "The chains mix slowly, but are further from the truth than that explains. "
+        if not (is_healthy or missed or check.verdict == "fail"):
+            missed = "The chains mix poorly, but are further from the truth than that explains. "
         if self.is_of_this_model or not is_healthy:
             return Advice(f"{missed}{_BIAS}.", "Use another sampler, or reparameterise the model.")
         causes = "another model, prior or parameterisation, or from a faulty sampler"

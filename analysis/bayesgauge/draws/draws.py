@@ -144,10 +144,10 @@ class Draws:
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """Columns of unit sd, whatever their size. One that varies only by rounding is zero."""
-        least, most = values.min(axis=0), values.max(axis=0)
+        least, mean, most = values.min(axis=0), self.mean(values), values.max(axis=0)
         varies = most - least > _ROUNDING * np.maximum(-least, most)
-        centred = values - self.mean(values)
-        centred /= np.where(varies, most - least, np.inf)  # so that no square under- or overflows
+        # They are first brought to a size of 1, so that no square underflows or overflows.
+        centred = (values - mean) / np.where(varies, np.maximum(most - mean, mean - least), np.inf)
         centred /= np.where(varies, self.sd(centred), 1.0)
         return centred
 
