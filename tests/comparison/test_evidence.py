@@ -58,7 +58,6 @@ def bounded(prior, *bounds, **parameters):
         (lambda: bounded(pm.Normal, -4, 4, shape=2), math.erf(4 / 2**0.5) ** 2),
         (lambda: bounded(pm.Uniform, 1, 2, lower=0, upper=4, initval=1.5), 1 / 4),
         (lambda: pm.Normal("x", 1, transform=log), stats.norm.cdf(1)),
-        (lambda: pmd.Normal("x", 0, 1, transform=log_transform, initval=1), 1 / 2),
         (lambda: bounded(pm.Normal, 0, None, mu=pm.Normal("mu", 1)), np.nan),
         (lambda: bounded(pm.VonMises, -np.pi, np.pi, mu=1, kappa=4), 1),
         (lambda: bounded(pm.HalfNormal, 0, None, sigma=pm.Exponential("scale")), 1),
@@ -246,6 +245,16 @@ def test_a_funnel_has_its_effects_integrated_out_and_no_laplace_column():
     # The log likelihood has an sd of about 1, and PSIS averages it over 4,000 draws.
     assert row["loo"] == pytest.approx(exact, abs=5 / np.sqrt(4000))
     assert row["loo_method"] == "integrated PSIS"
+
+
+@pytest.mark.long
+def test_a_halved_prior_with_named_axes():
+    with pm.Model() as model:
+        mu = pmd.Normal("mu", 0, 1, transform=log_transform, initval=1)
+        pm.Normal("y", mu.values, observed=Y)
+    found = bg.reference(model)
+    exact = log_integral(lambda mu: stats.halfnorm.pdf(mu) * likelihood(mu), 0, 9)
+    assert abs(found.log_evidence - exact) <= found.log_evidence_error
 
 
 def test_the_constant_that_a_car_prior_leaves_out():

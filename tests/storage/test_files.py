@@ -43,13 +43,9 @@ def saved(validation, tmp_path):
 def test_a_validation_comes_back_whole(name, tmp_path):
     model = MODELS[name]()
     at = None if name == "coin" else model.table[:2]
-    truth = bg.reference(model)
-
-    def exact(target, *, draws, chains, random_seed):
-        return truth.sample(draws, random_seed)
-
-    methods = {"la/place": "laplace" if name in ("coin", "known") else exact, "..": broken}
-    result = bg.validate(model, methods, reference=truth, at=at, max_draws=2000, **QUIET)
+    result = bg.validate(
+        model, {"la/place": "laplace", "..": broken}, at=at, max_draws=2000, **QUIET
+    )
     result.save(tmp_path / "a.nc")
     bg.load(tmp_path / "a.nc").save(tmp_path / "a.nc")
     loaded = bg.load(tmp_path / "a.nc")

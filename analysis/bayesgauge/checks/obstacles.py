@@ -123,7 +123,7 @@ def lasting_disagreement(
         return None
     chains = [draws.chain(number) for number in range(draws.chains)]
     for each in functions:
-        if not len(own_ess := table["ess"].filter(each.labels)):
+        if not len(own_ess := table["ess"][table.index.isin(each.labels)]):
             continue
         label = own_ess.idxmin()
         index = each.labels.index(label)

@@ -30,7 +30,7 @@ def _split(chains: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(chains: np.ndarray) -> np.ndarray:
-    """Tied values share their mean rank. SciPy's ``rankdata`` would take four times as long."""
+    """Tied values share their mean rank. SciPy's ``rankdata`` would take three times as long."""
     count = chains[0].size
     ranks = (np.arange(2 * count) + 1) / 2
     of_rank = special.ndtri((ranks - 3 / 8) / (count + 1 / 4))
