@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib import image
 from matplotlib.figure import Figure
+from scipy import stats
 
 import bayesgauge as bg
 from bayesgauge.reports import figures, tables
@@ -148,10 +149,16 @@ def test_wide_characters_count_twice_when_a_name_is_wrapped():
     assert plain("fifteen_letters", 16) == "fifteen_letters"
 
 
-def test_a_quantity_with_no_sd_is_shown_by_its_median():
+def test_a_quantity_with_no_sd_has_its_median_and_an_event_its_probabilities():
     coin = bg.BetaBinomial(6, 9)
     draws = bg.reference(coin).sample(500, random_seed=1)
-    check = bg.check(draws, coin, quantities={"ratio": lambda p: 1e6 + 1 / (p["p"] - 0.6)})
+    quantities = {"ratio": lambda p: 1e6 + 1 / (p["p"] - 0.6), "low": lambda p: p["p"] < 0.5}
+    check = bg.check(draws, coin, quantities=quantities)
     median = np.median(1e6 + 1 / (draws["posterior"]["p"] - 0.6))
     word, shown = tables.estimates(check).loc["ratio", "mean ± sd"].split()
     assert (word, float(shown)) == ("median", pytest.approx(median, abs=0.05))
+    of_ratio, of_event = bg.plots.marginals(check, names=["ratio", "low"])
+    assert np.ptp(of_ratio.get_xlim()) < 200
+    chance = stats.beta.cdf(0.5, 7, 4)
+    expected = [[0, 1 - chance], [1, chance]]
+    np.testing.assert_allclose(of_event.lines[0].get_xydata(), expected, atol=1e-3)

@@ -14,6 +14,7 @@ from bayesgauge.reports.subject import Names, Overlay, Source, Subject, indices_
 from bayesgauge_models.core.distributions import Marginal
 
 MOST_MARGINALS = 12
+_BINS = 45
 _SMOOTHING_WINDOW, _MOST_NOISE = 35, 0.35  # steps of 0.05 in the normal score; a log ratio
 
 
@@ -57,23 +58,10 @@ def furthest_off(subject: Subject, judged_worst: Sequence[str] = ()) -> list[int
 
 
 def draw_marginals(subject: Subject, indices: list[int], where: Figure | np.ndarray) -> np.ndarray:
-    reference = subject.reference
-    names = [reference.names[index] for index in indices]
+    names = [subject.reference.names[index] for index in indices]
     each = panels(where, names) if isinstance(where, Figure) else where
     for index, name, ax in zip(indices, names, each, strict=False):
-        marginal = reference.marginal(name)
-        ends = [marginal.ppf(np.array([0.001, 0.998]))]
-        ends += [np.quantile(theta[:, index], [0.005, 0.995]) for theta in subject.draws.values()]
-        width = np.ptp(ends[0])
-        low, high = np.clip([np.min(ends), np.max(ends)], ends[0][0] - width, ends[0][1] + width)
-        for method, colour in colours(subject.draws).items():
-            values = subject.draws[method][:, index]
-            counts, edges = np.histogram(values, 45, (low, high))
-            density = counts / len(values) / np.diff(edges)
-            ax.stairs(density, edges, color=colour, linewidth=1.3, label=plain(method))
-        x = np.linspace(low, high, 300)
-        density = marginal.pdf(x) if reference.parts.has_exact_marginals else _smoothed(marginal, x)
-        ax.plot(x, density, color="black", linewidth=1.3, label="truth")
+        _draw_one(subject, index, ax)
         ax.set_yticks([])
         ax.locator_params(axis="x", nbins=4)
         ax.ticklabel_format(axis="x", scilimits=(-3, 5))
@@ -82,6 +70,32 @@ def draw_marginals(subject: Subject, indices: list[int], where: Figure | np.ndar
     if len(names) > 1:
         shared_key(each[0])
     return each
+
+
+def _draw_one(subject: Subject, index: int, ax: Axes) -> None:
+    truth = subject.reference.parts
+    marginal = subject.reference.marginal(truth.layout.names[index])
+    columns = {method: theta[:, index] for method, theta in subject.draws.items()}
+    # Of a tail with no variance little is shown, or the bulk would be a spike.
+    tail = 0.002 if np.isfinite(truth.sd[index]) else 0.05
+    ends = marginal.ppf([tail, 1 - tail])
+    seen = np.array([ends, *(np.quantile(x, [tail, 1 - tail]) for x in columns.values())])
+    width = np.ptp(ends) or 1
+    low, high = np.clip([seen.min(), seen.max()], ends[0] - width, ends[1] + width)
+    points = truth.sample() if truth.sample and not truth.has_exact_marginals else None
+    if points and high - low < _BINS and not np.any(points.theta[:, index] % 1):
+        # Whole numbers have probabilities, and no density.
+        edges = np.arange(np.floor(low) - 0.5, np.ceil(high) + 1)
+        x, style = edges[1:] - 0.5, "o"
+        heights, _ = np.histogram(points.theta[:, index], edges, weights=points.weights)
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    else:
+        edges, x, style = np.linspace(low, high, _BINS + 1), np.linspace(low, high, 300), "-"
+        heights = marginal.pdf(x) if truth.has_exact_marginals else _smoothed(marginal, x)
+    for method, colour in colours(columns).items():
+        density = np.histogram(columns[method], edges)[0] / len(columns[method]) / np.diff(edges)
+        ax.stairs(density, edges, color=colour, linewidth=1.3, label=plain(method))
+    ax.plot(x, heights, style, color="black", linewidth=1.3, markersize=4, label="truth")
 
 
 def _smoothed(marginal: Marginal, x: np.ndarray) -> np.ndarray:

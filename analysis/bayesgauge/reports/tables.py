@@ -20,10 +20,15 @@ def estimates(check: Check) -> pd.DataFrame:
     """The fit beside the truth, worst first."""
     table = with_centres(check).loc[worst_first(check).index]
 
-    def written(column: str, least_digits: int = 2) -> pd.Series:
-        return table[column].combine(table["unit"], lambda x, sd: to_the_sd(x, sd, least_digits))
+    has_sd = np.isfinite(table["true_sd"])
+    own_sd = table["sd"].where(has_sd, 0)
 
-    columns, has_sd = {}, np.isfinite(table["true_sd"])
+    def written(column: str, least_digits: int = 2) -> pd.Series:
+        # Draws that have run off would have no end of digits.
+        unit = table["unit"] if "true" in column else table["unit"].clip(own_sd / 100)
+        return table[column].combine(unit, lambda x, sd: to_the_sd(x, sd, least_digits))
+
+    columns = {}
     for whose in ("", "true_"):
         centre, sd = written(f"{whose}centre", least_digits=0), written(f"{whose}sd")
         columns[f"{whose}mean ± sd"] = (centre + " ± " + sd).where(has_sd, "median " + centre)
