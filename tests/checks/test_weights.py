@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesgauge as bg
+from bayesgauge.draws import read_draws
 from cases import QUIET
 
 COIN = bg.BetaBinomial(6, 9)
@@ -59,8 +60,9 @@ def test_weights_that_have_collapsed_are_named_as_the_fault():
 
 def test_draws_from_the_prior_may_be_weighted():
     prior = COIN.sample_prior(5000, random_seed=1)
-    [p] = (group["p"].values for group in prior.children.values() if "p" in group)
-    bg.check(prior, COIN, log_weights=COIN.log_likelihood(p[..., None])).assert_pass()
+    logs = COIN.log_likelihood(prior["prior/p"].values[..., None])
+    bg.check(prior, COIN, log_weights=logs).assert_pass()
+    assert read_draws(prior, COIN.layout).are_of_prior
 
 
 def test_wrong_weights_fail():

@@ -78,6 +78,10 @@ class Draws:
         return self.posterior.attrs
 
     @property
+    def are_of_prior(self) -> bool:
+        return self.attrs.get("group") == "prior"
+
+    @property
     def divergences(self) -> int | None:
         stats = self.tree.children.get("sample_stats")
         return int(stats["diverging"].sum()) if stats and "diverging" in stats else None

@@ -121,10 +121,13 @@ def _with_posterior(tree: xr.DataTree) -> xr.DataTree:
     """Draws from the prior, or one group by itself, are taken for the posterior."""
     if "posterior" in tree.children:
         return tree
-    if not (draws := tree.children.get("prior", tree)).data_vars:
+    groups = {name: group.to_dataset() for name, group in tree.children.items()}
+    draws = (
+        groups.pop("prior").assign_attrs(group="prior") if "prior" in groups else tree.to_dataset()
+    )
+    if not draws.data_vars:
         raise ValueError(f"The draws have no posterior group, only {listed(tree.children)}.")
-    others = {name: group.to_dataset() for name, group in tree.children.items() if name != "prior"}
-    return tree.from_dict({"posterior": draws.to_dataset(), **others})
+    return tree.from_dict({"posterior": draws, **groups})
 
 
 def _has_names(item: object) -> bool:

@@ -44,7 +44,7 @@ class Subject:
             read = read_draws(tree, reference.parts.layout, reference.parts.variables_of_model)
             if np.isfinite(read.flat).all():
                 flat[name] = read.resampled()
-            of_prior.append(set(read.tree.children) & {"prior", "posterior"} == {"prior"})
+            of_prior.append(read.are_of_prior)
             if "covariance" in read.tree.children.get("fit", ()):
                 fits[name] = read.tree["fit"].to_dataset()
         return cls(reference, flat, fits, bool(of_prior) and all(of_prior))
