@@ -1,6 +1,7 @@
 """Does a sampled reference's bound hold, on large posteriors with exact answers?
 
-The seeds take turns at three sizes of each problem. Give the number of seeds, 20 by default, and then any names.
+The seeds take turns at three sizes of each problem. Give the number of seeds, 20 by default, and
+then any names.
 """
 
 import sys

@@ -192,6 +192,16 @@ def test_a_variance_without_a_fourth_moment_is_withheld():
     assert np.isnan(found.sd[0])
 
 
+@pytest.mark.parametrize(("size", "method"), [(2, "auto"), (8, "sampling")])
+def test_the_tail_of_a_multivariate_t_is_read_in_all_its_dimensions(size, method):
+    student = f"-(2 + {size}) / 2.0 * log1p(dot_self(x) / 2)"
+    model = stan(f"vector[{size}] x; real b;", student, "normal_lpdf(b | 0, 1)")
+    found = bg.reference(model, method=method, accuracy=0.1)
+    assert found.parts.tail_index[:size] == pytest.approx(2, abs=0.1)
+    assert not np.isfinite(found.sd[:size]).any()
+    assert abs(found.sd[size] - 1) < found.error
+
+
 def test_a_derived_value_that_rarely_leaps_has_no_moments():
     leap = "transformed parameters { real loss = a + 1000 * (b > 4.3); real gain = exp(a / 2); }"
     code = f"parameters {{ real a; real b; }} {leap} model {{ [a, b] ~ std_normal(); }}"

@@ -39,6 +39,7 @@ from bayesgauge.references.integrated import (
     best_estimate,
     require_accuracy,
     require_seen_to_vary,
+    without_moments,
 )
 from bayesgauge.references.labels import note_on_peaks
 from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
@@ -54,7 +55,7 @@ from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
 _TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
-_HEAVIEST_TAIL = 2.5  # reaches far enough for a Cauchy
+_HEAVY_TAIL, _HEAVIEST_TAIL = 0.9, 2.5  # the latter reaches far enough for a Cauchy
 # Errors in sds: of a pilot run, past which more Gaussians are cheaper than more points, and of a
 # quadrature that leaves sampling only to confirm it.
 _WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
@@ -85,8 +86,7 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
         fits += [
             seed for seed, fit in zip(seeds[1:], fits[1:], strict=False) if not covers(fit, seed)
         ]
-        infinite = tail_index <= 2
-        heavy = infinite | (not request.needs_moments)
+        heavy = (tail_index <= 2) | (not request.needs_moments)
         current_budget().begin("integrating")
         # A slab is safer integrated than sampled, so it is worth the wait.
         request = replace(request, was_postponed=request.was_postponed or bool(slabs))
@@ -96,21 +96,12 @@ def integrate_any_density(model: Snapshot, request: Request) -> Parts | Reason:
             reason.leads = leads
             return reason
 
-    parts = integrated.parts(model)
-    assert parts.cov is not None
-    cov = np.where(heavy | heavy[:, None], np.nan, parts.cov)
-    cov[infinite, infinite] = np.inf
+    parts = without_moments(integrated.parts(model), heavy, tail_index)
     return replace(
         parts,
         layout=density.layout,
-        mean=np.where(heavy, np.nan, parts.mean),
-        sd=np.sqrt(np.diag(cov)),
-        cov=cov,
-        tail_index=np.where(heavy, np.minimum(tail_index, 2), tail_index),
         notes=note_on_peaks(density, [peak.offset for peak in peaks]),
-        log_density=partial(
-            log_density_of_parameters, density, fits[0].log_determinant, np.sqrt(np.diag(cov))
-        ),
+        log_density=partial(log_density_of_parameters, density, fits[0].log_determinant, parts.sd),
     )
 
 
@@ -148,6 +139,9 @@ def _integrate(
         plan = plan.hurried()
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, plan)
     weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
+    is_solved = exact is not None and exact.error < _GOOD_QUADRATURE
+    if is_solved:  # sampling only confirms it, and a heavy tail sees furthest
+        weights = tuple(weight for weight in weights if weight >= _HEAVY_TAIL)
 
     def pilot(fits: list[Affine]) -> ImportanceRun:
         return _best_run(integrand, [mixture(fits, weight) for weight in weights], plan)
@@ -158,7 +152,7 @@ def _integrate(
         return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
 
     run = pilot(fits)
-    if _error_of(run) < _WORTH_GROWING or (exact and exact.error < _GOOD_QUADRATURE):
+    if _error_of(run) < _WORTH_GROWING or is_solved:
         try:
             return finished(run)
         except Final:  # what the audit has found stands: a second might fail to find it again
@@ -207,11 +201,7 @@ def log_density_of_parameters(
 
 
 def _integrand(density: Density, fits: list[Affine], heavy: np.ndarray) -> Integrand:
-    """The moments are of the parameters or, for a ``heavy`` one, of its arcsinh.
-
-    That is like a logarithm in the tails, so its moments exist, and their error says whether
-    the parameter's quantiles can be trusted.
-    """
+    """The moments are of the parameters or, for a ``heavy`` one, of its arcsinh."""
     fit = fits[0]
     _, x, log_weights = weighted_points(density, fits, np.random.default_rng(1))
     likely = log_weights > np.quantile(log_weights[np.isfinite(log_weights)], 0.5)

@@ -35,7 +35,7 @@ _CLIMBS_THAT_MUST_AGREE, _CLIMBS_TO_A_CORNER = 7, 12
 _FAR_BELOW = 20.0
 _MAX_FAILURES, _MAX_NECKS = 3, 6
 _MASS_OF_A_NECK = 1e-4  # at most, as a share of the heaviest peak's
-_TRIALS_IN_A_HURRY = 30  # Hessians for a climb from so far below, if each is slow
+_TRIALS, _TRIALS_IN_A_HURRY = 300, 30  # Hessians for a climb; the latter if slow and far below
 RAYS, _TIME_FOR_RAYS = (2**9, 2**12), 4e8  # the least and the most; nanoseconds
 _ALONG_A_RAY = 2.0 ** np.arange(1, 20.1, 1 / 3)  # sds
 _PEAKS_WITH_RAYS = 4
@@ -112,7 +112,7 @@ class _Search:
             is_high = all(height > peak.height - _FAR_BELOW for peak in self.peaks)
             if (is_first or not is_high) and failures >= _MAX_FAILURES:
                 break
-            trials = _TRIALS_IN_A_HURRY if not is_high and density.is_slow_to_climb else np.inf
+            trials = _TRIALS_IN_A_HURRY if not is_high and density.is_slow_to_climb else _TRIALS
             try:
                 self._add(find_peak(partial(derivatives, density), density.value, top, trials))
             except ConvergenceError:

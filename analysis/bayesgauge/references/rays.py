@@ -14,7 +14,9 @@ from bayesgauge_models.core.affine import Affine
 # A tail falls as a power of the distance, and moments of lower order than that *index* exist. It is
 # measured, so one that is exactly on a boundary, as a Student-t's is, may come out a little above.
 TAIL_INDEX_MARGIN = 0.05
+TILT = 0.25  # radians, about; enough to leave a ridge by several sds
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
+_MOMENTS = 5  # no more than these are ever asked for
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
 _DEEP = 100.0  # nats under the peak, where only a steady trend says anything of the tail
 
@@ -39,6 +41,8 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         if log_mass[last] < height - _DEEP and not _is_steady(log_mass[last - 3 : last + 1]):
             continue
         fall = log_mass[last - 2] - log_mass[last]
+        if 0 < fall < (_MOMENTS + density.size) * np.log(2):
+            fall -= (_dimensions(density, peak, positions[[last - 2, last]]) - 1) * np.log(2)
         if fall < 0.01:
             moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
             raise Final(
@@ -49,6 +53,28 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         grows = (growth > 0.1) & np.isfinite(growth)
         indices[grows] = np.minimum(indices[grows], fall / growth[grows])
     return indices - TAIL_INDEX_MARGIN
+
+
+def dimensions_of_tail(power: np.ndarray, if_tilted: np.ndarray) -> np.ndarray:
+    """The k for which the mass at a distance r along a ray is the density times rᵏ.
+
+    The density falls as a ``power`` of r. Independent tails are ridges, for which k is 1: on a ray
+    that is tilted toward another axis, the power is higher by over 1. But a multivariate t falls
+    no faster there, and each such axis adds a dimension.
+    """
+    return np.maximum((if_tilted < power + 0.5).sum(axis=0), 1)
+
+
+def _dimensions(density: Density, peak: Affine, ends: np.ndarray) -> np.ndarray:
+    """``ends`` are two points of a ray, the second twice as far out."""
+    tilts = TILT * np.vstack([np.zeros(density.size), np.eye(density.size)])
+    sds = np.linalg.norm(peak.matrix, axis=1)
+    near, far = (
+        density.values(end + np.linalg.norm((end - peak.offset) / sds) * tilts * sds)
+        for end in ends
+    )
+    power, *if_tilted = (near - far) / np.log(2)
+    return dimensions_of_tail(power, np.array(if_tilted))
 
 
 def _is_steady(log_mass: np.ndarray) -> bool:

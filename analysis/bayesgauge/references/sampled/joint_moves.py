@@ -19,6 +19,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.kernel import JointMoves
+from bayesgauge.targets.density import Density
 
 _MOST_VECTORS = 16  # the longest
 _MOST_BANDWIDTH = 4
@@ -47,17 +48,20 @@ def without_scales(vectors: list[Effects], moves: JointMoves) -> JointMoves:
     return _packed(rows, moves.anchor, moves.nudges)
 
 
+def variables_of(density: Density) -> list[np.ndarray]:
+    """The coordinates of each variable. Numbered names, as x1 and x2, count as one."""
+    variables = defaultdict(list)
+    for index, name in enumerate(density.model.unconstrained_names):
+        variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
+    return [np.array(each) for each in variables.values()]
+
+
 def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[Effects]:
     """Return each variable's elements, in the order that the gradient at ``position`` shows."""
-    variables = defaultdict(list)
-    for index, name in enumerate(runner.density.model.unconstrained_names):
-        variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
-    longest = sorted(variables.values(), key=len, reverse=True)[:_MOST_VECTORS]
-    return [
-        _banded(runner, np.array(each), position, sds)
-        for each in longest
-        if runner.density.has_gradient
-    ]
+    if not runner.density.has_gradient:
+        return []
+    longest = sorted(variables_of(runner.density), key=len, reverse=True)[:_MOST_VECTORS]
+    return [_banded(runner, each, position, sds) for each in longest]
 
 
 def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray) -> Effects:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.references.reasons import Reason
+from bayesgauge.references.sampled.joint_moves import variables_of
 from bayesgauge.references.sampled.run import LEAST_SPREAD, Run
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.density import Density
@@ -21,31 +24,32 @@ _FAR = np.log(1e8)  # spreads; a tail that is followed so far is a power of the 
 
 
 def tail_indices(run: Run, density: Density) -> np.ndarray:
-    """Move each coordinate alone, and return the power at which each quantity's tail falls.
+    """Follow rays outward, and return the power at which each quantity's tail falls.
 
-    A ray is left once it could no longer add to a fourth moment, as most are at once.
+    A ray that moves k coordinates stands for mass in k dimensions. It is left once it could no
+    longer add to a fourth moment, as most are at once.
     """
-    center, sds = run.population.center, run.population.positions.std(axis=0)
+    center = run.population.center
     # From a typical draw: at their centre, effects are closer together than their scale expects.
     typical = np.argsort(run.population.values)[len(run.population.values) // 2]
     origin, height = run.population.positions[typical], run.population.values[typical]
     indices = np.full(len(run.center), np.inf)
-    for rays in batches(2 * density.size, density.layout.size):
-        numbers = np.arange(2 * density.size)[rays]
-        axes, signs = numbers // 2, numbers % 2 * 2 - 1
-        last_mass, last_size = np.full(len(axes), np.nan), np.full((len(axes), 1), np.nan)
+    for rays in _rays(density, run.population.positions.std(axis=0), origin - center):
+        last_mass, last_size = np.full(len(rays), np.nan), np.full((len(rays), 1), np.nan)
         for distance in _DISTANCES:
-            points = _moved(origin, axes, center[axes] + signs * distance * sds[axes])
-            log_mass = density.values(points) - height + np.log(distance)
-            current_budget().spend(len(axes))
+            points = np.where(rays == 0, origin, center + distance * rays)
+            dimensions = np.count_nonzero(rays, axis=1)
+            log_mass = density.values(points) - height + dimensions * np.log(distance)
+            current_budget().spend(len(rays))
             sizes = np.log1p(np.abs(density.to_parameters(points) - run.center) / run.spread)
             growth, largest = sizes - last_size, sizes.max(axis=1)
             goes_on = (log_mass + 4 * largest > -DEEP) & np.isfinite(largest)
-            is_rising = goes_on & (log_mass > last_mass)
+            is_rising = goes_on & (log_mass > last_mass) & (dimensions == 1)
             if len(far := np.flatnonzero(is_rising & (log_mass + 2 * largest > -_MATTERS))):
+                name = density.name_of(int(np.argmax(rays[far[0]] != 0)))
                 raise Reason(
-                    f"The posterior has mass along {density.name_of(axes[far[0]])}, far beyond "
-                    f"where chains go. {doubt_of_prior(density.model)}".strip()
+                    f"The posterior has mass along {name}, far beyond where chains go. "
+                    f"{doubt_of_prior(density.model)}".strip()
                 )
             ends = goes_on & (largest > _FAR) & np.isfinite(last_mass)
             slopes = np.where(growth > 0.1, (last_mass - log_mass)[:, None] / growth, np.inf)
@@ -53,8 +57,19 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
             indices = np.minimum(indices, slopes[ends].min(axis=0, initial=np.inf))
             if not (goes_on := goes_on & ~ends).any():
                 break
-            axes, signs, last_mass, last_size = (x[goes_on] for x in (axes, signs, log_mass, sizes))
+            rays, last_mass, last_size = rays[goes_on], log_mass[goes_on], sizes[goes_on]
     return indices - TAIL_INDEX_MARGIN
+
+
+def _rays(density: Density, sds: np.ndarray, typical: np.ndarray) -> Iterator[np.ndarray]:
+    """In batches: one sd along each axis, then each vector as a whole, as for a multivariate t."""
+    axes = np.arange(density.size)
+    for at in batches(density.size, density.layout.size):
+        steps = (axes[at, None] == axes) * sds
+        yield from (steps, -steps)
+    for vector in variables_of(density):
+        if len(vector) > 1:
+            yield np.isin(axes, vector)[None] * typical
 
 
 def has_rare_large_values(run: Run, density: Density) -> np.ndarray:
