@@ -44,7 +44,7 @@ def evaluates(model):
 def wanted_variables(name, entry, model):
     """The parameters, and what else the published summary or a centred twin has."""
     published = {element.partition("[")[0] for element in entry["mean_and_sd"] or ()}
-    extra = [v for v in model.derived_names if v in published or "noncentered" in name]
+    extra = [v for v in model.derived.names if v in published or "noncentered" in name]
     return [*model.layout.columns, *extra]
 
 

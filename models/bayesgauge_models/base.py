@@ -12,7 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesgauge_models.core.arguments import Seed, listed, resolve_seed
-from bayesgauge_models.core.capabilities import CanSimulate, HasClosedForm, HasPrior, HasPyMCForm
+from bayesgauge_models.core.capabilities import (
+    CanSimulate,
+    HasClosedForm,
+    HasFacts,
+    HasPrior,
+    HasPyMCForm,
+)
 from bayesgauge_models.core.layout import Variable
 
 if TYPE_CHECKING:
@@ -30,7 +36,7 @@ class Transform(NamedTuple):
     log_jacobian: Function  # of ``constrain``
 
 
-class Model(CanSimulate, HasPrior, HasPyMCForm, HasClosedForm):
+class Model(CanSimulate, HasPrior, HasPyMCForm, HasClosedForm, HasFacts):
     """An immutable model: g(θ) = likelihood x prior. Subclass it, or ``Regression``, to add one.
 
     >>> isinstance(bg.BetaBinomial(6, 9), bg.Model)

@@ -19,7 +19,7 @@ from bayesgauge_models.components.working_response import working_response
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, listed, read_only
 from bayesgauge_models.core.batches import batches
-from bayesgauge_models.core.capabilities import CanPredict, Observed
+from bayesgauge_models.core.capabilities import CanPredict, HasGuards, IsConditioned, Observed
 from bayesgauge_models.core.distributions import Frozen
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.limits import require_design_fits
@@ -39,7 +39,7 @@ class CodedTable:
         self.table, self.coding = table, coding
 
 
-class Regression(Model, CanPredict):
+class Regression(Model, CanPredict, IsConditioned, HasGuards):
     """w ~ N(prior_mean, prior_var); the mean of y is ``inverse_link(Φw)``.
 
     The base of the built-in regressions, and of your own: docs/architecture.md has an example.

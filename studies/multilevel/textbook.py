@@ -37,7 +37,7 @@ def outside_case(name, centred):
 def compile_terms(model, var_names):
     """Both kinds of machine code are made on first use, and kept with the model's graph."""
     model = snapshot(model)
-    density = density_for_references(model, tuple(n for n in var_names if n in model.derived_names))
+    density = density_for_references(model, tuple(n for n in var_names if n in model.derived.names))
     terms, at = density.terms(), density.start[None].copy()
     owners = np.zeros(terms.count, dtype=int)
     terms.sums(at, owners, 1)

@@ -160,5 +160,5 @@ def test_the_cost_of_a_graph_is_counted_and_only_python_is_timed(monkeypatch):
         return density_for_methods(model).cost
 
     monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**12)
-    assert cost(20_000, pm.math.exp) == pytest.approx(10 * cost(2_000, pm.math.exp), rel=0.01)
+    assert cost(20_000, pt.softplus) == pytest.approx(10 * cost(2_000, pt.softplus), rel=0.01)
     assert cost(10, pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda x: np.exp(x))) == 4.0**12

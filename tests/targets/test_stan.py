@@ -54,8 +54,8 @@ def test_the_density_and_the_derived_variables_are_cmdstans(constrained):
     # Six digits of m, which is about 20, leave four of its deviation.
     gaps = constrained.unconstrained_log_density(free) - written["lp__"]
     np.testing.assert_allclose(gaps, gaps.mean(), atol=2e-3)
-    assert constrained.derived_names == ["wait", "gap"]
-    found = constrained.derive(free, ("gap", "wait"))
+    assert constrained.derived.names == ["wait", "gap"]
+    found = constrained.derived.values(free, ("gap", "wait"))
     np.testing.assert_allclose(found, written[["gap", "wait"]], atol=2e-4)
 
 
@@ -73,11 +73,11 @@ def test_each_element_has_the_name_and_the_value_that_stan_prints(constrained):
 @pytest.mark.parametrize("name", ["chain_1", "thinned", "pathfinder", "variational", "laplace"])
 def test_the_lp_of_each_of_stans_methods_is_accepted_even_to_four_digits(name):
     own = bg.StanModel(OUTPUTS / "model.stan")
-    own.require_own_log_density(tree := as_tree(OUTPUTS / f"{name}.csv"))
+    own.require_own_draws(tree := as_tree(OUTPUTS / f"{name}.csv"))
     if name in ("chain_1", "pathfinder"):
         other = (OUTPUTS / "model.stan").read_text().replace("gamma(10, 4)", "gamma(10, 0.25)")
         with pytest.raises(ValueError, match="not of this program with these data"):
-            bg.StanModel(other).require_own_log_density(tree)
+            bg.StanModel(other).require_own_draws(tree)
 
 
 def test_draws_of_slightly_other_data_are_refused_in_any_form(constrained):
@@ -86,9 +86,9 @@ def test_draws_of_slightly_other_data_are_refused_in_any_form(constrained):
     tree = from_dict(groups, attrs={"posterior": {"inference_library": "cmdstanpy"}})
     other = bg.StanModel(PROGRAM, {"counts": [21, 50, 30]})
     for draws in (fit, tree):
-        constrained.require_own_log_density(draws)
+        constrained.require_own_draws(draws)
         with pytest.raises(ValueError, match="their lp__ differs"):
-            other.require_own_log_density(draws)
+            other.require_own_draws(draws)
 
 
 def test_threads_each_have_machine_code_for_the_gradient(constrained):
@@ -196,8 +196,8 @@ def test_transformed_parameters_do_not_need_the_generated_block_to_run():
     model = bg.StanModel("""parameters { real x; } transformed parameters { real y = 2 * x; }
         generated quantities { real w = 3 * x; real z = normal_rng(0, x + 2); }""")
     points = np.array([[-3.0], [1.0]])
-    np.testing.assert_array_equal(model.derive(points, ("y",)), 2 * points)
-    np.testing.assert_array_equal(model.derive(points, ("w", "y")), [[np.nan, -6], [3, 2]])
+    np.testing.assert_array_equal(model.derived.values(points, ("y",)), 2 * points)
+    np.testing.assert_array_equal(model.derived.values(points, ("w", "y")), [[np.nan, -6], [3, 2]])
 
 
 def test_right_draws_of_a_unit_vector_are_not_blamed():
@@ -206,7 +206,7 @@ def test_right_draws_of_a_unit_vector_are_not_blamed():
     columns = {"lp__": -(length**2) / 2, "u.1": free[:, 0] / length, "u.2": free[:, 1] / length}
     model = bg.StanModel("parameters { unit_vector[2] u; }")
     with pytest.raises(ValueError, match="'u' cannot be told from its draws"):
-        model.require_own_log_density(as_tree(pd.DataFrame(columns), model.layout))
+        model.require_own_draws(as_tree(pd.DataFrame(columns), model.layout))
 
 
 @pytest.fixture

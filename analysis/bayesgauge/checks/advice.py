@@ -21,6 +21,7 @@ from bayesgauge.checks.sentences import counted, joined, round_up
 from bayesgauge.checks.traits import positive_scales
 from bayesgauge.draws import Draws
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import centred_variables
 from bayesgauge_models.regression import Regression
 
 # An error this large, in true sds, is more often another model than a fault in a sampler.
@@ -114,7 +115,7 @@ class Adviser:
     def _funnel(self) -> Advice | None:
         """Chains either never enter the neck of a funnel, or enter it and stay."""
         truth = self.check.reference.parts
-        centred = truth.model.centred_variables if truth.model else []
+        centred = centred_variables(truth.model)
         side, missed = self._missed_end or ("", "")
         suspects = ~np.isin(truth.layout.owners, centred)
         if truth.is_scale is not None:

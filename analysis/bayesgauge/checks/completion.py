@@ -91,10 +91,10 @@ def _derived_in(truth: Parts, model: Snapshot) -> list[str]:
     stems = {stem(name): name for name in truth.layout.columns}
     own = {*model.layout.columns, *truth.quantities}
     extra = [each for each, name in stems.items() if not {each, name} & own]
-    if unknown := [name for name in extra if name not in model.derived_names]:
+    if unknown := [name for name in extra if name not in model.derived.names]:
         raise ValueError(
             f"The reference holds {listed(unknown)}, but the model's variables are "
-            f"{listed([*model.layout.columns, *model.derived_names])}. Give it the same names."
+            f"{listed([*model.layout.columns, *model.derived.names])}. Give it the same names."
         )
     return extra
 

@@ -53,7 +53,7 @@ def reference_for(
     if own and own is not model and is_comparable(model, given):
         whole = given.parts.whole or given.parts
         used = [*whole.layout.columns, *truth.parts.layout.columns]
-        used += own.derived_names if truth.parts.quantities else []
+        used += own.derived.names if truth.parts.quantities else []
         transform_alike = set(own.unconstrained_names) == set(model.unconstrained_names)
         # The PyMC form of a built-in model is whitened, under the same names.
         transform_alike &= isinstance(own, Model) == isinstance(model, Model)
@@ -96,8 +96,8 @@ def _is_reordered(model: Snapshot, own: Snapshot) -> bool:
 
 def _in_order_of(model: Snapshot, layout: Layout) -> Layout:
     """The same variables, each with its labels in the model's order."""
-    derived = tuple(name for name in layout.columns if name in model.derived_names)
-    known = [*model.layout.variables, *(model.derived_variables(derived) if derived else ())]
+    derived = tuple(name for name in layout.columns if name in model.derived.names)
+    known = [*model.layout.variables, *(model.derived.variables(derived) if derived else ())]
     by_elements = {frozenset(each.element_names): each for each in known}
     return Layout(tuple(by_elements.get(frozenset(v.element_names), v) for v in layout.variables))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgauge.checks.result import Check
 from bayesgauge.targets.density import Density
+from bayesgauge_models.core.capabilities import is_multilevel
 
 # A pilot's estimate of the ESS is noisy, and the fresh run's tuning will differ from its own.
 _MARGIN = 1.5
@@ -19,7 +20,7 @@ _FUNCTIONS_PLANNED_FOR = 2000  # with more, the largest of their errors is large
 
 def is_costly(density: Density) -> bool:
     """It goes by size and not by a timing, so that a seed always gives the same draws."""
-    return density.data_size >= _COSTLY and not density.model.is_multilevel
+    return density.data_size >= _COSTLY and not is_multilevel(density.model)
 
 
 def pilot_length(ordinary: int, is_costly: bool) -> int:

@@ -34,7 +34,7 @@ def run_replicate(model: CanSimulate, method: Method, length: int, seed: int) ->
     for multiple in _LENGTHS:
         run_seed = derive_seed(seed, multiple)
         run = Run.of(target.density, multiple * length, INDEPENDENT_CHAINS, run_seed, cores=1)
-        own = [*model.layout.columns, *model.derived_names]
+        own = [*model.layout.columns, *model.derived.names]
         draws = read_draws(method(target, run), model.layout, own)
         draws.require_unweighted("sbc")
         theta = draws.flat

@@ -13,7 +13,6 @@ from bayesgauge.checks.result import Verdict
 from bayesgauge.checks.sameness_of_densities import Gap, compare_densities, compare_derived
 from bayesgauge.references.compute import reference
 from bayesgauge.support.display import Section
-from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.capabilities import HasDiscrete
@@ -114,12 +113,14 @@ def _by_densities(
         message += f" {own} has a density where {other} has none: look for a bound."
     try:
         table = _changes(a, b, {name: in_b[name] for name in a.layout.columns}, progressbar)
-    except UnreliableReferenceError as refusal:
+    except ValueError as refusal:
         message += (
             f" What that does to the posterior is unknown, for want of a reference. {refusal}"
         )
         return Sameness("fail", message, np.nan, found.variables)
     effect = _effect(table) or f"That moves no mean or sd by more than {_bound(table):.2g} sd."
+    if not _effect(table) and len(lacking := table.index[table["mean_change"].isna()]):
+        effect = f"What that does is unknown: {listed(lacking)} has no mean and sd to compare."
     return Sameness("fail", f"{message} {effect}", np.nan, found.variables, table)
 
 
@@ -169,8 +170,8 @@ def _elements_in_b(a: Snapshot, b: Snapshot, in_b: dict[str, str]) -> dict[str, 
     """For each variable whose elements can be paired, where those of a are among those of b."""
 
     def alone(model: Snapshot, name: str) -> Layout:
-        free = tuple(variable for variable in model.layout.variables if variable.name == name)
-        return Layout(free or model.derived_variables((name,)))
+        is_free = name in model.layout.columns
+        return Layout((model.layout[name],) if is_free else model.derived.variables((name,)))
 
     elements = {}
     for name, other in in_b.items():
@@ -180,7 +181,7 @@ def _elements_in_b(a: Snapshot, b: Snapshot, in_b: dict[str, str]) -> dict[str, 
 
 
 def _variables(model: Snapshot) -> list[str]:
-    return [*model.layout.columns, *model.derived_names]
+    return [*model.layout.columns, *model.derived.names]
 
 
 def _names_in_b(a: Snapshot, b: Snapshot, rename: Mapping[str, str]) -> dict[str, str]:

@@ -82,8 +82,8 @@ def compare_derived(
     theta, (of_parameters, of_elements) = theta[:: 1 + len(theta) // _POINTS_TO_DERIVE], places
     with np.errstate(all="ignore"):
         try:
-            ours = a.derive(a.unconstrain(theta), names[:1])
-            theirs = b.derive(b.unconstrain(theta[:, np.argsort(of_parameters)]), names[1:])
+            ours = a.derived.values(a.unconstrain(theta), names[:1])
+            theirs = b.derived.values(b.unconstrain(theta[:, np.argsort(of_parameters)]), names[1:])
         except ValueError:  # it draws random numbers after all
             return None
         theirs = theirs[:, of_elements]

@@ -21,6 +21,7 @@ from bayesgauge.draws.reading import as_tree
 from bayesgauge.support.display import as_text
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.adapters import snapshot
+from bayesgauge_models.core.capabilities import HasGuards
 from bayesgauge_models.core.snapshot import Snapshot
 from bayesgauge_models.regression import Regression
 
@@ -60,9 +61,10 @@ def run(options: Namespace) -> int:
 def check(options: Namespace) -> Outcome:
     model = snapshot(build_model(options))
     # A fault in the draws should show before the wait for the truth.
-    own_names = [*model.layout.columns, *model.derived_names]
+    own_names = [*model.layout.columns, *model.derived.names]
     draws = as_tree(options.files_of_draws, model.layout, own_names)
-    model.require_own_log_density(draws)
+    if isinstance(model, HasGuards):
+        model.require_own_draws(draws)
     truth = _truth(options, model)
     draws = under_model_names(draws, truth.parts.layout, options.variables, options.noise_sd)
     result = bg.check(draws, truth, **_judging(options, model))

@@ -15,6 +15,7 @@ from bayesgauge.checks.result import Check, summary_row
 from bayesgauge.cli.models import is_script
 from bayesgauge.references.reference import Reference
 from bayesgauge.support.atomic import require_writable
+from bayesgauge_models.core.capabilities import HasFacts
 
 type Facts = dict[str, object]
 
@@ -51,7 +52,8 @@ def facts_of(result: object, *names: str) -> Facts:
 
 
 def of_reference(reference: Reference) -> Facts:
-    of_model = reference.parts.model and reference.parts.model.facts()
+    model = reference.parts.model
+    of_model = model.facts() if isinstance(model, HasFacts) else {}
     facts: Facts = {"reference": facts_of(reference, *_OF_A_REFERENCE)}
     return facts | {"model": of_model} if of_model else facts
 

@@ -18,7 +18,7 @@ from bayesgauge.references.multilevel.structure import find_structure
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge_models.core.batches import batches
-from bayesgauge_models.core.capabilities import HasData
+from bayesgauge_models.core.capabilities import HasData, is_multilevel
 
 _DRAWS_TO_CHOOSE_A_RULE = 64
 _AGREEMENT = 0.01  # nats, summed over the rows: less than the noise of the draws
@@ -26,7 +26,7 @@ _AGREEMENT = 0.01  # nats, summed over the rows: less than the noise of the draw
 
 def integrated_log_likelihood(model: HasData, theta: np.ndarray) -> np.ndarray | None:
     """Return (draws, rows), or None unless each group has one effect, which a rule can follow."""
-    if not model.is_multilevel:
+    if not is_multilevel(model):
         return None
     if (terms := (density := density_for_references(model)).terms()) is None:
         return None

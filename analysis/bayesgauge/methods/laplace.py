@@ -18,7 +18,7 @@ from bayesgauge.targets.adapters import AnyModel, density_for_methods
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import Seed, listed
 from bayesgauge_models.core.batches import map_points
-from bayesgauge_models.core.capabilities import HasPrior
+from bayesgauge_models.core.capabilities import HasPrior, centred_variables, is_multilevel
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 
 _TRIALS_WITH_MANY_EFFECTS = 40  # each Hessian is costly, and a climb down a funnel never ends
@@ -108,7 +108,7 @@ def _peak(density: Density, start: np.ndarray) -> Peak:
         # Without the Jacobian, find_MAP can run to a boundary that this density keeps away from.
         return find_smooth_peak(density.derivatives, density.value, density.start, max_trials)
     except ConvergenceError as error:
-        if not (density.model.is_multilevel and (names := density.model.centred_variables)):
+        if not (is_multilevel(density.model) and (names := centred_variables(density.model))):
             raise
         raise ConvergenceError(
             "No peak was found, so there is no Laplace approximation. That is usual in a centred "

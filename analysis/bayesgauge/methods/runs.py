@@ -13,6 +13,7 @@ from bayesgauge.support.progress import progress_bar
 from bayesgauge.support.threads import available_cores
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.arguments import Seed, resolve_seed, whole_number
+from bayesgauge_models.core.capabilities import HasGuards
 from bayesgauge_models.core.limits import require_draws_fit
 
 
@@ -36,7 +37,8 @@ class Run:
     ) -> Run:
         draws, chains = whole_number("draws", draws), whole_number("chains", chains)
         require_draws_fit(draws, chains, density.model.layout.size)
-        density.model.require_drawable()
+        if isinstance(density.model, HasGuards):
+            density.model.require_drawable()
         cores = available_cores() if cores is None else whole_number("cores", cores)
         return cls(draws, chains, resolve_seed(random_seed), min(cores, chains), progressbar)
 

@@ -7,6 +7,7 @@ from bayesgauge.numerics.peak import rough_gaussian
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine, Diagonal
 from bayesgauge_models.core.arguments import finite_array, listed
+from bayesgauge_models.core.capabilities import is_multilevel
 
 # A wide prior starts an sd high. Offsets of about 1 would multiply it, and can strand a chain.
 _WIDTH = 0.1
@@ -18,7 +19,7 @@ def starting_gaussian(density: Density) -> tuple[Affine, bool]:
     If a multilevel model has a peak at all, it is far from the mass. Samplers that start there
     stay slow, so none is looked for.
     """
-    if density.model.is_multilevel:
+    if is_multilevel(density.model):
         return Diagonal(density.start, np.full(density.size, _WIDTH)), False
     return rough_gaussian(density.derivatives, density.value, density.start)
 

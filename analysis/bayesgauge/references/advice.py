@@ -1,7 +1,12 @@
 """What to try after a refusal. It is only what works for this model, and never another model."""
 
 from bayesgauge_models.core.arguments import listed
-from bayesgauge_models.core.capabilities import HasPrior, simulator
+from bayesgauge_models.core.capabilities import (
+    HasPrior,
+    centred_variables,
+    is_multilevel,
+    simulator,
+)
 from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -9,7 +14,7 @@ from bayesgauge_models.core.snapshot import Snapshot
 def advice(model: Snapshot) -> str:
     remedy = "Draws that you trust can stand in for a reference, through Reference.from_draws"
     remedy += "; and bg.sbc tests a sampler with none." if _can_calibrate(model) else "."
-    if (names := model.centred_variables) and not model.is_multilevel:
+    if (names := centred_variables(model)) and not is_multilevel(model):
         return (
             f"The prior of {listed(names)} depends on other parameters: a non-centred form of "
             f"the same model may be easier. {remedy}"

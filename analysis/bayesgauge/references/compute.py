@@ -15,7 +15,7 @@ from bayesgauge.references.strategies import find_posterior
 from bayesgauge.support.errors import PriorWarning, UnreliableReferenceError
 from bayesgauge.targets.adapters import AnyModel, snapshot
 from bayesgauge_models.core.arguments import one_of, positive
-from bayesgauge_models.core.capabilities import HasDiscrete, HasPrior
+from bayesgauge_models.core.capabilities import HasDiscrete, HasFacts, HasPrior
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
@@ -56,13 +56,13 @@ def reference(
     if isinstance(model, Reference):
         return _accurate(as_reference(model, var_names, quantities=quantities), accuracy)
     model = snapshot(model)
-    free, known = list(model.layout.columns), [*model.layout.columns, *model.derived_names]
+    free, known = list(model.layout.columns), [*model.layout.columns, *model.derived.names]
     functions = checked_quantities(quantities, known)
     names = free if var_names is None else checked_names(var_names, [*known, *functions])
     stems = dict.fromkeys(name if name in known else stem(name) for name in names)
-    derived = tuple(name for name in stems if name in model.derived_names)
+    derived = tuple(name for name in stems if name in model.derived.names)
     if derived:
-        size = model.layout.size + Layout(model.derived_variables(derived)).size
+        size = model.layout.size + Layout(model.derived.variables(derived)).size
         remedy = "Leave the largest Deterministics out of var_names."
         require_at_most("parameters and Deterministics", size, _MAX_WITH_DETERMINISTICS, remedy)
     request = Request(
@@ -111,9 +111,8 @@ def compute_parts(model: Snapshot, request: Request) -> Parts:
     else:
         parts = find_posterior(model, request)
     reported = select(parts, list(request.reported)) if request.reported else parts
-    parts = replace(
-        parts, model=model, notes=(*model.notes, *parts.notes, *_notes_on_tails(reported))
-    )
+    of_data = model.notes if isinstance(model, HasFacts) else ()
+    parts = replace(parts, model=model, notes=(*of_data, *parts.notes, *_notes_on_tails(reported)))
     for_mass = Request(
         needs_moments=False, progressbar=request.progressbar, max_seconds=request.max_seconds
     )

@@ -15,6 +15,7 @@ _NOT_FROM_DRAWS = (
     "No evidence is given. The posterior was sampled, and it has too many parameters, or is too "
     "far from normal, for its integral to be had from draws."
 )
+_AS_WRITTEN = "The evidence is the integral of the function as written, normalised or not."
 _NO_PRIOR_MASS = (
     "No evidence is given. The prior is not normalised as declared, and its mass could not be "
     "integrated to a known error. It may be infinite."
@@ -28,7 +29,7 @@ def with_evidence(parts: Parts, model: Snapshot, integrate: Callable[[Snapshot],
     if np.isnan(parts.log_evidence):
         return _withheld(parts, _NOT_FROM_DRAWS)
     if not isinstance(model, HasPrior):
-        return _restated(parts, 0.0, 0.0, model.evidence_notes)
+        return _restated(parts, 0.0, 0.0, (_AS_WRITTEN,))
     log_mass, error = model.log_prior_mass, _ERROR_OF_A_CLOSED_FORM
     if np.isnan(log_mass):
         try:

@@ -87,7 +87,7 @@ class Fingerprint:
 
     def _difference_in_derived(self, model: Snapshot, theta: np.ndarray) -> str | None:
         for name in dict.fromkeys(map(stem, self.derived)):
-            if name not in model.derived_names:
+            if name not in model.derived.names:
                 continue
             first = self.derived[[each for each in self.derived if stem(each) == name]]
             second = _derived(model, [name], theta[: len(first)])
@@ -116,12 +116,12 @@ def _beyond(edges: np.ndarray, central: np.ndarray, density: Density) -> np.ndar
 
 
 def _derived(model: Snapshot, names: Iterable[str], theta: np.ndarray) -> pd.DataFrame:
-    wanted = tuple(name for name in dict.fromkeys(names) if name in model.derived_names)
+    wanted = tuple(name for name in dict.fromkeys(names) if name in model.derived.names)
     if not (wanted and len(theta)):
         return pd.DataFrame()
     given = Variables(theta, model.layout, model)
     values = np.hstack([given[name].reshape(len(theta), -1) for name in wanted])
-    return pd.DataFrame(values, columns=Layout(model.derived_variables(wanted)).names)
+    return pd.DataFrame(values, columns=Layout(model.derived.variables(wanted)).names)
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.numerics.whitening import Whitening
 from bayesgauge_models.core.batches import batches
+from bayesgauge_models.core.capabilities import HasGuards
 from bayesgauge_models.core.distributions import Marginal, Predictive
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.predictor import Predictor
@@ -109,7 +110,7 @@ class Parts:
     @property
     def variables_of_model(self) -> list[str]:
         """All of them, whether or not they are in ``layout``."""
-        own = [*self.model.layout.columns, *self.model.derived_names] if self.model else []
+        own = [*self.model.layout.columns, *self.model.derived.names] if self.model else []
         return [*own, *self.quantities]
 
     @cached_property
@@ -147,7 +148,7 @@ class Parts:
         return self.model
 
     def require_drawable(self) -> None:
-        if self.model is not None:
+        if isinstance(self.model, HasGuards):
             self.model.require_drawable()
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:

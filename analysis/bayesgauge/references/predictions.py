@@ -115,7 +115,7 @@ def predict(
     """
     interval_tails(prob)
     predictor = predictor_for(model := snapshot(model), X_new)
-    read = read_draws(draws, model.layout, [*model.layout.columns, *model.derived_names])
+    read = read_draws(draws, model.layout, [*model.layout.columns, *model.derived.names])
     if not np.isfinite(read.flat).all() or not np.isfinite(read.mean(read.flat)).all():
         raise ValueError("The draws hold NaN or infinite values, so nothing can be predicted.")
     return _from_points(predictor, read.flat, read.weights, prob, noise)

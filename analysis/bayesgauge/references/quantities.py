@@ -34,7 +34,7 @@ class Variables(Mapping[str, np.ndarray]):
         self._model = model if model and {*model.layout.names} <= {*layout.names} else None
 
     def __iter__(self) -> Iterator[str]:
-        derived = self._model.derived_names if self._model else ()
+        derived = self._model.derived.names if self._model else ()
         return iter(dict.fromkeys([*self._layout.columns, *derived]))
 
     def __len__(self) -> int:
@@ -49,9 +49,11 @@ class Variables(Mapping[str, np.ndarray]):
         else:
             model = self._model
             assert model is not None
-            [variable] = model.derived_variables((name,))
+            [variable] = model.derived.variables((name,))
             own = self._theta[:, positions(model.layout, self._layout)]
-            values = map_points(lambda at: model.derive(model.unconstrain(at), (name,)), own)
+            values = map_points(
+                lambda at: model.derived.values(model.unconstrain(at), (name,)), own
+            )
         return values.reshape(len(values), *variable.shape)
 
 
@@ -91,7 +93,7 @@ def refined(parts: Parts, var_names: VarNames, quantities: Quantities = None) ->
     """Return the posterior of ``var_names``, by default all it has, and of ``quantities``."""
     whole = parts.whole or parts
     held = [name for name in whole.layout.columns if name not in whole.quantities]
-    derived = parts.model.derived_names if parts.model and whole.holds_model else []
+    derived = parts.model.derived.names if parts.model and whole.holds_model else []
     new = checked_quantities(quantities, [*held, *derived])
     if var_names is None and not new:
         return parts
@@ -193,7 +195,7 @@ class _Extension:
                     f"The quantity {name!r} depends on which points it is given together, or is "
                     "random. Sum or average over the last axes alone, as in .mean(axis=-1)."
                 )
-        derived = self.base.model.derived_variables(self.derived) if self.base.model else ()
+        derived = self.base.model.derived.variables(self.derived) if self.base.model else ()
         own = (Variable.unlabelled(name, trial[name].shape[1:]) for name in self.functions)
         return Layout((*derived, *own))
 

@@ -18,6 +18,7 @@ from bayesgauge.references.selection import select
 from bayesgauge.support.budget import Budget, OutOfTime, time_limit
 from bayesgauge.support.errors import UnreliableReferenceError
 from bayesgauge.support.threads import ONE_BLAS_THREAD
+from bayesgauge_models.core.capabilities import HasGuards
 from bayesgauge_models.core.limits import require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -38,7 +39,8 @@ STRATEGIES: list[Strategy] = [
 def find_posterior(model: Snapshot, request: Request) -> Parts:
     if (size := len(model.unconstrained_names)) > MAX_PARAMETERS:
         require_at_most("parameters", size, MAX_PARAMETERS, advice(model))
-    model.require_integrable()
+    if isinstance(model, HasGuards):
+        model.require_integrable()
     strategies = [sample_any_density] if request.method == "sampling" else STRATEGIES
     queue, reasons = [(strategy, False) for strategy in strategies], list[Reason]()
     with ONE_BLAS_THREAD, time_limit(request.max_seconds, request.progressbar) as budget:

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.stepwise import PythonCode, StepwiseCode
 from bayesgauge.targets.timing import nanoseconds_a_point, planned_cost
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import map_points
-from bayesgauge_models.core.capabilities import CanSimulate
+from bayesgauge_models.core.capabilities import CanSimulate, is_multilevel
 from bayesgauge_models.core.layout import Layout
 from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
@@ -59,12 +60,12 @@ class Density(ABC):
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.model.layout.variables + self.model.derived_variables(self.derived))
+        return Layout(self.model.layout.variables + self.model.derived.variables(self.derived))
 
-    @property
+    @cached_property
     def may_jump(self) -> np.ndarray:
         """For each quantity of ``layout``, whether it may have a jump or a corner."""
-        names = self.model.derived_with_jumps if self.derived else []
+        names = self.model.derived.with_jumps if self.derived else []
         return np.array([owner in names for owner in self.layout.owners])
 
     @property
@@ -79,7 +80,7 @@ class Density(ABC):
     @property
     def has_many_effects(self) -> bool:
         """Whether it is multilevel, and too large for a Hessian to be worth its cost."""
-        return self.size > MAX_PYMC_PARAMETERS and self.model.is_multilevel
+        return self.size > MAX_PYMC_PARAMETERS and is_multilevel(self.model)
 
     @property
     @abstractmethod
@@ -109,6 +110,11 @@ class Density(ABC):
     @abstractmethod
     def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
         """Return log g, its gradient and its Hessian. The peak without the Jacobian is the MAP."""
+
+    def derivatives_by_gradients(self, position: np.ndarray) -> Derivatives:
+        """The same with the Jacobian, and with the Hessian by differences of the gradient."""
+        hessian = hessian_from_gradients(lambda at: self.value_and_gradient(at)[1], position)
+        return *self.value_and_gradient(position), hessian
 
     def value_and_own_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The same by the model's gradient, or raise ``ValueError`` if it has none to trust."""
@@ -162,7 +168,7 @@ class Density(ABC):
         theta = self.model.constrain(free)
         if not self.derived:
             return theta
-        return np.concatenate([theta, self.model.derive(free, self.derived)], axis=-1)
+        return np.concatenate([theta, self.model.derived.values(free, self.derived)], axis=-1)
 
     def to_positions(self, theta: np.ndarray) -> np.ndarray:
         """Undo ``to_parameters``."""

@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgauge.numerics.differences import Differences, hessian_from_gradients, units_at
+from bayesgauge.numerics.differences import Differences, units_at
 from bayesgauge.numerics.gaussians import Gaussians, by_differences, fit_peaks
 from bayesgauge.targets.density import Density, Derivatives
 from bayesgauge.targets.gradients import GradientCode, wrong_slope
-from bayesgauge_models.core.affine import Diagonal
-from bayesgauge_models.core.capabilities import HasData
+from bayesgauge_models.core.capabilities import HasData, IsConditioned, conditioning
 from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -23,9 +22,9 @@ class PlainDensity(Density):
     """
 
     def __init__(self, model: Snapshot, derived: tuple[str, ...] = ()) -> None:
-        self.model, self.derived, self.to_textbook = model, derived, model.conditioning()
+        self.model, self.derived, self.to_textbook = model, derived, conditioning(model)
         self.has_gradient = model.gradient_source is not None
-        self._is_conditioned = not isinstance(self.to_textbook, Diagonal)
+        self._is_conditioned = isinstance(model, IsConditioned)
         center = model.prior_center()
         self.start = np.zeros(len(center)) if self._is_conditioned else center
         self._log_volume = self.to_textbook.log_determinant
@@ -62,8 +61,7 @@ class PlainDensity(Density):
             return Differences(without_jacobian, self._axes).derivatives(position)
         if self.model.gradient_source != "automatic":
             return self._differences.derivatives(position)
-        hessian = hessian_from_gradients(lambda at: self._unchecked_gradient(at)[1], position)
-        return *self._unchecked_gradient(position), hessian
+        return self.derivatives_by_gradients(position)
 
     def _unchecked_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):

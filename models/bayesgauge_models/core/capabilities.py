@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table
 from bayesgauge_models.core.distributions import Marginal, Predictive
 from bayesgauge_models.core.layout import Layout
@@ -20,6 +21,7 @@ from bayesgauge_models.core.snapshot import Record, Snapshot, stored_name
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
 
 
 class ClosedForm(Protocol):
@@ -146,11 +148,22 @@ class HasPrior(Snapshot):
 
     @property
     def evidence_notes(self) -> tuple[str, ...]:
+        """Why g may not be a normalised prior times a likelihood, one sentence each."""
         return ()
 
 
 class HasScales(Snapshot):
     """It can tell which of its parameters set the spread of others."""
+
+    @property
+    @abstractmethod
+    def is_multilevel(self) -> bool:
+        """Whether the spread of some vector of parameters is itself a parameter."""
+
+    @property
+    @abstractmethod
+    def centred_variables(self) -> list[str]:
+        """The variables whose priors depend on other parameters."""
 
     @property
     @abstractmethod
@@ -227,6 +240,56 @@ class CanPredict(Snapshot):
     @abstractmethod
     def predictor(self, X: Table | None = None) -> Predictor:
         """Return what parameters predict at the rows of ``X``, or at the fitted rows."""
+
+
+class IsConditioned(Snapshot):
+    """It knows coordinates in which its posterior is well scaled."""
+
+    @abstractmethod
+    def conditioning(self) -> Affine:
+        """Return the map from those to the unconstrained parameters."""
+
+
+class HasFacts(Snapshot):
+    """It was built from a table, of which results have more to say."""
+
+    preparation: tuple[str, ...] = ()  # what was done to the data beforehand, one sentence each
+
+    @abstractmethod
+    def facts(self) -> dict[str, object]:
+        """Return the description as the command line's JSON gives it."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What in the data makes the posterior unusual, one sentence each."""
+        return ()
+
+
+class HasGuards(Snapshot):
+    """It knows of ways in which work on it would go wrong unseen, and raises ``ValueError``."""
+
+    def require_drawable(self) -> None:
+        """Refuse if float64 cannot hold draws from the posterior."""
+
+    def require_integrable(self) -> None:
+        """Refuse if the posterior is not a density of the unconstrained values."""
+
+    def require_own_draws(self, tree: xr.DataTree) -> None:
+        """Refuse draws that show themselves to be of another model."""
+
+
+def is_multilevel(model: Snapshot) -> bool:
+    return isinstance(model, HasScales) and model.is_multilevel
+
+
+def centred_variables(model: Snapshot | None) -> list[str]:
+    return model.centred_variables if isinstance(model, HasScales) else []
+
+
+def conditioning(model: Snapshot) -> Affine:
+    if isinstance(model, IsConditioned):
+        return model.conditioning()
+    return Affine.identity(len(model.unconstrained_names))
 
 
 def predictor_of(model: Snapshot, X: Table | None = None) -> Predictor:

@@ -155,6 +155,9 @@ class Layout:
 
     variables: tuple[Variable, ...]
 
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[list(self.columns).index(name)]
+
     @cached_property
     def names(self) -> list[str]:
         return [name for variable in self.variables for name in variable.element_names]
@@ -181,6 +184,11 @@ class Layout:
         spans = itertools.starmap(slice, itertools.pairwise(edges))
         return dict(zip((variable.name for variable in self.variables), spans, strict=True))
 
+    def split(self, theta: np.ndarray) -> list[np.ndarray]:
+        """Return each variable of (..., parameters), as (..., *shape)."""
+        leading = theta.shape[:-1]
+        return [theta[..., self.columns[v.name]].reshape(leading + v.shape) for v in self.variables]
+
     def independent_shape(self, draws: int) -> tuple[int, int]:
         """Return (chains, draws) for independent draws, once the number has been checked."""
         draws = whole_number("draws", draws)
@@ -194,10 +202,8 @@ class Layout:
         leading = SAMPLE_DIMS[: theta.ndim - 1]
         coords: dict[str, object] = dict(zip(leading, map(np.arange, theta.shape), strict=False))
         arrays = {}
-        for variable in self.variables:
-            values = theta[..., self.columns[variable.name]]
-            shaped = values.reshape(theta.shape[:-1] + variable.shape)
-            arrays[variable.name] = (leading + variable.dims, shaped)
+        for variable, values in zip(self.variables, self.split(theta), strict=True):
+            arrays[variable.name] = (leading + variable.dims, values)
             for dim, labels in zip(variable.dims, variable.labels, strict=True):
                 coords[dim] = pd.Index(labels, tupleize_cols=False).to_numpy()
         return xr.Dataset(arrays, coords)

@@ -10,14 +10,13 @@ says by inheriting from the classes of ``capabilities.py``.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 
-from bayesgauge_models.core.affine import Affine
-from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.derived import Derived
+from bayesgauge_models.core.layout import Layout
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -77,87 +76,26 @@ class Snapshot(ABC):
         """Return an unconstrained point to start from: a typical one under the prior."""
         return np.zeros(len(self.unconstrained_names))
 
-    def conditioning(self) -> Affine:
-        """Return the map from well-scaled coordinates to the unconstrained parameters."""
-        return Affine.identity(len(self.unconstrained_names))
-
-    # Functions of the parameters, such as PyMC's Deterministics. By default there are none.
-
     @property
-    def derived_names(self) -> list[str]:
-        return []
+    def derived(self) -> Derived:
+        """Functions of the parameters. By default there are none."""
+        return Derived()
 
-    @property
-    def derived_with_jumps(self) -> list[str]:
-        """Those of ``derived_names`` that may have a jump or a corner, which defeats quadrature."""
-        return self.derived_names
-
-    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
-        """Return the dimensions and labels of some of ``derived_names``."""
-        return ()
-
-    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-        """Map (..., size) to the elements of those variables, in turn."""
-        return unconstrained[..., :0]
-
-    # What is known of its shape
-
-    @property
-    def is_multilevel(self) -> bool:
-        """Whether the spread of some vector of parameters is itself a parameter."""
-        return False
-
-    @property
-    def centred_variables(self) -> list[str]:
-        """The variables whose priors depend on other parameters."""
-        return []
-
-    # Words
-
-    preparation: tuple[str, ...] = ()  # what was done to the data beforehand, one sentence each
+    # For results
 
     @property
     def source(self) -> object:
-        """What the user passed, to be handed back in results."""
+        """What the user passed, to be handed back."""
         return self
 
     def describe(self) -> list[str]:
         """Return a sentence each on the model and its prior, if they can be put so briefly."""
         return []
 
-    def facts(self) -> dict[str, object]:
-        """Return the description as the command line's JSON gives it."""
-        return {}
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What in the data makes the posterior unusual, one sentence each."""
-        return ()
-
-    @property
-    def evidence_notes(self) -> tuple[str, ...]:
-        """Why g may not be a normalised prior times a likelihood, one sentence each."""
-        return ("The evidence is the integral of the function as written, normalised or not.",)
-
     def record(self) -> Record:
         """Return what is stored. Code is not, so by default a model loads as its description."""
         # The type is named for the first models that were stored this way.
-        text = "\n".join(self.describe() or [str(self)])
-        return Record({"type": "pymc", "text": text, "preparation": self.preparation}, {})
-
-    # Refusals
-
-    def require_drawable(self) -> None:
-        """Raise ``ValueError`` if float64 cannot hold draws from the posterior."""
-
-    def require_integrable(self) -> None:
-        """Raise ``ValueError`` if the posterior is not a density of the unconstrained values."""
-
-    def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
-        """Raise ``ValueError`` if draws with these attributes and variables are not its own."""
-
-    def require_own_log_density(self, tree: xr.DataTree) -> None:
-        """Raise ``ValueError`` if the log density that a sampler recorded is not this model's."""
+        return Record({"type": "pymc", "text": "\n".join(self.describe() or [str(self)])}, {})
 
 
 def stored_name(label: object) -> str:

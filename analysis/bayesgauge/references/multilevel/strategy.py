@@ -46,6 +46,7 @@ from bayesgauge.references.reasons import Postponed, Reason
 from bayesgauge.support.budget import current_budget
 from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
+from bayesgauge_models.core.capabilities import is_multilevel
 from bayesgauge_models.core.limits import (
     MAX_MULTILEVEL_PARAMETERS,
     MAX_PYMC_PARAMETERS,
@@ -69,14 +70,14 @@ _STANDS_OUT = 5  # times the median error, for a quantity to be named in a refus
 def integrate_multilevel(model: Snapshot, request: Request) -> Parts | Reason:
     size = len(model.unconstrained_names)
     is_small = size <= MAX_PYMC_PARAMETERS
-    if (is_small and not model.is_multilevel) or size > MAX_MULTILEVEL_PARAMETERS:
+    if (is_small and not is_multilevel(model)) or size > MAX_MULTILEVEL_PARAMETERS:
         return Reason()
     density = density_for_references(model, request.derived)
     if density.layout.size > MAX_REPORTED_PARAMETERS or (terms := density.terms()) is None:
         return Reason()
     with np.errstate(all="ignore"):
         structure = find_structure(density, terms)
-        if not structure.count and not model.is_multilevel:
+        if not structure.count and not is_multilevel(model):
             return Reason()
         if _should_wait(structure, density, request):
             return Postponed()

@@ -6,7 +6,7 @@ reports the intercept on the data's scale, and the effects themselves.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -17,17 +17,19 @@ import pytensor.tensor as pt
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 from bayesgauge.targets.frontends.pymc_support.compiling import using_pytensor
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import HasFacts
 from bayesgauge_models.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import bambi as bmb
+    import xarray as xr
 
 _CENTRED, _OFFSET = "_centered", "_offset"
 # Bambi makes a new PyMC model whenever it builds, and compiled code is kept for each.
 _restated: WeakKeyDictionary[pm.Model, pm.Model] = WeakKeyDictionary()
 
 
-class BambiSnapshot(PyMCSnapshot):
+class BambiSnapshot(PyMCSnapshot, HasFacts):
     def __init__(self, model: bmb.Model) -> None:
         with using_pytensor():
             if not model.built:
@@ -56,7 +58,9 @@ class BambiSnapshot(PyMCSnapshot):
     def facts(self) -> dict[str, object]:
         return {"description": self._description[0], "prior": self._description[1]}
 
-    def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
+    def require_own_draws(self, tree: xr.DataTree) -> None:
+        posterior = tree.children.get("posterior", tree)
+        attrs, names = posterior.attrs, posterior.data_vars
         is_by_sampler = attrs.get("inference_library", "bayesgauge") != "bayesgauge"
         unknown = [v for k, v in self.stand_ins.items() if k.endswith(_CENTRED) and k not in names]
         if is_by_sampler and unknown and attrs.get("modeling_interface") != "bambi":

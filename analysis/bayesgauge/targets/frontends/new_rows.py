@@ -65,7 +65,7 @@ class PyMCRows:
 
     def curve(self, theta: np.ndarray) -> np.ndarray:
         try:
-            [means] = self._means(self._data, *self._split(theta))
+            [means] = self._means(self._data, *self._layout.split(theta))
         except (ValueError, IndexError, AssertionError) as error:
             raise ValueError(
                 "The model cannot be evaluated at these rows. Give new values for every pm.Data "
@@ -75,7 +75,7 @@ class PyMCRows:
         return np.broadcast_to(means, (len(theta), means.shape[-1]))
 
     def outcomes(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        points = zip(*self._split(theta), strict=True)
+        points = zip(*self._layout.split(theta), strict=True)
         drawn = [self._simulate(self._data, *map(np.asarray, at), rng=rng)[0] for at in points]
         return np.reshape(drawn, (len(theta) * REPEATS, -1))
 
@@ -88,10 +88,6 @@ class PyMCRows:
     def _of_given(self, outputs: list[Variable]) -> list[Variable]:
         given = {rv: g.astype(rv.dtype) for rv, g in zip(self._free, self._given, strict=True)}
         return clone_replace(outputs, given, rebuild_strict=False)
-
-    def _split(self, theta: np.ndarray) -> list[np.ndarray]:
-        columns = self._layout.columns
-        return [theta[:, columns[v.name]].reshape(-1, *v.shape) for v in self._layout.variables]
 
 
 def _without_size(rv: Variable) -> Variable:

@@ -18,6 +18,7 @@ from bayesgauge.targets.plain_density import PlainDensity
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.batches import batch_size, map_rows
 from bayesgauge_models.core.capabilities import HasPrior
+from bayesgauge_models.core.derived import Derived
 from bayesgauge_models.core.layout import Layout, Variable
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class NumPyroModel(HasOwnDensity, HasPrior):
     def __init__(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
         require_extra("numpyro", "numpyro")
         import jax
-        from numpyro.distributions import ImproperUniform, Unit
+        from numpyro.distributions import ImproperUniform, MaskedDistribution, Unit
         from numpyro.infer import init_to_uniform, util
 
         if not callable(function):
@@ -72,8 +73,12 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         observed = [site for site in sites if site.get("is_observed")]
         self.data_size = sum(np.size(site["value"]) for site in observed)
         self._factors = [site["name"] for site in observed if isinstance(site["fn"], Unit)]
-        self.has_proper_prior = not any(isinstance(_base(s["fn"]), ImproperUniform) for s in latent)
-        self._reweighted = [s["name"] for s in latent if _is_reweighted(s)]
+        self.has_proper_prior = not any(_is_built_on(s, ImproperUniform) for s in latent)
+        self._reweighted = [
+            s["name"]
+            for s in latent
+            if s["scale"] is not None or _is_built_on(s, MaskedDistribution)
+        ]
         self._compiled: dict[object, Callable[[np.ndarray], Array]] = {}
 
     def __reduce__(self) -> tuple[Callable[..., NumPyroModel], tuple[object, ...]]:
@@ -117,7 +122,7 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         return Layout(tuple(renamed)).names
 
     def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
-        return self.derive(unconstrained, tuple(self.layout.columns))
+        return self.sites(unconstrained, tuple(self.layout.columns))
 
     def unconstrain(self, theta: np.ndarray) -> np.ndarray:
         from numpyro.infer.util import unconstrain_fn
@@ -141,22 +146,19 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         return self._start
 
     @property
-    def derived_names(self) -> list[str]:
-        return list(self._derived.columns)
+    def derived(self) -> Derived:
+        return _Deterministic(self._derived, self)
 
-    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
-        variables = {variable.name: variable for variable in self._derived.variables}
-        return tuple(variables[name] for name in names)
-
-    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    def sites(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        """Map (..., size) to the elements of these latent or deterministic sites."""
         from numpyro.infer.util import constrain_fn
 
-        def sites(position: Array) -> list[Array]:
+        def named(position: Array) -> list[Array]:
             free = _split(position, self._free)
             found = constrain_fn(self._bound, (), {}, free, return_deterministic=True)
             return [position[:0], *(found[name] for name in names)]
 
-        return self._map(names, sites, unconstrained)
+        return self._map(names, named, unconstrained)
 
     @property
     def log_prior_mass(self) -> float:
@@ -195,6 +197,18 @@ class NumPyroModel(HasOwnDensity, HasPrior):
 
         with jax.enable_x64(True):
             return map_rows(by_rows, np.asarray(points, dtype=float))
+
+
+class _Deterministic(Derived):
+    def __init__(self, layout: Layout, model: NumPyroModel) -> None:
+        self._layout, self._model = layout, model
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    def values(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        return self._model.sites(unconstrained, names)
 
 
 class NumPyroDensity(PlainDensity):
@@ -249,19 +263,12 @@ def _require_continuous(latent: list[Site], sites: list[Site]) -> None:
         )
 
 
-def _base(distribution: Any) -> object:
-    """What is under any expanding, masking or transforming."""
-    inner = getattr(distribution, "base_dist", None)
-    return distribution if inner is None else _base(inner)
-
-
-def _is_reweighted(site: Site) -> bool:
-    from numpyro.distributions import MaskedDistribution
-
+def _is_built_on(site: Site, kind: type) -> bool:
+    """Whether its distribution is of that kind, under any expanding, masking or transforming."""
     distribution = site["fn"]
-    while distribution is not None and not isinstance(distribution, MaskedDistribution):
+    while distribution is not None and not isinstance(distribution, kind):
         distribution = getattr(distribution, "base_dist", None)
-    return distribution is not None or site["scale"] is not None
+    return distribution is not None
 
 
 def _is_unbounded(site: Site) -> bool:
@@ -276,4 +283,4 @@ def _layout(sites: list[Site]) -> Layout:
 
 
 def _split(flat: Array, layout: Layout) -> dict[str, Array]:
-    return {v.name: flat[layout.columns[v.name]].reshape(v.shape) for v in layout.variables}
+    return dict(zip(layout.columns, layout.split(flat), strict=True))

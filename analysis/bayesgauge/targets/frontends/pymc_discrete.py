@@ -4,46 +4,55 @@ So that methods draw them too, each block of them is tied to a standard normal *
 independent of everything else: the block takes the configuration at which its distribution
 function, given the continuous parameters, reaches Φ(score). That draw is exact, and the density of
 the continuous parameters and the scores is smooth.
+
+``pymc_extras.marginalize`` does not serve: it refuses a count without end, such as a population's
+size, and the release that installs beside PyMC 6.5 fails on a change point and on labels too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NoReturn
 
 import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import clone_replace, graph_replace
+from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 from scipy import special
 
-from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.targets.density import Derivatives, HasOwnDensity
 from bayesgauge.targets.frontends.pymc_model import PyMCSnapshot
 from bayesgauge.targets.frontends.pymc_support import description, structure
 from bayesgauge.targets.frontends.pymc_support.compiled import CompiledDensity
-from bayesgauge.targets.frontends.pymc_support.compiling import NumPyFunction, using_pytensor
+from bayesgauge.targets.frontends.pymc_support.compiling import using_pytensor
 from bayesgauge.targets.frontends.pymc_support.enumeration import Enumeration
 from bayesgauge.targets.frontends.pymc_support.graph import (
     Graph,
     flatten,
-    for_batches,
     starting_point,
 )
+from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.batches import map_rows
-from bayesgauge_models.core.capabilities import HasDiscrete, HasPrior, HasPyMCForm
+from bayesgauge_models.core.capabilities import (
+    HasDiscrete,
+    HasGuards,
+    HasPrior,
+    HasPyMCForm,
+    HasScales,
+)
+from bayesgauge_models.core.derived import Derived
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.snapshot import Snapshot
 
 _LAST_LEVEL = 1 - 2**-53
 
 
-class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
+class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasScales, HasPyMCForm, HasGuards):
     """Its unconstrained parameters are those of ``continuous``, and then the scores."""
 
     def __init__(self, model: pm.Model) -> None:
@@ -54,13 +63,11 @@ class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
         self._sum, self.has_proper_prior = self._continuous.sum, self._continuous.has_proper_prior
         self._size = len(self._continuous.prior_center())
         self._blocks = int(self._sum.block_of.max()) + 1
-        self._derived: dict[tuple[str, ...], NumPyFunction] = {}
 
         examples = [np.empty((1, *shape)) for shape in self._sum.shapes]
         self._discrete = structure.layout_of(self._model, self._sum.rvs, examples)
         joined = Layout(self._continuous.layout.variables + self._discrete.variables)
-        by_name = {variable.name: variable for variable in joined.variables}
-        self._layout = Layout(tuple(by_name[rv.name] for rv in self._model.free_RVs))
+        self._layout = Layout(tuple(joined[rv.name] for rv in self._model.free_RVs))
         places = np.arange(joined.size)
         self._order = np.concatenate(
             [places[joined.columns[name]] for name in self._layout.columns]
@@ -134,32 +141,21 @@ class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
 
         return map_rows(by_rows, theta)
 
-    @property
-    def derived_names(self) -> list[str]:
-        return self._continuous.derived_names
-
-    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
-        return self._continuous.derived_variables(names)
-
-    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-        with using_pytensor():
-            if names not in self._derived:
-                model, both = self._model, pt.dvector(shape=(self._size + self._discrete.size,))
-                outputs = self._sum.of_position(
-                    model.replace_rvs_by_values([model[n] for n in names])
-                )
-                halves = {self._sum.position: both[: self._size], self._sum.z: both[self._size :]}
-                self._derived[names] = for_batches(both, clone_replace(outputs, halves))
-
-        def by_rows(rows: np.ndarray) -> np.ndarray:
-            both = np.hstack([rows[:, : self._size], self._z(rows)])
-            return flatten(self._derived[names]({}, both), (len(rows),))
-
-        return map_rows(by_rows, unconstrained)
+    @cached_property
+    def derived(self) -> Derived:
+        return _OfBothKinds(self._continuous.derived, self._sum, self._x_and_z)
 
     @property
     def is_multilevel(self) -> bool:
         return self._continuous.is_multilevel
+
+    @property
+    def centred_variables(self) -> list[str]:
+        return []
+
+    @property
+    def may_be_scale(self) -> np.ndarray:
+        return np.pad(self._continuous.may_be_scale, (0, self._blocks))
 
     @property
     def log_prior_mass(self) -> float:
@@ -183,9 +179,34 @@ class DiscreteSnapshot(HasDiscrete, HasOwnDensity, HasPrior, HasPyMCForm):
             z[at] = self._sum.choose(shares, special.ndtr(scores[at]))
         return z
 
+    def _x_and_z(self, unconstrained: np.ndarray) -> np.ndarray:
+        return np.hstack([unconstrained[:, : self._size], self._z(unconstrained)])
+
     @cached_property
     def _graph(self) -> Graph:
         return _graph_of(self._sum, self._blocks)
+
+
+class _OfBothKinds(Derived):
+    """Deterministics, which may depend on the discrete variables."""
+
+    def __init__(
+        self, fixed: Derived, summed: Enumeration, x_and_z: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self._fixed, self._x_and_z, self._function = fixed, x_and_z, cache(summed.deterministics)
+
+    @property
+    def names(self) -> list[str]:
+        return self._fixed.names
+
+    def variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
+        return self._fixed.variables(names)
+
+    def values(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        function = self._function(names)
+        return map_rows(
+            lambda at: flatten(function({}, self._x_and_z(at)), (len(at),)), unconstrained
+        )
 
 
 class _SummedOut(PyMCSnapshot):
@@ -242,18 +263,9 @@ class _SummedDensity(CompiledDensity):
     def of(
         cls, model: Snapshot, graph: Graph, derived: tuple[str, ...], has_corners: bool
     ) -> _SummedDensity:
-        start, identity = model.prior_center(), model.conditioning()
-        return cls(
-            model,
-            start,
-            identity,
-            partial(structure.copy_of, graph.model),
-            graph,
-            {},
-            False,
-            derived,
-            has_corners,
-        )
+        start, declare = model.prior_center(), partial(structure.copy_of, graph.model)
+        identity = Affine.identity(len(start))
+        return cls(model, start, identity, declare, graph, {}, False, derived, has_corners)
 
     @property
     def may_have_corners(self) -> bool:
@@ -265,8 +277,7 @@ class _SummedDensity(CompiledDensity):
     def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
         if not jacobian:
             raise ValueError("A model with discrete variables has no MAP here. Use bg.laplace.")
-        hessian = hessian_from_gradients(lambda at: self.value_and_gradient(at)[1], position)
-        return *self.value_and_gradient(position), hessian
+        return self.derivatives_by_gradients(position)
 
 
 def _graph_of(summed: Enumeration, scores: int) -> Graph:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -13,6 +14,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import xarray as xr
 
 from bayesgauge.targets.density import HasOwnDensity
 from bayesgauge.targets.frontends.pymc_support import description, probes, structure
@@ -23,13 +25,16 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     sources_of,
     using_pytensor,
 )
+from bayesgauge.targets.frontends.pymc_support.deterministics import Deterministics
 from bayesgauge.targets.frontends.pymc_support.graph import Graph, flatten, graph_of, starting_point
 from bayesgauge.targets.frontends.pymc_support.potentials import sort_potentials
 from bayesgauge.targets.frontends.pymc_support.prior import DeclaredPrior
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import map_rows
 from bayesgauge_models.core.capabilities import (
     CanSimulate,
+    HasGuards,
     HasPrior,
     HasPyMCForm,
     HasScales,
@@ -39,7 +44,7 @@ from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.snapshot import Snapshot
 
 
-class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm):
+class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm, HasGuards):
     """The variables, coords, data and starting point that a ``pm.Model`` has now.
 
     ``order`` lists the free variables, if they are wanted in another order than the model's.
@@ -113,49 +118,33 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
 
     @cached_property
     def unconstrained_names(self) -> list[str]:
-        names = []
-        for (value, shape), own in zip(
-            self._graph.shapes.items(), self.layout.variables, strict=True
-        ):
-            labelled = Variable(value.name, own.dims, own.labels)
-            variable = labelled if shape == own.shape else Variable.unlabelled(value.name, shape)
-            names += variable.element_names
-        return names
+        shapes = zip(self._graph.shapes.items(), self.layout.variables, strict=True)
+        variables = (
+            replace(own, name=value.name)
+            if shape == own.shape
+            else Variable.unlabelled(value.name, shape)
+            for (value, shape), own in shapes
+        )
+        return Layout(tuple(variables)).names
 
     def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
-        flat = unconstrained.reshape(-1, len(self._start))
-        theta = flatten(self._graph.free_variables(self._data, flat), flat.shape[:1])
-        return theta.reshape(*unconstrained.shape[:-1], self.layout.size)
+        function = partial(self._graph.free_variables, self._data)
+        return map_rows(lambda rows: flatten(function(rows), (len(rows),)), unconstrained)
 
     def unconstrain(self, theta: np.ndarray) -> np.ndarray:
-        flat, layout = theta.reshape(-1, self.layout.size), self.layout
-        each = [flat[:, layout.columns[v.name]].reshape(-1, *v.shape) for v in layout.variables]
-        free = flatten(self._graph.unconstrain(self._data, *each), flat.shape[:1])
-        return free.reshape(*theta.shape[:-1], len(self._start))
+        def by_rows(rows: np.ndarray) -> np.ndarray:
+            return flatten(
+                self._graph.unconstrain(self._data, *self.layout.split(rows)), (len(rows),)
+            )
+
+        return map_rows(by_rows, theta)
 
     def prior_center(self) -> np.ndarray:
         return self._start
 
     @property
-    def derived_names(self) -> list[str]:
-        return [v.name for v in self._model.deterministics if v not in self._graph.reported]
-
-    @cached_property
-    def derived_with_jumps(self) -> list[str]:
-        return [v.name for v in structure.with_jumps(self._model, self._model.deterministics)]
-
-    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
-        if not names:
-            return ()
-        values = self._graph.deterministics(names)(self._data, self._start[None])
-        return structure.layout_of(
-            self._model, [self._model.named_vars[name] for name in names], values
-        ).variables
-
-    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-        flat = unconstrained.reshape(-1, len(self._start))
-        derived = flatten(self._graph.deterministics(names)(self._data, flat), flat.shape[:1])
-        return derived.reshape(*unconstrained.shape[:-1], derived.shape[-1])
+    def derived(self) -> Deterministics:
+        return Deterministics(self._model, self._graph, self._data, self._start)
 
     @cached_property
     def is_multilevel(self) -> bool:
@@ -198,13 +187,10 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         drawn, count = self._graph.draw_all(self._data, rng=rng), len(self._model.free_RVs)
         observed = dict(zip(self._model.observed_RVs, drawn[count:], strict=True))
         replicate = copy.copy(self)
-        replicate._graph = graph = self._any_data
-        replicate._data = self._data | {
-            sources_of([graph.model.rvs_to_values[rv]])[0]: y for rv, y in observed.items()
-        }
+        replicate._graph, replicate._data = self._any_data, self._data_with(drawn[count:])
         replicate._simulated = {rv.name: np.asarray(y) for rv, y in observed.items()}
         # A sampler may read the observations from the pm.Data that they were declared by.
-        for rv, holder in self._holders_of_observations.items():
+        for rv, holder in structure.holders_of_observations(self._model).items():
             replicate._data[holder] = np.asarray(observed[rv], dtype=holder.dtype)
         return flatten(drawn[:count]), replicate
 
@@ -232,27 +218,11 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         free = self.unconstrain(typical())
 
         def log_likelihood(values: list[np.ndarray]) -> list[np.ndarray]:
-            moved = {rv.name: pt.constant(y) for rv, y in zip(rvs, values, strict=True)}
-            with using_pytensor():
-                graph = Graph(structure.copy_of(self._model, moved), self._graph.shapes)
-            return graph.pointwise_log_likelihood(self._data, free)
+            return self._any_data.pointwise_log_likelihood(self._data_with(values), free)
 
         values = [y.values.astype(rv.dtype) for rv, y in zip(rvs, self.observed(), strict=True)]
-        masses = probes.point_masses(log_likelihood, values)
         by_hand = structure.using(self._model, rvs, structure.HAND_WRITTEN)
-        for number, (rv, y) in enumerate(zip(rvs, values, strict=True)):
-            if rv.name in by_hand and y.dtype.kind == "f" and not np.any(masses[number]):
-                own = partial(self._log_likelihood_at, number, free)
-                masses[number] = probes.rows_that_are_no_density(own, y)
-        return masses
-
-    def _log_likelihood_at(self, number: int, free: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The terms of one observed variable, had its values been ``y``."""
-        graph = self._any_data
-        holders = sources_of([graph.model.rvs_to_values[rv] for rv in self._model.observed_RVs])
-        [own] = sources_of([graph.model.rvs_to_values[self._model.observed_RVs[number]]])
-        data = self._data | {each: each.get_value() for each in holders} | {own: y}
-        return graph.pointwise_log_likelihood(data, free)[number]
+        return probes.point_masses(log_likelihood, values, [rv.name in by_hand for rv in rvs])
 
     @property
     def evidence_notes(self) -> tuple[str, ...]:
@@ -299,7 +269,8 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
                 cause = f"a distribution gives no random draws ({error})"
         raise ValueError(f"sbc simulates from the model, but {cause}. Use bg.check instead.")
 
-    def require_own_draws(self, attrs: Mapping[Hashable, object], names: Collection[str]) -> None:
+    def require_own_draws(self, tree: xr.DataTree) -> None:
+        attrs = tree.children.get("posterior", tree).attrs
         if attrs.get("modeling_interface") != "bambi" or self.stand_ins:
             return
         if structure.has_centred_intercept(self._model, self._data):
@@ -318,6 +289,12 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         }
         return Graph(structure.copy_of(self._model, observed), self._graph.shapes, self.stand_ins)
 
+    def _data_with(self, observations: list[np.ndarray]) -> dict[pt.TensorVariable, np.ndarray]:
+        """The data of that graph, had these been observed."""
+        values = self._any_data.model.rvs_to_values
+        holders = [sources_of([values[rv]])[0] for rv in self._model.observed_RVs]
+        return self._data | dict(zip(holders, observations, strict=True))
+
     @cached_property
     def _prior(self) -> DeclaredPrior:
         model = self._model
@@ -335,10 +312,6 @@ class PyMCSnapshot(HasOwnDensity, CanSimulate, HasPrior, HasScales, HasPyMCForm)
         """How many unconstrained parameters each free variable has."""
         sizes = map(math.prod, self._graph.shapes.values())
         return dict(zip(self._model.free_RVs, sizes, strict=True))
-
-    @cached_property
-    def _holders_of_observations(self) -> dict[pt.TensorVariable, pt.TensorVariable]:
-        return structure.holders_of_observations(self._model)
 
     @cached_property
     def _prior_sample(self) -> np.ndarray:

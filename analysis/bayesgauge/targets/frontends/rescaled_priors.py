@@ -48,7 +48,7 @@ class RescaledPriors:
 
         def log_ratio(at: np.ndarray) -> np.ndarray:
             free = old.unconstrain(at)
-            return new.derive(free, (_LOG_PRIOR,)) - old.derive(free, (_LOG_PRIOR,))
+            return new.derived.values(free, (_LOG_PRIOR,)) - old.derived.values(free, (_LOG_PRIOR,))
 
         return map_points(log_ratio, theta)[:, 0]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,35 +10,32 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from bayesgauge.draws import read_draws
-from bayesgauge.draws.weights import language_of
-from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import HasOwnDensity
-from bayesgauge.targets.frontends.stan_support import printed
+from bayesgauge.targets.frontends.stan_support import printed, recorded
+from bayesgauge.targets.frontends.stan_support.files import File, as_json, read_text
 from bayesgauge.targets.frontends.stan_support.program import Program
+from bayesgauge.targets.frontends.stan_support.quantities import Quantities
 from bayesgauge.targets.frontends.stan_support.runtime import Runtime
 from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.plain_density import PlainDensity
 from bayesgauge.targets.stepwise import PythonCode
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import listed
-from bayesgauge_models.core.batches import batches, map_rows
-from bayesgauge_models.core.capabilities import HasPrior
-from bayesgauge_models.core.layout import Layout, Variable
-from bayesgauge_models.core.limits import MAX_FILE_BYTES, MAX_MULTILEVEL_PARAMETERS, require_at_most
+from bayesgauge_models.core.batches import map_rows
+from bayesgauge_models.core.capabilities import HasGuards, HasPrior
+from bayesgauge_models.core.layout import Layout
+from bayesgauge_models.core.limits import MAX_MULTILEVEL_PARAMETERS
 
 if TYPE_CHECKING:
     import bridgestan
     import xarray as xr
 
-type File = str | os.PathLike[str]
-
-_STARTS, _START_RADIUS = 100, 2.0  # as Stan tries
-_TRIAL_POINTS, _DRAWS_COMPARED = 8, 64
-_MOST_MISMATCHED = 0.2  # of the draws compared, since a few may have been rounded onto a bound
+# Stan starts within 2 of the origin. Nearer is tried first: far out, a large matrix is singular.
+_START_RADII = (0.0, *np.geomspace(0.1, 2, 40), *np.full(60, 2.0))
+_CLEAR_OF_WALLS, _TRIAL_POINTS = 0.01, 8
 
 
-class StanModel(HasOwnDensity, HasPrior):
+class StanModel(HasOwnDensity, HasPrior, HasGuards):
     """A Stan program with its data. It needs the ``stan`` extra, and no C++ compiler.
 
     Variables are on their own scales, and named as Stan prints them. ``var_names`` may ask for
@@ -64,8 +60,8 @@ class StanModel(HasOwnDensity, HasPrior):
     ) -> None:
         if isinstance(program, str | os.PathLike):
             path = None if isinstance(program, str) and "{" in program else Path(program)
-            code, self._name = (_read(path), path.name) if path else (str(program), "")
-            text = _as_json(data)
+            code, self._name = (read_text(path), path.name) if path else (str(program), "")
+            text = as_json(data)
             read = Program(code, path and path.parent, text)
             self.runtime, may_drop = read.whole, read.may_drop_constants
             self._transforms = read.up_to("transformed parameters", "model", "generated quantities")
@@ -143,50 +139,9 @@ class StanModel(HasOwnDensity, HasPrior):
     def prior_center(self) -> np.ndarray:
         return self._start
 
-    # Transformed parameters and generated quantities
-
     @cached_property
-    def derived_names(self) -> list[str]:
-        layout, order = self._written
-        first, second = (self.runtime.constrain(self._trial_points, 3, seed) for seed in (1, 2))
-        is_random = _differ(first, second).any(axis=0)[order]
-        others = {
-            name: at for name, at in layout.columns.items() if name not in self.layout.columns
-        }
-        return [name for name, at in others.items() if not is_random[at].any()]
-
-    def derived_variables(self, names: tuple[str, ...]) -> tuple[Variable, ...]:
-        variables = {variable.name: variable for variable in self._written[0].variables}
-        return tuple(variables[name] for name in names)
-
-    def derive(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-        layout, order = self._written
-        places = np.concatenate([order[:0], *(order[layout.columns[name]] for name in names)])
-        is_generated = places >= self.runtime.first.param_num(include_tp=True)
-
-        def by_rows(rows: np.ndarray) -> np.ndarray:
-            values = np.empty((len(rows), len(places)))
-            for at in batches(len(rows), len(order)):
-                if not is_generated.all():
-                    transformed = self._without_generated.constrain(rows[at], 2)
-                    values[at, ~is_generated] = transformed[:, places[~is_generated]]
-                if is_generated.any():
-                    values[at, is_generated] = generated(rows[at])
-            return values
-
-        def generated(rows: np.ndarray) -> np.ndarray:
-            # A random count can come out the same at every trial point, so look again.
-            first, second = (
-                self.runtime.constrain(rows, 3, seed)[:, places[is_generated]] for seed in (1, 2)
-            )
-            if _differ(first, second).any():
-                raise ValueError(
-                    f"One of {listed(names)} draws random numbers, so it is no function of the "
-                    "parameters. Leave it out of var_names."
-                )
-            return first
-
-        return map_rows(by_rows, unconstrained)
+    def derived(self) -> Quantities:
+        return Quantities(self.runtime, self._without_generated, self._trial_points)
 
     # Evidence
 
@@ -219,45 +174,36 @@ class StanModel(HasOwnDensity, HasPrior):
                 "a unit_vector. Declare a plain vector with a normal prior, and divide by its norm."
             )
 
-    def require_own_log_density(self, tree: xr.DataTree) -> None:
-        stats, posterior = tree.children.get("sample_stats"), tree.children.get("posterior", tree)
-        if "lp__" in posterior:
-            theirs = posterior["lp__"]
-        elif stats and "lp" in stats and language_of(posterior.to_dataset()) == "stan":
-            theirs = stats["lp"]
-        else:
-            return
-        if not all(name in posterior for name in self.layout.columns):
-            return  # they may be of another form of the model, and share only some variables
-        theta = read_draws(posterior.to_dataset()[list(self.layout.columns)], self.layout).flat
-        lp = theirs.transpose(..., "draw").values.astype(float).ravel()
-        # Variational inference writes zeros.
-        usable = np.flatnonzero(np.isfinite(lp + theta.sum(axis=1)) & (lp != 0))
-        if not len(some := usable[:: 1 + len(usable) // _DRAWS_COMPARED]):
-            return
-        gaps = printed.unexplained_gaps(
-            lambda at: self.unconstrained_log_density(self.unconstrain(at)), theta[some], lp[some]
-        )
-        if np.mean(gaps > 0) > _MOST_MISMATCHED:
+    def require_own_draws(self, tree: xr.DataTree) -> None:
+        def log_density(theta: np.ndarray) -> np.ndarray:
+            return self.unconstrained_log_density(self.unconstrain(theta))
+
+        if gap := recorded.mismatch(tree, self.layout, log_density):
             self.require_integrable()  # lp__ depends on a unit_vector's length, which is lost
             raise ValueError(
                 "These draws are not of this program with these data: their lp__ differs from its "
-                f"log density by up to {gaps.max():.3g}, beyond any constant. Give the program and "
+                f"log density by up to {gap:.3g}, beyond any constant. Give the program and "
                 "data that Stan ran. If they are, stanli is at fault: pass a bridgestan.StanModel. "
                 "To judge the draws of another program, drop their lp__."
             )
 
     def _find_start(self) -> np.ndarray:
-        rng, size = np.random.default_rng(0), self.runtime.size
-        for radius in (0.0, *np.full(_STARTS, _START_RADIUS)):
+        """The first point that has a density all round it, or else the first that has one."""
+        rng, size, possible = np.random.default_rng(0), self.runtime.size, []
+        nudges = rng.uniform(-_CLEAR_OF_WALLS, _CLEAR_OF_WALLS, (_TRIAL_POINTS, size))
+        nudges = np.vstack([nudges, -nudges])
+        for radius in _START_RADII:
             point = rng.uniform(-radius, radius, size)
-            value, gradient = self.runtime.gradient(point[None])
-            if np.isfinite(value + gradient).all():
-                return point
-        raise ValueError(
-            f"The Stan program has no density at any of {_STARTS} starting points. "
-            f"{self.runtime.rejection_at(point)} Declare the bounds that its parameters need."
-        )
+            if np.isfinite(np.add(*self.runtime.gradient(point[None]))).all():
+                if np.isfinite(self.runtime.log_density(point + nudges)).all():
+                    return point
+                possible.append(point)
+        if not possible:
+            raise ValueError(
+                f"The Stan program has no density at any of {len(_START_RADII)} starting points. "
+                f"{self.runtime.rejection_at(point)} Declare the bounds that its parameters need."
+            )
+        return possible[0]
 
     @cached_property
     def _trial_points(self) -> np.ndarray:
@@ -267,10 +213,6 @@ class StanModel(HasOwnDensity, HasPrior):
     @cached_property
     def _trial_parameters(self) -> np.ndarray:
         return self.constrain(self._trial_points)
-
-    @cached_property
-    def _written(self) -> tuple[Layout, np.ndarray]:
-        return printed.read_names(self.runtime.first.param_names(include_tp=True, include_gq=True))
 
 
 class StanDensity(PlainDensity):
@@ -287,31 +229,3 @@ class StanDensity(PlainDensity):
         code = PythonCode(self.value, self.value_and_own_gradient, to_position, self.start)
         # Machine code holds the map as a full matrix.
         return code if self.size > MAX_MULTILEVEL_PARAMETERS else self.model.runtime.stepwise(code)
-
-
-def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first < second) | (first > second)  # so NaN differs from nothing
-
-
-def _read(path: Path) -> str:
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
-    require_at_most("bytes", path.stat().st_size, MAX_FILE_BYTES, "Use fewer data.")
-    return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
-def _as_json(data: Mapping[str, object] | File | None) -> str:
-    if data is None or isinstance(data, Mapping):
-        try:
-            return str(require_extra("stanio", "stan").dump_stan_json(data or {}))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"data must hold numbers and arrays of them: {error}") from None
-    if not isinstance(data, str | os.PathLike):
-        raise ValueError(f"data must be a mapping or a JSON file; got {type(data).__name__}.")
-    try:
-        json.loads(text := _read(Path(data)))
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{data} is not JSON ({error}). In R, write it with cmdstanr::write_stan_json."
-        ) from None
-    return text

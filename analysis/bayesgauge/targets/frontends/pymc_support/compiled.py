@@ -11,7 +11,6 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import clone_replace
 
-from bayesgauge.numerics.differences import hessian_from_gradients
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import Density, Derivatives
 from bayesgauge.targets.frontends.pymc_support.compiling import Data, using_pytensor
@@ -22,7 +21,7 @@ from bayesgauge.targets.gradients import GradientCode
 from bayesgauge.targets.terms import Terms
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import CELLS_IN_A_BATCH, batches
-from bayesgauge_models.core.capabilities import Declaration
+from bayesgauge_models.core.capabilities import Declaration, conditioning
 from bayesgauge_models.core.limits import (
     MAX_MULTILEVEL_PARAMETERS,
     require_at_most,
@@ -61,7 +60,7 @@ class CompiledDensity(Density):
                 declared = declare()
                 shapes = {value: at.shape for value, at in starting_point(declared).items()}
                 _graphs_of_families[declaration.family] = Graph(declared, shapes)
-        graph, to_textbook = _graphs_of_families[declaration.family], model.conditioning()
+        graph, to_textbook = _graphs_of_families[declaration.family], conditioning(model)
         data = {source: np.asarray(declaration.data[source.name]) for source in graph.sources}
         start = np.zeros(len(to_textbook.offset))
         return cls(model, start, to_textbook, declare, graph, data, declaration.faster_in_batches)
@@ -149,8 +148,7 @@ class CompiledDensity(Density):
 
     def derivatives(self, position: np.ndarray, jacobian: bool = True) -> Derivatives:
         if self.graph.has_loop and jacobian:
-            hessian = hessian_from_gradients(lambda at: self.value_and_gradient(at)[1], position)
-            return *self.value_and_gradient(position), hessian
+            return self.derivatives_by_gradients(position)
         function = self.graph.derivatives if jacobian else self.graph.derivatives_without_jacobian
         value, gradient, hessian = function(self.data, position)
         return float(value), gradient, hessian

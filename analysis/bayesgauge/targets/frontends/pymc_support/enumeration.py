@@ -29,11 +29,13 @@ from bayesgauge.targets.frontends.pymc_support.compiling import (
     compiled_once,
     is_generator,
     sources_of,
+    using_pytensor,
 )
 from bayesgauge.targets.frontends.pymc_support.graph import (
     as_tensors,
     flat_vector,
     flatten,
+    for_batches,
     starting_point,
 )
 from bayesgauge.targets.frontends.pymc_support.loops import with_checks_as_switches
@@ -64,6 +66,7 @@ class Enumeration:
     """
 
     def __init__(self, model: pm.Model) -> None:
+        self._model = model
         point, self._rng = starting_point(model), np.random.default_rng(0)
         discrete = {v: at for v, at in point.items() if v in model.discrete_value_vars}
         continuous = {v: at for v, at in point.items() if v not in discrete}
@@ -101,12 +104,21 @@ class Enumeration:
         self._table, self._rest = empty[block_of_term[owned]].inc(terms.T[owned]), terms[0, others]
         self.log_density = self._rest.sum() + pt.logsumexp(self._table, axis=1).sum()
 
-    def of_position(self, outputs: list[Variable]) -> list[Variable]:
+    def _of_position(self, outputs: list[Variable]) -> list[Variable]:
         """Turn functions of the value variables into those of x and z, with the data fixed."""
         outputs = as_tensors(clone_replace(outputs, self._pieces, rebuild_strict=False))
         sources = sources_of(outputs, [self.position, self.z])
         data = {each: each.type.filter_variable(each.get_value()) for each in sources}
         return list(clone_replace(outputs, data))
+
+    def deterministics(self, names: tuple[str, ...]) -> NumPyFunction:
+        """Return the function from (points, x and then z) to each of them."""
+        [size], model = self.position.type.shape, self._model
+        with using_pytensor():
+            both = pt.dvector(shape=(size + len(self._owners),))
+            outputs = self._of_position(model.replace_rvs_by_values([model[n] for n in names]))
+            halves = {self.position: both[:size], self.z: both[size:]}
+            return for_batches(both, clone_replace(outputs, halves))
 
     def probabilities(self, x: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield batches of (points, size), each with its probabilities (points, blocks, k)."""
@@ -194,7 +206,7 @@ class Enumeration:
 
     def _for_many(self, terms: list[Variable]) -> Variable:
         """All the terms as (configurations, terms), for the configurations ``_many``."""
-        joined = pt.concatenate([each.ravel() for each in self.of_position(terms)])
+        joined = pt.concatenate([each.ravel() for each in self._of_position(terms)])
         [batched] = vectorize_graph(
             with_checks_as_switches([_switched_last(joined, self.z)]), {self.z: self._many}
         )

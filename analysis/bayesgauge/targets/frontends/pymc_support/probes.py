@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -43,7 +44,9 @@ def repeated(model: Snapshot, theta: np.ndarray) -> list[str]:
 
 
 def point_masses(
-    log_likelihood: Callable[[list[np.ndarray]], list[np.ndarray]], observations: list[np.ndarray]
+    log_likelihood: Callable[[list[np.ndarray]], list[np.ndarray]],
+    observations: list[np.ndarray],
+    are_by_hand: list[bool],
 ) -> list[np.ndarray | bool]:
     """Find the observations that have a probability, as censored ones and a hurdle's zeros do.
 
@@ -56,14 +59,21 @@ def point_masses(
         pairs = zip(terms, log_likelihood(moved), strict=True)
         return [~np.isclose(*pair, atol=_LEAST_JUMP).all(axis=0) for pair in pairs]
 
+    def terms_of_one(number: int, y: np.ndarray) -> np.ndarray:
+        return log_likelihood([*observations[:number], y, *observations[number + 1 :]])[number]
+
     terms = log_likelihood(observations)
-    return [
+    masses = [
         y.dtype.kind != "f" or (below.shape == y.shape and below & above)
         for y, below, above in zip(observations, jumps(-np.inf), jumps(np.inf), strict=True)
     ]
+    for number, y in enumerate(observations):
+        if are_by_hand[number] and not np.any(masses[number]):
+            masses[number] = _rows_that_are_no_density(partial(terms_of_one, number), y)
+    return masses
 
 
-def rows_that_are_no_density(
+def _rows_that_are_no_density(
     log_likelihood: Callable[[np.ndarray], np.ndarray], y: np.ndarray
 ) -> np.ndarray | bool:
     """Find the rows of a hand-written likelihood that an indicator makes a probability.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,10 +11,6 @@ from bayesgauge_models.core.layout import Layout, Variable
 
 _NAME = re.compile(r"(.+?)((?:\.\d+)*)")
 _OFF_BY_ROUNDING = 1e-2  # the most by which a sum of printed numbers is taken to miss its value
-_NUDGES = 8
-# Log densities that differ by less than this, over a posterior, move it by about 0.01 sd.
-_NEGLIGIBLE = 0.01
-_SINGLE_PRECISION = 7  # digits; draws may have been stored so
 
 
 def read_names(names: list[str]) -> tuple[Layout, np.ndarray]:
@@ -56,33 +51,3 @@ def with_sums_restored(theta: np.ndarray, layout: Layout, valid: np.ndarray) -> 
                 values = values / np.where(abs(length - 1) < _OFF_BY_ROUNDING, length, 1)
         theta[:, at] = values.reshape(len(theta), math.prod(variable.shape))
     return theta
-
-
-def unexplained_gaps(
-    log_density: Callable[[np.ndarray], np.ndarray], theta: np.ndarray, printed: np.ndarray
-) -> np.ndarray:
-    """Return by how much each ``printed`` log density is off, or 0 if rounding explains it.
-
-    A constant difference does not count. What rounding does is found by rounding some more.
-    """
-    rounding = 0.5 * 10.0 ** (1 - _digits(np.append(theta, printed)))
-    ours = log_density(theta)
-    nudges = np.random.default_rng(0).uniform(-rounding, rounding, (_NUDGES, *theta.shape))
-    # The zeros and ones that a constraint fixes, and the halves of a symmetric matrix, stay equal.
-    _, first, alike = np.unique(theta, axis=1, return_index=True, return_inverse=True)
-    nudges = nudges[..., first[alike.ravel()]] * (theta != 1)
-    moved = np.array([log_density(theta * (1 + nudge)) for nudge in nudges]) - ours
-    room = 2 * np.fmax.reduce(abs(moved), initial=0) + rounding * abs(printed)
-    if not (is_possible := np.isfinite(ours)).any():
-        return np.full(len(ours), np.inf)
-    gaps = abs(ours - printed - np.median((ours - printed)[is_possible]))
-    is_explained = is_possible & (gaps <= _NEGLIGIBLE + room + np.median(room))
-    return np.where(is_explained, 0.0, np.where(is_possible, gaps, np.inf))
-
-
-def _digits(values: np.ndarray) -> int:
-    """How many significant digits they were printed with."""
-    for digits in range(1, _SINGLE_PRECISION):
-        if all(math.isclose(float(f"{x:.{digits}g}"), x, rel_tol=1e-12) for x in values):
-            return digits
-    return _SINGLE_PRECISION

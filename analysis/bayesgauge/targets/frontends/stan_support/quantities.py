@@ -1,0 +1,61 @@
+"""A Stan program's transformed parameters, and generated quantities that draw no random number."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesgauge.targets.frontends.stan_support.printed import read_names
+from bayesgauge.targets.frontends.stan_support.runtime import Runtime
+from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.batches import batches, map_rows
+from bayesgauge_models.core.derived import Derived
+from bayesgauge_models.core.layout import Layout
+
+
+class Quantities(Derived):
+    """What is random is told by running the program with two seeds, at first at ``points``."""
+
+    def __init__(self, whole: Runtime, without_generated: Runtime, points: np.ndarray) -> None:
+        self._whole, self._without_generated, self._points = whole, without_generated, points
+        names = whole.first.param_names(include_tp=True, include_gq=True)
+        self._written, self._order = read_names(names)
+
+    @cached_property
+    def layout(self) -> Layout:
+        is_left_out = self._generate(self._points)[1]
+        is_left_out[: self._whole.first.param_num()] = True
+        variables, columns = self._written.variables, self._written.columns
+        return Layout(
+            tuple(v for v in variables if not is_left_out[self._order[columns[v.name]]].any())
+        )
+
+    def values(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        order, columns = self._order, self._written.columns
+        places = np.concatenate([order[:0], *(order[columns[name]] for name in names)])
+        is_generated = places >= self._whole.first.param_num(include_tp=True)
+
+        def by_rows(rows: np.ndarray) -> np.ndarray:
+            values = np.empty((len(rows), len(places)))
+            for at in batches(len(rows), len(order)):
+                if not is_generated.all():
+                    transformed = self._without_generated.constrain(rows[at], blocks=2)
+                    values[at, ~is_generated] = transformed[:, places[~is_generated]]
+                if is_generated.any():
+                    generated, is_random = self._generate(rows[at])
+                    # A random count can come out the same at every one of the first points.
+                    if is_random[places].any():
+                        raise ValueError(
+                            f"One of {listed(names)} draws random numbers, so it is no function of "
+                            "the parameters. Leave it out of var_names."
+                        )
+                    values[at, is_generated] = generated[:, places[is_generated]]
+            return values
+
+        return map_rows(by_rows, unconstrained)
+
+    def _generate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """All that the program writes, and whether each column changes with the seed."""
+        first, second = (self._whole.constrain(points, blocks=3, seed=seed) for seed in (1, 2))
+        return first, ((first < second) | (first > second)).any(axis=0)  # NaN differs from nothing
