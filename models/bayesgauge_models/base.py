@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -19,7 +20,7 @@ from bayesgauge_models.core.capabilities import (
     HasPrior,
     HasPyMCForm,
 )
-from bayesgauge_models.core.layout import Variable
+from bayesgauge_models.core.layout import Layout
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -114,12 +115,11 @@ class Model(CanSimulate, HasPrior, HasPyMCForm, HasClosedForm, HasFacts):
 
     @property
     def unconstrained_names(self) -> list[str]:
-        names = []
-        for variable in self.layout.variables:
-            transform = self.transforms.get(variable.name)
-            name = variable.name + (transform.suffix if transform else "")
-            names += Variable(name, variable.dims, variable.labels).element_names
-        return names
+        suffixes = {name: transform.suffix for name, transform in self.transforms.items()}
+        renamed = (
+            replace(v, name=v.name + suffixes.get(v.name, "")) for v in self.layout.variables
+        )
+        return Layout(tuple(renamed)).names
 
     def constrain(self, unconstrained: np.ndarray) -> np.ndarray:
         theta = np.array(unconstrained)

@@ -1,8 +1,7 @@
-"""Regression with Gaussian noise, on columns or on powers of one column."""
+"""Regression with Gaussian noise."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from bayesgauge_models.base import Transform
-from bayesgauge_models.components.frame import EPSILON, Frame, build_frame
+from bayesgauge_models.components.frame import Frame
 from bayesgauge_models.components.noise import (
     ExponentialSd,
     InverseGamma,
@@ -19,24 +18,22 @@ from bayesgauge_models.components.noise import (
     declare_variance,
     shape_and_scale,
 )
-from bayesgauge_models.components.prior import LOG_2PI, Prior, resolve_prior, response_sd
+from bayesgauge_models.components.prior import LOG_2PI, resolve_prior, response_sd
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, finite_array, non_negative, positive
 from bayesgauge_models.core.batches import batches
 from bayesgauge_models.core.capabilities import Declaration
 from bayesgauge_models.core.distributions import Frozen
 from bayesgauge_models.core.snapshot import Record
+from bayesgauge_models.gaussian.declaration import declaration_of
 from bayesgauge_models.gaussian.least_squares import solve_least_squares
 from bayesgauge_models.gaussian.posterior import GaussianPosterior
-from bayesgauge_models.gaussian.reduced import Reduced
+from bayesgauge_models.gaussian.reduced import Reduced, reduce
 from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
 
 if TYPE_CHECKING:
     import pymc as pm
-
-# How many times the least-squares noise variance a prior may leave before units are chosen again.
-_MOST_MISFIT = 4.0
 
 
 class LinearRegression(Regression):
@@ -129,13 +126,16 @@ class LinearRegression(Regression):
         weights, size = finite_array("w", w), self.prior.basis.size
         if weights.shape[-1:] != (size,):
             raise ValueError(f"w has shape {weights.shape}, but the model has {size} weights.")
-        losses = self._squared_residuals(weights.reshape(-1, size)).reshape(weights.shape[:-1])
-        return float(losses) if losses.ndim == 0 else losses
+        design, flat = self.design(), weights.reshape(-1, size)
+        losses = np.empty(len(flat))
+        for at in batches(len(flat), cells_each=len(design)):
+            losses[at] = np.square(flat[at] @ design.T - self.y).sum(axis=1)
+        return float(losses[0]) if weights.ndim == 1 else losses.reshape(weights.shape[:-1])
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        noise = self._noise_prior
+        noise = self.prior.on_noise
         with pm.Model(coords={"coef": self.prior.labels}) as model:
             X = pm.Data("X", self.design())
             if self.prior.form != "relative":
@@ -152,22 +152,7 @@ class LinearRegression(Regression):
         return model
 
     def declaration(self) -> Declaration:
-        reduced, noise, frame = self._reduced, self._noise_prior, self.frame
-        data = {
-            "data_matrix": frame.data.matrix,
-            "data_offset": frame.data.offset,
-            "prior_matrix": frame.prior.matrix,
-            "prior_offset": frame.prior.offset,
-            "rows": np.array(float(reduced.rows)),
-            "constant": np.array(reduced.constant),
-            "unexplained": np.array(reduced.unexplained),
-        }
-        if noise is not None:
-            shape, scale = shape_and_scale(noise)
-            data |= {"shape": np.array(shape), "scale": np.array(scale / reduced.unit)}
-        kind = None if noise is None else type(noise)
-        family = (LinearRegression, str(kind), reduced.relative, self.layout.size)
-        return Declaration(family, partial(_declare, kind, reduced.relative), data)
+        return declaration_of(self._reduced)
 
     @cached_property
     def frame(self) -> Frame:
@@ -175,7 +160,7 @@ class LinearRegression(Regression):
 
     def conditioning(self) -> Affine:
         weights = self.frame.weights
-        if self._noise_prior is None:
+        if self.prior.on_noise is None:
             return weights
         offset = np.append(weights.offset, np.log(self._reduced.unit))
         return Affine(offset, linalg.block_diag(weights.matrix, 1.0))
@@ -195,30 +180,30 @@ class LinearRegression(Regression):
 
     def prior_log_density(self, theta: np.ndarray) -> np.ndarray:
         w, variance = self._split(theta)
-        if self._noise_prior is None:
+        if self.prior.on_noise is None:
             return self.prior.logpdf(w)
         density = self.prior.logpdf(w, variance if self.prior.form == "relative" else 1.0)
-        return np.where(theta[:, -1] <= 0, -np.inf, density + self._noise_prior.logpdf(variance))
+        return np.where(theta[:, -1] <= 0, -np.inf, density + self.prior.on_noise.logpdf(variance))
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         w = super().draw_prior(count, rng)
-        if self._noise_prior is None:
+        if self.prior.on_noise is None:
             return w
-        variance = self._noise_prior.ppf(rng.random((count, 1)))
+        variance = self.prior.on_noise.ppf(rng.random((count, 1)))
         if self.prior.form == "relative":
             w = self.prior.mean + (w - self.prior.mean) * np.sqrt(variance)
         return np.hstack([w, variance])
 
     def prior_center(self) -> np.ndarray:
-        if self._noise_prior is None:
+        if self.prior.on_noise is None:
             return self.prior.mean
-        return np.append(self.prior.mean, np.log(shape_and_scale(self._noise_prior)[1]))
+        return np.append(self.prior.mean, np.log(shape_and_scale(self.prior.on_noise)[1]))
 
     def closed_form(self) -> GaussianPosterior:
         return self._posterior
 
     def peak(self) -> np.ndarray | None:
-        return self._posterior.mean if self._noise_prior is None else None
+        return self._posterior.mean if self.prior.on_noise is None else None
 
     def laplace_log_evidence(self) -> float:
         return self._posterior.laplace_log_evidence()
@@ -240,57 +225,15 @@ class LinearRegression(Regression):
     def _posterior(self) -> GaussianPosterior:
         return GaussianPosterior(self._reduced)
 
-    @property
-    def _noise_prior(self) -> NoisePrior | None:
-        noise = self.prior.noise
-        return noise if isinstance(noise, InverseGamma | ExponentialSd) else None
-
     @cached_property
     def _reduced(self) -> Reduced:
-        if isinstance(self.prior.noise, float):
-            return self._reduce(self.prior.noise)
-        rough = self._reduce(self._least_squares_variance())
-        # A prior that holds the curve away from the data leaves more noise than least squares.
-        misfit = rough.squared_residuals(np.zeros(self.prior.basis.size)) / len(self.y)
-        return self._reduce(rough.unit * float(misfit)) if misfit > _MOST_MISFIT else rough
-
-    def _reduce(self, unit: float) -> Reduced:
-        relative = self.prior.form == "relative"
-        prior: Prior = self.prior.widened(np.sqrt(unit)) if relative else self.prior
-        triangle = self._triangle / np.sqrt(unit)
-        frame = build_frame(prior, triangle[:-1, :-1], triangle[:-1, -1])
-        return Reduced(frame, triangle[-1, -1] ** 2, len(self.y), unit, self._noise_prior, relative)
-
-    def _least_squares_variance(self) -> float:
-        """A rough noise variance, good enough to choose units by."""
-        design, targets = self._triangle[:, :-1], self._triangle[:, -1]
-        lengths = np.linalg.norm(design, axis=0)
-        design = design / np.where(lengths > 0, lengths, 1.0)
-        fit, _, rank, _ = np.linalg.lstsq(design, targets, rcond=1e-13)
-        squares, spare_rows = np.square(design @ fit - targets).sum(), len(self.y) - rank
-        noise = self.prior.noise
-        if isinstance(noise, InverseGamma):
-            return float((2 * noise.scale + squares) / (2 * noise.shape + spare_rows))
-        assert isinstance(noise, ExponentialSd)
-        if spare_rows == 0:
-            return noise.mean_sd**2
-        if np.sqrt(squares) < 1e3 * EPSILON * np.linalg.norm(targets):
-            raise ValueError(
-                "The data lie exactly on the fitted curve, so the noise variance has no proper "
-                "posterior. State noise_var, as a number or an InverseGamma."
-            )
-        return float(squares / spare_rows)
+        return reduce(self.prior, self._triangle, len(self.y))
 
     def _split(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Weights and noise variance. A variance of zero or less becomes NaN."""
-        if self._noise_prior is None:
+        if self.prior.on_noise is None:
             return theta, np.full(theta.shape[:-1], self.prior.noise)
         return theta[..., :-1], np.where(theta[..., -1] > 0, theta[..., -1], np.nan)
-
-    def _squared_residuals(self, w: np.ndarray) -> np.ndarray:
-        design = self.design()
-        blocks = [w[points] for points in batches(len(w), cells_each=len(design))] or [w]
-        return np.concatenate([np.square(b @ design.T - self.y).sum(axis=1) for b in blocks])
 
     def _with_default_prior(self) -> Self:
         if np.ptp(self.y) == 0:
@@ -306,26 +249,3 @@ class LinearRegression(Regression):
 
     def _fitted_log_likelihood(self) -> float:
         return self._posterior.fitted_log_likelihood()
-
-
-def _declare(
-    noise: type[NoisePrior] | None, relative: bool, data: Mapping[str, np.ndarray]
-) -> pm.Model:
-    """The textbook model in the frame's coordinates, with its rows reduced by QR."""
-    import pymc as pm
-
-    size = len(data["prior_offset"])
-    with pm.Model() as model:
-        given = {name: pm.Data(name, values) for name, values in data.items()}
-        v = pm.Flat("v", shape=size)
-        ratio = pm.math.as_tensor(1.0)
-        if noise is not None:
-            ratio = declare_variance(noise, given["shape"], given["scale"], initval=1.0)
-        whitened = ((given["prior_matrix"] @ v + given["prior_offset"]) ** 2).sum()
-        if relative:
-            whitened = whitened / ratio + size * pm.math.log(ratio)
-        residuals = given["data_matrix"] @ v + given["data_offset"]
-        squares = (residuals**2).sum() + given["unexplained"]
-        pm.Potential("prior", given["constant"] - 0.5 * whitened)
-        pm.Potential("likelihood", -0.5 * (squares / ratio + given["rows"] * pm.math.log(ratio)))
-    return model

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
@@ -12,9 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from bayesgauge_models.binary.boundary import DecisionBoundary
+from bayesgauge_models.binary.declaration import declaration_of
+from bayesgauge_models.binary.links import LINKS, Link
+from bayesgauge_models.binary.margins import MarginForm, MarginLikelihood, is_separable
 from bayesgauge_models.coin import log_binomial_coefficient
-from bayesgauge_models.components.links import LINKS, Link
-from bayesgauge_models.components.margins import MarginForm, MarginLikelihood, is_separable
 from bayesgauge_models.components.prior import resolve_prior
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.arguments import Table, finite_array, one_of, read_only
@@ -25,24 +26,10 @@ from bayesgauge_models.core.snapshot import Record
 from bayesgauge_models.records import regression_record, restore_regression
 from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells
-from bayesgauge_models.tables.labels import Classes
+from bayesgauge_models.tables.labels import Classes, read_trials
 
 if TYPE_CHECKING:
     import pymc as pm
-
-
-@dataclass(frozen=True, eq=False)
-class DecisionBoundary:
-    """The set where ``normal @ x + offset`` is zero. ``normal`` points to the positive class.
-
-    With two features it is the line x₂ = slope x₁ + intercept. A vertical line has an infinite
-    slope and a NaN intercept. With any other number of features, both are None.
-    """
-
-    normal: np.ndarray
-    offset: float
-    slope: float | None = None
-    intercept: float | None = None
 
 
 class LogisticRegression(Regression):
@@ -102,7 +89,7 @@ class LogisticRegression(Regression):
         )
         self.assign(_classes=Classes.learn(column, positive) if trials is None else None)
         self.assign(y=self._read_outcomes(column), prior=prior, link=one_of("link", link, LINKS))
-        self.assign(trials=_read_trials(1 if trials is None else trials, self.y))
+        self.assign(trials=read_trials(1 if trials is None else trials, self.y))
 
     def __str__(self) -> str:
         text = self._sentence(
@@ -145,23 +132,16 @@ class LogisticRegression(Regression):
         (-2.0, -0.5)
         """
         weights = self._as_points(finite_array("w", w)).reshape(self.layout.size)
-        has_intercept = self.coding.intercept
-        normal, offset = weights[has_intercept:], float(weights[0]) if has_intercept else 0.0
-        if not normal.any():
-            raise ValueError("Every feature's weight is zero, so there is no boundary.")
-        if len(normal) != 2:
-            return DecisionBoundary(normal, offset)
-        first, second = normal.tolist()
-        if second == 0:
-            return DecisionBoundary(normal, offset, np.inf, np.nan)
-        return DecisionBoundary(normal, offset, -first / second + 0.0, -offset / second + 0.0)
+        if self.coding.intercept:
+            return DecisionBoundary.of(weights[1:], float(weights[0]))
+        return DecisionBoundary.of(weights, 0.0)
 
     def add_data(self, X: Table, y: ArrayLike, trials: ArrayLike | None = None) -> Self:
         """Return the model of the old rows and these together. Counts need their ``trials``."""
         if (trials is None) == (self._classes is None):
             raise ValueError("Give trials for the new rows if, and only if, the model has counts.")
         model = super().add_data(X, y)
-        added = _read_trials(1 if trials is None else trials, model.y[len(self.y) :])
+        added = read_trials(1 if trials is None else trials, model.y[len(self.y) :])
         return model.evolve(trials=read_only(np.concatenate([self.trials, added])))
 
     def to_pymc(self) -> pm.Model:
@@ -179,17 +159,7 @@ class LogisticRegression(Regression):
         return model
 
     def declaration(self) -> Declaration:
-        likelihood, frame = self._margin_form.likelihood, self.frame
-        margins, counts = likelihood.margins, likelihood.counts
-        data = {
-            "columns": np.ascontiguousarray(np.vstack([margins.matrix.T, margins.offset])),
-            "counts": np.empty(0) if self.link == "logit" and np.all(counts == 1) else counts,
-            "prior_matrix": frame.prior.matrix,
-            "prior_offset": frame.prior.offset,
-            "constant": np.array(likelihood.constant + frame.log_prior_constant),
-        }
-        family = (LogisticRegression, self.link, self.layout.size)
-        return Declaration(family, partial(_declare, self._link), data, self.link == "logit")
+        return declaration_of(self._margin_form)
 
     def inverse_link(self, z: np.ndarray) -> np.ndarray:
         return self._link.probability(z)
@@ -282,33 +252,3 @@ class LogisticRegression(Regression):
 
     def _fitted_log_likelihood(self) -> float:
         return float(self._margin_form.likelihood(self._margin_form.mode[None])[0])
-
-
-def _read_trials(trials: ArrayLike, successes: np.ndarray) -> np.ndarray:
-    counts = cells.numbers(cells.as_column("trials", trials))
-    if len(counts) not in (1, len(successes)):
-        raise ValueError(f"trials has {len(counts):,} values but y has {len(successes):,}.")
-    counts = np.broadcast_to(counts, successes.shape)
-    bad = (counts < 1) | (successes < 0) | (successes > counts) | (counts % 1 + successes % 1 > 0)
-    if bad.any():
-        row = int(np.argmax(bad))
-        raise ValueError(
-            f"Observation {row + 1} has {successes[row]:g} successes in {counts[row]:g} trials. "
-            "Both must be whole numbers, with at least one trial and 0 <= successes <= trials."
-        )
-    return counts
-
-
-def _declare(link: Link, data: Mapping[str, np.ndarray]) -> pm.Model:
-    """The textbook model in the frame's coordinates, with the labels folded into the rows."""
-    import pymc as pm
-
-    with pm.Model() as model:
-        given = {name: pm.Data(name, values) for name, values in data.items()}
-        v = pm.Flat("v", shape=len(data["prior_offset"]))
-        whitened = given["prior_matrix"] @ v + given["prior_offset"]
-        pm.Potential("prior", given["constant"] - 0.5 * (whitened**2).sum())
-        pm.Potential(
-            "likelihood", link.symbolic_log_likelihood(v, given["columns"], given["counts"])
-        )
-    return model

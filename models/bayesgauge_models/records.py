@@ -10,8 +10,9 @@ import pandas as pd
 
 from bayesgauge_models.components.noise import ExponentialSd, InverseGamma
 from bayesgauge_models.core.snapshot import Record
-from bayesgauge_models.regression import CodedTable, Regression
+from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables.coding import Coding
+from bayesgauge_models.tables.rows import CodedTable
 
 # These keys are part of the file format, whatever the classes come to be called.
 _NOISES = {"inverse_gamma": InverseGamma, "exponential_sd": ExponentialSd}

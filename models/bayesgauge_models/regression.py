@@ -27,16 +27,10 @@ from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.tables import columns as cells
 from bayesgauge_models.tables.coding import Coding
 from bayesgauge_models.tables.preparation import steps_of
+from bayesgauge_models.tables.rows import CodedTable, require_paired, split
 
 _FEATURES_NAMED = 8
 _COLLINEAR = 1e-10  # a singular value of the design, once its columns have length 1
-
-
-class CodedTable:
-    """Features that arrive with their coding already chosen, as those of a formula do."""
-
-    def __init__(self, table: pd.DataFrame, coding: Coding) -> None:
-        self.table, self.coding = table, coding
 
 
 class Regression(Model, CanPredict, IsConditioned, HasGuards):
@@ -104,12 +98,7 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
         >>> bg.LinearRegression.from_frame(cars, "mpg", ["origin"]).names
         ['w[intercept]', 'w[origin=Japan]', 'w[origin=USA]', 'noise_var']
         """
-        table = cells.as_frame("data", data)
-        if features is None:
-            outcomes = _outcome_columns(target, options)
-            features = [column for column in table.columns if column not in outcomes]
-        features = [features] if isinstance(features, str) else list(features)
-        X, y, options = _split(table, target, features, options)
+        X, y, options = split(data, target, features, options)
         return cls(X, y, **options)
 
     @classmethod
@@ -127,8 +116,7 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
         if "intercept" in options:
             raise ValueError("The formula decides on the intercept: write 'y ~ 0 + x' for none.")
         parsed = parse(formula)
-        table = cells.as_frame("data", data)
-        X, y, options = _split(table, parsed.target, parsed.features, options)
+        X, y, options = split(data, parsed.target, parsed.features, options)
         coding = FormulaCoding.checked(formula, Coding.learn(X, parsed.intercept), X)
         return cls(CodedTable(X, coding), y, **options)
 
@@ -147,7 +135,7 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
         4
         """
         table, outcomes = self.coding.table(X), self._read_outcomes(cells.as_column("y", y))
-        _require_same_rows(len(table), len(outcomes))
+        require_paired(len(table), len(outcomes), X, y)
         require_design_fits(len(self.y) + len(outcomes), self.prior.basis.size)
         return self.evolve(
             table=pd.concat([self.table, table], ignore_index=True),
@@ -168,8 +156,7 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
     @cached_property
     def layout(self) -> Layout:
         weights = Variable("w", ("coef",), (self.prior.labels,))
-        known_noise = self.prior.noise is None or isinstance(self.prior.noise, float)
-        return Layout((weights,) if known_noise else (weights, Variable("noise_var")))
+        return Layout((weights, Variable("noise_var")) if self.prior.on_noise else (weights,))
 
     @cached_property
     def frame(self) -> Frame:
@@ -283,9 +270,7 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
         """Check and keep the features. Return the outcomes, still to be read."""
         table = X.table if isinstance(X, CodedTable) else cells.as_frame("X", X)
         outcomes = cells.as_column("y", y)
-        _require_same_rows(len(table), len(outcomes))
-        if isinstance(y, pd.Series | pd.DataFrame) and isinstance(X, pd.Series | pd.DataFrame):
-            _require_same_order(table.index, outcomes.index)
+        require_paired(len(table), len(outcomes), X, y)
         coding = X.coding if isinstance(X, CodedTable) else Coding.learn(table, bool(intercept))
         self.assign(coding=coding, table=coding.table(table), target=str(outcomes.name))
         self.assign(preparation=steps_of(y))
@@ -328,38 +313,3 @@ class Regression(Model, CanPredict, IsConditioned, HasGuards):
         _, singular, directions = np.linalg.svd(design / np.where(lengths > 0, lengths, 1.0))
         involved = np.abs(directions[singular < _COLLINEAR]).sum(axis=0) > 1e-6
         return [label for label, is_in in zip(self.prior.labels, involved, strict=True) if is_in]
-
-
-def _outcome_columns(target: str, options: dict[str, Any]) -> list[str]:
-    trials = options.get("trials")
-    return [target, trials] if isinstance(trials, str) else [target]
-
-
-def _split(
-    table: pd.DataFrame, target: str, features: list[str], options: dict[str, Any]
-) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
-    if target in features:
-        raise ValueError(f"{target!r} is the target, so it cannot be a feature too.")
-    if len(set(features)) < len(features):
-        raise ValueError(f"A feature is named twice in {listed(features)}.")
-    require_design_fits(len(table), len(features))
-    outcomes = _outcome_columns(target, options)
-    table = cells.complete_rows(cells.select(table, dict.fromkeys([*outcomes, *features])))
-    if len(outcomes) > 1:
-        options = options | {"trials": table[outcomes[1]]}
-    return cells.select(table, features), table[str(target)], options
-
-
-def _require_same_rows(features: int, outcomes: int) -> None:
-    if features != outcomes:
-        raise ValueError(f"X has {features:,} rows but y has {outcomes:,}.")
-    if not outcomes:
-        raise ValueError("There are no rows of data.")
-
-
-def _require_same_order(features: pd.Index, outcomes: pd.Index) -> None:
-    if not features.equals(outcomes) and set(features) == set(outcomes):
-        raise ValueError(
-            "X and y have the same index in different orders. Use y.loc[X.index] to pair rows "
-            "by label, or y.to_numpy() to pair them by position."
-        )

@@ -1,5 +1,7 @@
 """Ten slips of translation and ten right translations, all written down before any was run."""
 
+from functools import cache
+
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -28,9 +30,7 @@ def edited(old, new):
     return stan(PARAMETERS.replace(old, new), MODEL.replace(old, new))
 
 
-@pytest.fixture(scope="module")
-def original():
-    return stan()
+original = cache(stan)
 
 
 SLIPS = {
@@ -48,9 +48,9 @@ SLIPS = {
 
 
 @pytest.mark.parametrize("slip", SLIPS)
-def test_a_slip_is_found_and_its_variables_are_named(original, slip):
+def test_a_slip_is_found_and_its_variables_are_named(slip):
     old, new, variables = SLIPS[slip]
-    found = compare_densities(original, edited(old, new), np.arange(3))
+    found = compare_densities(original(), edited(old, new), np.arange(3))
     assert (found.is_constant, found.variables) == (False, variables)
     assert found.wider_supports == [("a", "b")] * ("bound" in slip)
 
@@ -87,14 +87,14 @@ SHARES = (
 NAMED = {"names": ["mu", "sigma", "rate"], "lower": [None, 0, 0], "vectorized": True}
 BY_LOG = "log(sigma) ~ normal(0, 0.5); target += -log(sigma)"
 RIGHT = {
-    "PyMC, with a precision": lambda: (stan(), in_pymc()),
-    "NumPyro": lambda: (stan(), bg.NumPyroModel(in_numpyro)),
-    "a function": lambda: (stan(), bg.CustomModel(by_hand, [0, 1, 1], **NAMED)),
-    "a Jacobian by hand": lambda: (stan(), edited("sigma ~ lognormal(0, 0.5)", BY_LOG)),
-    "another transform": lambda: (stan(), edited("real mu", "real<offset=1, multiplier=9> mu")),
-    "shuffled rows": lambda: (stan(), stan(y=Y[::-1], counts=np.sort(COUNTS))),
+    "PyMC, with a precision": lambda: (original(), in_pymc()),
+    "NumPyro": lambda: (original(), bg.NumPyroModel(in_numpyro)),
+    "a function": lambda: (original(), bg.CustomModel(by_hand, [0, 1, 1], **NAMED)),
+    "a Jacobian by hand": lambda: (original(), edited("sigma ~ lognormal(0, 0.5)", BY_LOG)),
+    "another transform": lambda: (original(), edited("real mu", "real<offset=1, multiplier=9> mu")),
+    "shuffled rows": lambda: (original(), stan(y=Y[::-1], counts=np.sort(COUNTS))),
     "a sufficient statistic": lambda: (
-        stan(),
+        original(),
         edited("counts ~ poisson(rate)", "sum(counts) ~ poisson(4 * rate)"),
     ),
     "a simplex and a Cholesky factor": lambda: (stan(*SHARES), bg.NumPyroModel(shares_in_numpyro)),
@@ -169,3 +169,12 @@ def test_shared_derived_variables_are_compared_on_both_routes(z, transformed, ve
     if "4" in transformed:
         change, error = found.table.loc["theta", ["sd_change", "error"]]
         assert abs(change - (np.sqrt(17 / 5) - 1)) <= error
+
+
+def test_a_difference_is_reported_even_if_a_model_can_have_no_reference():
+    with pm.Model() as angle:
+        pm.VonMises("angle", 0, 2)
+    other = bg.CustomModel(lambda x: np.cos(x[0]), 0.0, names=["angle"], lower=-np.pi, upper=np.pi)
+    found = bg.check_same(other, angle, progressbar=False)
+    assert (found.verdict, found.variables) == ("fail", ["angle"])
+    assert "for want of a reference" in found.message

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesgauge as bg
-from bayesgauge.methods import metropolis
+from bayesgauge.methods.chains import Chains
 from bayesgauge.methods.kernel import walk
 from bayesgauge.methods.tuning import Tuning
 from bayesgauge.numerics.peak import find_peak
@@ -28,11 +28,15 @@ def test_the_step_leaves_the_posterior_unchanged(options, skewed):
     def make_step():
         return bg.MetropolisHastings(**options)
 
-    bg.check_kernel(make_step, skewed.model, reference=skewed, random_seed=1).assert_pass()
+    bg.check_kernel(
+        make_step, skewed.model, reference=skewed, chains=1000, random_seed=1
+    ).assert_pass()
 
 
 def test_the_step_leaves_a_constrained_posterior_unchanged():
-    bg.check_kernel(bg.MetropolisHastings, quadratic("conjugate"), random_seed=1).assert_pass()
+    bg.check_kernel(
+        bg.MetropolisHastings, quadratic("conjugate"), chains=1000, random_seed=1
+    ).assert_pass()
 
 
 @pytest.mark.parametrize("proposal", ["auto", "random_walk", "independence"])
@@ -42,7 +46,7 @@ def test_the_fast_driver_leaves_the_posterior_unchanged(proposal, skewed):
     tuning = Tuning.starting_at(fit, proposal)
 
     def five_steps(position, rng):
-        chains = metropolis.Chains(density, [density.to_textbook.inverse(position)], [rng], 1)
+        chains = Chains(density, [density.to_textbook.inverse(position)], [rng], 1)
         return density.to_textbook(fit(chains.advance(tuning, 5).window.x[0, -1]))
 
     result = bg.check_kernel(
@@ -56,7 +60,7 @@ def test_each_chain_gets_the_density_of_its_own_candidates(draws, skewed):
     density = density_for_methods(skewed.model)
     assert density.is_faster_in_batches
     fit = find_peak(density.derivatives, density.value, density.start).gaussian
-    chains = metropolis.Chains(density, [fit.offset] * 3, np.random.default_rng(0).spawn(3), 2)
+    chains = Chains(density, [fit.offset] * 3, np.random.default_rng(0).spawn(3), 2)
     window = chains.advance(Tuning.starting_at(fit, "auto"), draws).window
     expected = density.values(fit(window.x.reshape(-1, density.size)))
     np.testing.assert_allclose(window.log_g.ravel(), expected, rtol=1e-10)
@@ -73,7 +77,7 @@ def test_the_driver_passes_with_every_proposal(options, skewed):
 
 def test_the_compiled_and_batched_paths_give_the_plain_kernels_draws(monkeypatch):
     fast = bg.metropolis(logistic(), draws=200, tune=200, **QUIET)
-    monkeypatch.setattr(metropolis, "_compiled_walk", lambda: walk)
+    monkeypatch.setattr("bayesgauge.methods.chains._compiled_walk", lambda: walk)
     declare = bg.LogisticRegression.declaration
     monkeypatch.setattr(
         bg.LogisticRegression, "declaration", lambda m: replace(declare(m), faster_in_batches=False)

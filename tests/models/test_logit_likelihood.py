@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import bayesgauge as bg
 from bayesgauge.targets.adapters import density_for_methods
-from bayesgauge_models.components.logit_loops import exp_of_minus
+from bayesgauge_models.binary.logit_loops import exp_of_minus
 
 
 def test_the_exponential_is_as_good_as_its_argument():

@@ -253,3 +253,9 @@ def test_invisible_padding_makes_no_level(padding):
     table = pd.DataFrame({"g": [f"a{padding}", "a", "b", "b"], "y": [1.0, 2, 4, 7]})
     model = bg.LinearRegression.from_frame(table, "y", noise_var=1)
     assert model.layout.names == ["w[intercept]", "w[g=b]"]
+
+
+def test_added_rows_are_not_paired_against_their_index():
+    model, new = bg.LinearRegression([1, 2, 4], [0, 1, 1]), pd.Series([5.0, 6.0], ["a", "b"])
+    with pytest.raises(ValueError, match="same index in different orders"):
+        model.add_data(new, new[::-1])

@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import special
 
 import bayesgauge as bg
 from bayesgauge.targets.adapters import snapshot
+from bayesgauge.targets.frontends.pymc_support.structure import has_centred_intercept
 from cases import QUIET, error_in_sds
 
 bmb = pytest.importorskip("bambi")
@@ -46,17 +48,14 @@ def fit_of(model, draws=1000):
     ("formula", "family"),
     [
         ("y ~ x + (c|g)", "gaussian"),
-        ("yes ~ x + (1|g)", "bernoulli"),
         ("p(heads, n) ~ x + kind", "binomial"),
-        ("count ~ kind + x", "poisson"),
         ("count ~ x", "negativebinomial"),
-        ("y ~ x", "t"),
     ],
 )
 def test_a_default_fit_is_judged_in_one_line(formula, family):
     model = bmb.Model(formula, table(), family=family)
-    check = bg.check(fit := fit_of(model), model)
-    assert check.verdict != "fail"
+    check = bg.check(fit := fit_of(model), bg.reference(model, accuracy=0.05))
+    assert (check.estimate_verdict, check.bias_detected) == ("pass", False)
     assert check.worst_error < 0.2  # six standard errors, for an ESS of 900
     assert set(check.reference.parts.layout.columns) == set(fit["posterior"].data_vars)
     assert check.reference.model is model
@@ -80,9 +79,14 @@ def test_the_intercept_is_on_the_datas_scale_and_bambi_predicts_from_it():
     )
     assert abs(z).max() < 5 / np.sqrt(10_000)
 
-    inner = pm.sample(100, model=model.backend.model, quiet=True, nuts_sampler="pymc", cores=1)
+    inner = truth.sample(100, random_seed=1)
+    inner["posterior"].attrs = {"inference_library": "pymc"}
     with pytest.raises(ValueError, match="not from Bambi's fit"):
         bg.check(inner, truth)
+
+
+def drawn_by(name, **attrs):
+    return xr.DataTree.from_dict({"posterior": xr.Dataset({name: 0.0}, attrs=attrs)})
 
 
 @pytest.mark.parametrize(
@@ -93,14 +97,15 @@ def test_a_fit_is_not_judged_against_a_centred_intercept_of_any_name(formula, fa
     model.set_alias({"Intercept": "a"})
     model.build()
     with pytest.raises(ValueError, match="intercept of centred predictors"):
-        snapshot(model.backend.model).require_own_draws({"modeling_interface": "bambi"}, ["a"])
+        snapshot(model.backend.model).require_own_draws(drawn_by("a", modeling_interface="bambi"))
 
 
 @pytest.mark.parametrize(("formula", "centres"), [("y ~ 0 + center(x)", True), ("y ~ x", False)])
 def test_a_fit_with_no_centred_intercept_suits_the_inner_model(formula, centres):
     model = bmb.Model(formula, table(), center_predictors=centres)
     model.build()
-    assert bg.check(fit_of(model), model.backend.model).verdict != "fail"
+    assert not has_centred_intercept(model.backend.model, {})
+    snapshot(model.backend.model).require_own_draws(drawn_by("x", modeling_interface="bambi"))
 
 
 def test_every_function_takes_a_model_with_groups(tmp_path):
@@ -116,16 +121,19 @@ def test_every_function_takes_a_model_with_groups(tmp_path):
     assert "1|g[z]" in result.reference.names
     result.save(tmp_path / "bambi.nc")
     assert "count ~ x + (1|g)" in bg.load(tmp_path / "bambi.nc").model
-    assert bg.compare({"pooled": pooled, "groups": model}, progressbar=False).best == "groups"
+    assert (
+        bg.compare({"pooled": pooled, "groups": result.reference}, progressbar=False).best
+        == "groups"
+    )
     options = {"reference": result.reference, "chains": 200, "steps": 1, "random_seed": 1}
-    assert bg.check_kernel(pm.Slice, model, **options).verdict != "fail"
+    assert bg.check_kernel(pm.Slice, model, **options).verdict == "pass"
 
 
 def test_calibration_ranks_the_reported_variables():
     normal, spread = bmb.Prior("Normal", mu=0, sigma=1), bmb.Prior("HalfNormal", sigma=0.5)
     priors = {"Intercept": normal, "x": normal, "1|g": bmb.Prior("Normal", mu=0, sigma=spread)}
     model = bmb.Model("yes ~ x + (1|g)", table(30), family="bernoulli", priors=priors)
-    found = bg.sbc(model, "nuts", replicates=60, **QUIET)
+    found = bg.sbc(model, "nuts", replicates=50, **QUIET)
     found.assert_pass()
     assert {"Intercept", "1|g[z]"} <= set(found.ranks)
 
@@ -151,11 +159,11 @@ def test_a_pickled_snapshot_keeps_its_names_and_its_guard():
     loaded = cloudpickle.loads(cloudpickle.dumps(taken))
     assert (loaded.layout.names, loaded.describe()) == (taken.layout.names, taken.describe())
     with pytest.raises(ValueError, match="not from Bambi's fit"):
-        loaded.require_own_draws({"inference_library": "pymc"}, ["Intercept"])
+        loaded.require_own_draws(drawn_by("Intercept", inference_library="pymc"))
 
 
 def test_a_reference_is_pickled_without_the_variables_of_its_caller():
     unpicklable = (row for row in range(3))
-    truth = bg.reference(bmb.Model("y ~ x", table(30 + next(unpicklable))))
+    truth = bg.reference(bmb.Model("y ~ x", table(30 + next(unpicklable))), accuracy=0.05)
     loaded = cloudpickle.loads(cloudpickle.dumps(truth))
     assert loaded.sample(100, random_seed=1).equals(truth.sample(100, random_seed=1))

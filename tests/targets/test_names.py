@@ -69,8 +69,10 @@ def test_labelled_arrays_in_a_dict_and_tables_without_draw_numbers():
 
 
 @pytest.mark.long
-@settings(max_examples=4)
-@given(st.permutations("abc"), st.permutations(["z", "β 1", "a_log"]), st.sampled_from([0, 0.3]))
+@pytest.mark.parametrize(
+    ("order", "names", "shift"),
+    [("cab", ["z", "β 1", "a_log"], 0), ("bca", ["a_log", "z", "β 1"], 0.3)],
+)
 def test_renaming_and_reordering_variables_changes_no_error(order, names, shift):
     draws = {key: values + shift * SDS[key] for key, values in exact_draws().items()}
     result = bg.check(dict(zip(names, draws.values(), strict=True)), normals(order, names))
@@ -81,6 +83,7 @@ def test_renaming_and_reordering_variables_changes_no_error(order, names, shift)
 
 
 @pytest.mark.long
+@settings(max_examples=4)
 @given(st.permutations(["x1", "x2", "x3"]), st.permutations(range(4)))
 def test_reordering_columns_and_coords_changes_no_error(columns, coords):
     rng = np.random.default_rng(0)

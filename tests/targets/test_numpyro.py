@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayesgauge as bg
 from bayesgauge.targets.adapters import density_for_references
-from cases import error_in_sds
+from cases import QUIET, error_in_sds
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +54,15 @@ def test_the_reference_is_in_double_precision_and_judges_an_mcmc_object():
     mcmc = MCMC(NUTS(rates), num_warmup=300, num_samples=4000, progress_bar=False)
     mcmc.run(jax.random.key(0), EXPOSURE, counts=COUNTS)
     assert bg.check(mcmc, truth).estimate_verdict == "pass"
+
+
+@pytest.mark.long
+def test_our_methods_run_on_it():
+    law = stats.gamma(3 + COUNTS[1:], scale=1 / (0.1 + EXPOSURE[1:]))
+    truth = bg.Reference.from_moments({"rate": law.mean()}, sd={"rate": law.std()})
+    model = bg.NumPyroModel(rates, EXPOSURE[1:], counts=COUNTS[1:])
+    result = bg.validate(model, reference=truth, tolerance=0.3, max_draws=4000, **QUIET)
+    assert list(result.table["verdict"]) == ["pass"] * 3
 
 
 def test_constraints_may_depend_on_other_parameters():

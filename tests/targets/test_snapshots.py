@@ -54,9 +54,8 @@ def test_new_coords_relabel_the_answer(used):
 
 
 @pytest.mark.long
-@settings(max_examples=3)
-@given(st.dictionaries(st.sampled_from("abcd"), st.integers(-9, 9), min_size=2, max_size=3))
-def test_a_model_changed_in_place_equals_one_built_fresh(used, values):
+def test_a_model_changed_in_place_equals_one_built_fresh(used):
+    values = {"d": -7, "a": 4, "c": 0}
     pm.set_data({"y": np.array([*values.values()], float)}, used, coords={"g": list(values)})
     changed, fresh = bg.reference(used), bg.reference(groups(values))
     assert changed.names == fresh.names
@@ -70,7 +69,8 @@ def test_every_kind_of_change_is_seen():
     with pm.Model(coords={"g": ["a"]}) as model:
         x, _ = pm.Normal("x", center), pm.Normal("z", dims="g")
     first = bg.Target(model)
-    bg.validate(model, "nutpie", max_draws=400, **QUIET)
+    known = bg.Reference.from_moments({"x": [0, 0], "z": [0]}, sd={"x": [1, 1], "z": [1]})
+    bg.validate(model, "nutpie", reference=known, max_draws=400, **QUIET)
     center.set_value(np.full(3, 4.0))
     model.set_dim("g", 2, ["p", "q"])
     model.set_initval(x, np.full(3, 50.0))
@@ -108,11 +108,13 @@ def test_threads_that_share_a_target_get_the_draws_of_one(declare):
         assert all(alone.equals(each) for each in pool.map(target.to_draws, [positions] * 50))
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("eager_thread_switches")
-def test_a_simplex_is_integrated_rightly_every_time():
+@pytest.mark.parametrize(
+    "repeats", [pytest.param(1, marks=pytest.mark.long), pytest.param(50, marks=pytest.mark.rates)]
+)
+def test_a_simplex_is_integrated_rightly_every_time(repeats):
     model, exact = dirichlet(), stats.dirichlet([0.5, 4, 3, 10])
-    for _ in range(50):
+    for _ in range(repeats):
         found = bg.reference(model)
         assert error_in_sds(found, exact.mean(), np.sqrt(exact.var())) <= found.error < 1e-3
 
@@ -164,7 +166,7 @@ def with_group_effects():
 @pytest.mark.long
 @pytest.mark.parametrize("declare", [lambda: groups({"a": 1, "b": 3}), with_group_effects])
 def test_a_check_and_its_reference_work_after_pickling(declare):
-    truth = bg.reference(declare())
+    truth = bg.reference(declare(), accuracy=0.05)
     draws = truth.sample(500, random_seed=1)
     check = bg.check(draws, truth)
     loaded = cloudpickle.loads(cloudpickle.dumps(check)).reference

@@ -278,3 +278,9 @@ def test_metropolis_in_machine_code_walks_as_it_does_in_python(constrained, monk
     compiled = bg.metropolis(constrained, **options)["posterior"]["m"]
     monkeypatch.setattr(constrained.runtime, "stepwise", lambda code: code)
     np.testing.assert_allclose(bg.metropolis(constrained, **options)["posterior"]["m"], compiled)
+
+
+def test_the_start_is_clear_of_a_wall_through_the_origin():
+    code = "parameters { vector[2] b; } model { b[1] ~ uniform(-9, 0); b[2] ~ uniform(0, 9); }"
+    low, high = bg.StanModel(code).prior_center()
+    assert low < 0 < high

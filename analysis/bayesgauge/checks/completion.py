@@ -13,6 +13,7 @@ from bayesgauge.references.parts import Parts
 from bayesgauge.references.quantities import Variables, evaluate
 from bayesgauge.references.selection import positions, stem
 from bayesgauge_models.core.arguments import listed
+from bayesgauge_models.core.capabilities import HasGuards
 from bayesgauge_models.core.layout import SAMPLE_DIMS, Layout, Variable
 from bayesgauge_models.core.snapshot import Snapshot
 
@@ -33,9 +34,8 @@ class Completion:
         tree = as_tree(drawn, self._inputs if self._quantities else truth.layout, own)
         tree = self._with_elements(self._with_quantities(self._with_derived(tree)))
         draws = read_draws(tree, truth.layout, own)
-        if truth.model:
-            truth.model.require_own_draws(draws.attrs, list(draws.tree["posterior"]))
-            truth.model.require_own_log_density(draws.tree)
+        if isinstance(truth.model, HasGuards):
+            truth.model.require_own_draws(draws.tree)
         return draws
 
     @property
@@ -54,9 +54,9 @@ class Completion:
         def derive(theta: np.ndarray) -> xr.Dataset:
             given = Variables(theta.reshape(-1, theta.shape[-1]), model.layout, model)
             values = [given[name].reshape(*theta.shape[:2], -1) for name in names]
-            return Layout(model.derived_variables(tuple(names))).to_dataset(np.dstack(values))
+            return Layout(model.derived.variables(tuple(names))).to_dataset(np.dstack(values))
 
-        return _with_added(tree, model.layout, model.derived_names, derive)
+        return _with_added(tree, model.layout, model.derived.names, derive)
 
     def _with_quantities(self, tree: xr.DataTree) -> xr.DataTree:
         """Compute them afresh if the draws allow: a column of that name may be something else."""

@@ -30,6 +30,7 @@ from bayesgauge_models.core.arguments import (
     resolve_seed,
     whole_number,
 )
+from bayesgauge_models.core.capabilities import is_multilevel
 from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_draws_fit
 
@@ -100,7 +101,7 @@ def validate(
     model = snapshot(model)
     target, size = Target(model), model.layout.size
     if max_draws is None:
-        values = _VALUES_OF_A_MULTILEVEL_RUN if model.is_multilevel else MAX_DRAWN_VALUES // 4
+        values = _VALUES_OF_A_MULTILEVEL_RUN if is_multilevel(model) else MAX_DRAWN_VALUES // 4
         max_draws = min(DEFAULT_MAX_DRAWS, values // size)
     longest = whole_number("max_draws", max_draws, INDEPENDENT_CHAINS) // INDEPENDENT_CHAINS
     require_draws_fit(longest, INDEPENDENT_CHAINS, size)

@@ -19,6 +19,7 @@ from bayesgauge.cli.parser import refuse_flags
 from bayesgauge.cli.tables import match_column, read_table
 from bayesgauge.targets.adapters import snapshot
 from bayesgauge_models.core.arguments import listed, one_of
+from bayesgauge_models.core.capabilities import HasFacts
 from bayesgauge_models.core.limits import require_design_fits
 from bayesgauge_models.regression import Regression
 from bayesgauge_models.tables import columns as cells
@@ -146,6 +147,7 @@ class Source:
         ]
         models = {f: snapshot(through_bambi.build(f, table, family, options)) for f in formulas}
         for model in models.values():
+            assert isinstance(model, HasFacts)
             model.preparation = steps_of(table)
         return models
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesgauge.methods.runs import Run
+from bayesgauge.methods.runs import Run, shared_cost
 from bayesgauge.methods.start import starting_gaussian
 from bayesgauge.support.threads import ONE_BLAS_THREAD
 from bayesgauge.targets.adapters import AnyModel, density_for_methods
@@ -123,14 +123,8 @@ def sample_with_nutpie(compiled: object, run: Run, **settings: Any) -> xr.DataTr
 
 
 def split_cost(trace: xr.DataTree, seconds: float) -> dict[str, float]:
-    """Share a run's time between warm-up and sampling by their numbers of gradients."""
+    """Return the attributes of cost of a run that has kept its warm-up."""
     warm_up, sampling = (
         int(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats")
     )
-    return {
-        "warmup_seconds": seconds * warm_up / (warm_up + sampling),
-        "sampling_seconds": seconds * sampling / (warm_up + sampling),
-        "density_calls": 0,
-        "gradient_calls": warm_up + sampling,
-        "warmup_calls": warm_up,
-    }
+    return shared_cost(seconds, warm_up, sampling, are_gradients=True)

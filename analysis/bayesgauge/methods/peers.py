@@ -14,7 +14,7 @@ import xarray as xr
 
 from bayesgauge.draws.draws import log_evidence_estimates
 from bayesgauge.methods.nuts import sample_with_nutpie, split_cost
-from bayesgauge.methods.runs import Run
+from bayesgauge.methods.runs import Run, shared_cost
 from bayesgauge.support.extras import require_extra
 from bayesgauge.support.threads import available_cores
 from bayesgauge.targets.target import Target
@@ -46,15 +46,9 @@ def _pm_sample(
     posterior = tree["posterior"]
     seconds = posterior.attrs["sampling_time"]
     if calls_per_step is not None:
-        tune, chains = posterior.attrs["tuning_steps"], run["chains"]
-        steps = tune + run["draws"]
-        posterior.attrs.update(
-            warmup_seconds=seconds * tune / steps,
-            sampling_seconds=seconds * run["draws"] / steps,
-            density_calls=calls_per_step * chains * steps,
-            gradient_calls=0,
-            warmup_calls=calls_per_step * chains * tune,
-        )
+        each = calls_per_step * run["chains"]
+        calls = each * posterior.attrs["tuning_steps"], each * run["draws"]
+        posterior.attrs.update(shared_cost(seconds, *calls, are_gradients=False))
     elif "warmup_sample_stats" in tree.children:
         posterior.attrs.update(split_cost(tree, seconds))
     return _essentials(tree)
@@ -195,12 +189,8 @@ def emcee_ensemble(target: Target, *, draws: int, chains: int, random_seed: int)
     )
     started = time.perf_counter()
     sampler.run_mcmc(start, _EMCEE_BURN_IN + draws)
-    seconds, burnt = time.perf_counter() - started, _EMCEE_BURN_IN / (_EMCEE_BURN_IN + draws)
+    seconds, calls = time.perf_counter() - started, (walkers * _EMCEE_BURN_IN, walkers * draws)
     chain = sampler.get_chain(discard=_EMCEE_BURN_IN)
     tree = target.to_draws(xr.DataArray(chain, dims=("draw", "walker", "parameter")))
-    tree["posterior"].attrs.update(
-        warmup_seconds=seconds * burnt,
-        sampling_seconds=seconds * (1 - burnt),
-        warmup_calls=walkers * _EMCEE_BURN_IN,
-    )
+    tree["posterior"].attrs.update(shared_cost(seconds, *calls, are_gradients=False))
     return tree

@@ -72,3 +72,17 @@ class Run:
                 coords={dim: posterior[dim] for dim in ("chain", "draw")},
             )
         return xr.DataTree.from_dict(groups)
+
+
+def shared_cost(
+    seconds: float, warm_up: int, sampling: int, are_gradients: bool
+) -> dict[str, float]:
+    """Return a run's attributes of cost, sharing its time between its two phases by their calls."""
+    calls = warm_up + sampling
+    return {
+        "warmup_seconds": seconds * warm_up / calls,
+        "sampling_seconds": seconds * sampling / calls,
+        "density_calls": 0 if are_gradients else calls,
+        "gradient_calls": calls if are_gradients else 0,
+        "warmup_calls": warm_up,
+    }

@@ -71,14 +71,13 @@ class MetropolisHastings(ArrayStepShared):
             data = {s: point[s] if s in point else s.get_value() for s in graph.sources}
 
             def derivatives(at: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-                value, gradient, hessian = graph.derivatives(data, at)
-                return float(value), gradient, hessian
+                height, gradient, hessian = graph.derivatives(data, at)
+                return float(height), gradient, hessian
 
-            gaussian, _ = rough_gaussian(
-                derivatives,
-                lambda at: float(graph.value(data, at)[0]),
-                start,
-            )
+            def value(at: np.ndarray) -> float:
+                return float(graph.value(data, at)[0])
+
+            gaussian, _ = rough_gaussian(derivatives, value, start)
             self._first_tuning = Tuning.starting_at(gaussian, proposal)
         else:
             self._first_tuning = Tuning.textbook(scale, proposal, start, np.eye(len(start)))

@@ -140,7 +140,6 @@ def _refit(x: np.ndarray, effective_size: float) -> tuple[np.ndarray, np.ndarray
     covariance = np.atleast_2d(np.cov(x, rowvar=False))
     variances, axes = np.linalg.eigh(covariance + 1e-6 * np.diag(np.diag(covariance)))
     logs = np.log(np.maximum(variances, 1e-300))
-    logs = shrunk(logs.mean(keepdims=True), 2 / size) + shrunk(
-        logs - logs.mean(), size * (size + 1) - 2
-    )
+    of_shape = shrunk(logs - logs.mean(), size * (size + 1) - 2)
+    logs = shrunk(logs.mean(keepdims=True), 2 / size) + of_shape
     return shrunk(x.mean(axis=0), variances.sum()), (axes * np.exp(logs / 2)) @ axes.T

@@ -8,7 +8,7 @@ that until moments match. The fit only places nodes: its errors cost time, never
 import numpy as np
 from scipy import linalg, special
 
-from bayesgauge_models.components.margins import MarginLikelihood
+from bayesgauge_models.binary.margins import MarginLikelihood
 from bayesgauge_models.core.affine import Affine
 
 _DAMPING = 0.5

@@ -20,8 +20,8 @@ from bayesgauge.references.integrated import Integrated, Plan, best_estimate, re
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Reason
 from bayesgauge.support.threads import map_on_threads
+from bayesgauge_models.binary.margins import HasMargins, MarginForm, MarginLikelihood
 from bayesgauge_models.components.frame import EPSILON
-from bayesgauge_models.components.margins import HasMargins, MarginForm, MarginLikelihood
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.snapshot import Snapshot
 

@@ -12,7 +12,7 @@ from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.reference import Reference
 from bayesgauge.reports.canvas import BLUE, RED, axes, colours, finish, plain
 from bayesgauge.reports.subject import Overlay, Source, Subject, reference_of, regression_of, spaced
-from bayesgauge_models.components.margins import HasMargins
+from bayesgauge_models.binary.margins import HasMargins
 from bayesgauge_models.core.arguments import whole_number
 from bayesgauge_models.regression import Regression
 

@@ -1,1 +1,1 @@
-"""What the regressions are made of: a basis, priors, a link and a well-scaled frame."""
+"""What the regressions are made of: a basis, priors and a well-scaled frame."""

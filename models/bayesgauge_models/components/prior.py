@@ -59,6 +59,11 @@ class Prior:
         return self._in_user_units(self.root)
 
     @property
+    def on_noise(self) -> NoisePrior | None:
+        """The prior on the noise variance, if that is a parameter."""
+        return None if isinstance(self.noise, float) else self.noise
+
+    @property
     def is_independent(self) -> bool:
         return bool(np.count_nonzero(self.user_root) == len(self.labels))
 

@@ -1,4 +1,4 @@
-"""The two classes of a binary target, and which of them counts as 1."""
+"""A binary target: its two classes and which counts as 1, or the trials of its counts."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesgauge_models.core.arguments import listed, read_only
-from bayesgauge_models.tables.columns import require_complete, text
+from bayesgauge_models.tables.columns import as_column, numbers, require_complete, text
 
 # (negative, positive) pairs, from which a target with one class takes the other.
 _USUAL_PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
@@ -49,6 +50,21 @@ class Classes:
                 f"{self.negative!r} and {self.positive!r}."
             )
         return read_only(np.array([key == _key(self.positive) for key in keys], float)[codes])
+
+
+def read_trials(trials: ArrayLike, successes: np.ndarray) -> np.ndarray:
+    counts = numbers(as_column("trials", trials))
+    if len(counts) not in (1, len(successes)):
+        raise ValueError(f"trials has {len(counts):,} values but y has {len(successes):,}.")
+    counts = np.broadcast_to(counts, successes.shape)
+    bad = (counts < 1) | (successes < 0) | (successes > counts) | (counts % 1 + successes % 1 > 0)
+    if bad.any():
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"Observation {row + 1} has {successes[row]:g} successes in {counts[row]:g} trials. "
+            "Both must be whole numbers, with at least one trial and 0 <= successes <= trials."
+        )
+    return counts
 
 
 def _complete_pair(target: pd.Series, only: str, positive: object) -> tuple[str, str]:

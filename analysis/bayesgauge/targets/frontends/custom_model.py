@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,19 +11,12 @@ from numpy.typing import ArrayLike
 from bayesgauge.support.extras import require_extra
 from bayesgauge.targets.density import HasOwnDensity
 from bayesgauge.targets.plain_density import PlainDensity
+from bayesgauge.targets.user_function import Function, FunctionError, UserFunction
 from bayesgauge_models.core.arguments import finite_array, listed
 from bayesgauge_models.core.bounds import Bounds
 from bayesgauge_models.core.layout import Layout, Variable
 
-type Function = Callable[[np.ndarray], ArrayLike]
-
-# A user's function need not be safe to call from two threads.
-_ONE_AT_A_TIME = threading.RLock()
 _NEGLIGIBLE = 100.0  # nats under the highest value seen
-
-
-class FunctionError(ValueError):
-    """A user's function raised, or returned what it should not. The message gives the point."""
 
 
 class CustomModel(HasOwnDensity):
@@ -72,117 +64,26 @@ class CustomModel(HasOwnDensity):
         self.log_density, self.gradient, self.vectorized = log_density, gradient, bool(vectorized)
         self._layout = _layout(names, len(self.start))
         self.bounds = Bounds.of(lower, upper, len(self.start))
+        self.checked = UserFunction(
+            "log_density", log_density, (), self.vectorized, self.layout.names
+        )
+        at_start = self.checked.in_words(self.start)
         if not self.bounds.contain(self.start):
-            raise ValueError(f"start must be strictly inside the bounds: {self._at(self.start)}.")
+            raise ValueError(f"start must be strictly inside the bounds: {at_start}.")
         # Not as many points as parameters, so that a function that is not vectorized shows it.
         count = 2 + (len(self.start) == 2) if vectorized else 1
-        if self.values(np.tile(self.start, (count, 1)))[0] == -np.inf:
-            raise ValueError(f"log_density is -inf at start, {self._at(self.start)}.")
+        if self.checked(np.tile(self.start, (count, 1)))[0] == -np.inf:
+            raise ValueError(f"log_density is -inf at start, {at_start}.")
         if gradient is not None:
             self.gradient_source = "by hand"
+            self._slopes = replace(
+                self.checked, name="gradient", function=gradient, shape=self.start.shape
+            )
             self.unconstrained_gradient(self.prior_center()[None])
 
     def __repr__(self) -> str:
         name = getattr(self.log_density, "__name__", type(self.log_density).__name__)
         return f"Custom model: the function {name}, of {listed(self.layout.names)}"
-
-    def values(self, theta: np.ndarray) -> np.ndarray:
-        """Return the function at (points, parameters), or raise ``FunctionError``."""
-        return self._at_each("log_density", self.log_density, theta, ())
-
-    def values_or_nan(self, theta: np.ndarray) -> np.ndarray:
-        """The same, with NaN wherever the function fails."""
-        function = self.log_density if self.vectorized else self._one_by_one
-        try:
-            values = self._returned("log_density", function, theta, (len(theta),))
-        except FunctionError:
-            if len(theta) == 1:
-                return np.array([np.nan])
-            return np.concatenate([self.values_or_nan(half) for half in np.array_split(theta, 2)])
-        return np.where(values < np.inf, values, np.nan)
-
-    def raise_failure_at(self, theta: np.ndarray) -> NoReturn:
-        """Raise the function's own error at a point where it has failed before."""
-        self.values(theta[None])
-        raise FunctionError(
-            f"log_density failed at {self._at(theta)}, but not when it was called there again. "
-            "It must give the same value for the same point every time."
-        )
-
-    def fault_at(self, theta: np.ndarray, counts_underflow: bool) -> str | None:
-        """Say how the function fails at one point, or leaves the range of float64 on the way."""
-        flags: set[str] = set()
-
-        def watched(given: np.ndarray) -> ArrayLike:
-            with np.errstate(all="call", call=lambda flag, _: flags.add(flag)):
-                return self.log_density(given)
-
-        given = theta[None] if self.vectorized else theta
-        try:
-            self._call("log_density", watched, given, given.shape[:-1])
-        except FunctionError as error:
-            return str(error)
-        if "overflow" in flags:
-            return f"log_density overflows at {self._at(theta)}."
-        if counts_underflow and {"underflow", "divide by zero"} <= flags:
-            return f"log_density takes the log of a number that underflows at {self._at(theta)}."
-        return None
-
-    def _one_by_one(self, theta: np.ndarray) -> np.ndarray:
-        values = []
-        for point in theta:
-            try:
-                values.append(self.log_density(point))
-            except Exception:
-                values.append(np.nan)
-        return np.array(values)
-
-    def _at_each(
-        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
-    ) -> np.ndarray:
-        if self.vectorized:
-            return self._call(name, function, theta, (len(theta), *shape))
-        return np.array([self._call(name, function, at, shape) for at in theta])
-
-    def _call(
-        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
-    ) -> np.ndarray:
-        found = self._returned(name, function, theta, shape)
-        if (is_bad := ~(found < np.inf)).any():
-            point = theta[np.nonzero(is_bad)[0][0]] if theta.ndim > 1 else theta
-            raise self._error(f"{name} returned {found.ravel()[np.argmax(is_bad)]}", point)
-        return found
-
-    def _returned(
-        self, name: str, function: Function, theta: np.ndarray, shape: tuple[int, ...]
-    ) -> np.ndarray:
-        """Return numbers of the right type and shape, whatever their values."""
-        try:
-            with _ONE_AT_A_TIME, np.errstate(all="ignore"):
-                returned = function(theta.copy())
-        except Exception as error:
-            raise self._error(f"{name} raised {type(error).__name__} ({error})", theta) from error
-        if returned is None or (isinstance(returned, tuple) and not shape):
-            fault = f"{'None' if returned is None else 'a tuple'}, not numbers alone"
-        elif (found := np.asarray(returned)).shape not in (shape, (*shape, 1)) and not (
-            found.size == np.prod(shape) == 1
-        ):
-            fault = f"shape {found.shape}, not {shape}"
-        elif found.dtype.kind not in "fi" or found.dtype == np.float32:
-            fault = f"{found.dtype}, not float64 (in JAX, set jax_enable_x64)"
-        else:
-            return found.reshape(shape).astype(float)
-        raise self._error(f"{name} returned {fault},", theta)
-
-    def _error(self, what: str, theta: np.ndarray) -> FunctionError:
-        first, *others = theta.reshape(-1, len(self.start))
-        more = f" and {len(others):,} other points" if others else ""
-        return FunctionError(f"{what} at {self._at(first)}{more}.")
-
-    def _at(self, theta: np.ndarray) -> str:
-        return ", ".join(
-            f"{n} = {x!r}" for n, x in zip(self.layout.names, theta.tolist(), strict=True)
-        )
 
     @property
     def layout(self) -> Layout:
@@ -206,7 +107,7 @@ class CustomModel(HasOwnDensity):
         values, theta = np.full(len(unconstrained), -np.inf), self.constrain(unconstrained)
         if (inside := self.bounds.contain(theta)).any():
             log_jacobian = self.log_jacobian(unconstrained[inside])
-            values[inside] = self.values_or_nan(theta[inside]) + log_jacobian
+            values[inside] = self.checked.or_nan(theta[inside]) + log_jacobian
         return values
 
     def unconstrained_gradient(self, unconstrained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -215,9 +116,9 @@ class CustomModel(HasOwnDensity):
         values, theta = np.full(len(unconstrained), -np.inf), self.constrain(unconstrained)
         slopes = np.zeros(theta.shape)
         if (inside := self.bounds.contain(theta)).any():
-            values[inside] = self.values(theta[inside]) + self.log_jacobian(unconstrained[inside])
+            values[inside] = self.checked(theta[inside]) + self.log_jacobian(unconstrained[inside])
         if (alive := values > -np.inf).any():
-            slopes[alive] = self._at_each("gradient", self.gradient, theta[alive], self.start.shape)
+            slopes[alive] = self._slopes(theta[alive])
         return values, self.bounds.free_gradient(unconstrained, slopes)
 
     def density(self, derived: tuple[str, ...] = ()) -> FunctionDensity:
@@ -249,7 +150,7 @@ class FunctionDensity(PlainDensity):
     def fault_at(self, position: np.ndarray, counts_underflow: bool) -> str | None:
         if not self.model.bounds.contain(theta := self.model.constrain(position)):
             return None
-        return self.model.fault_at(theta, counts_underflow)
+        return self.model.checked.fault_at(theta, counts_underflow)
 
     def in_jax(self) -> Callable[[np.ndarray], float]:
         require_extra("jax", "numpyro").config.update("jax_enable_x64", True)  # as PyMC does
@@ -287,7 +188,7 @@ class FunctionDensity(PlainDensity):
         while len(failed):
             middle = (working + failed) / 2
             if (is_edge := ((middle == working) | (middle == failed)).all(axis=1)).any():
-                self.model.raise_failure_at(self.model.constrain(failed[is_edge][0]))
+                self.model.checked.raise_failure_at(self.model.constrain(failed[is_edge][0]))
             values = self._values_or_nan(middle)
             fails, is_open = np.isnan(values)[:, None], ~(values < self._highest - _NEGLIGIBLE)
             working, failed = np.where(fails, [working, middle], [middle, failed])[:, is_open]

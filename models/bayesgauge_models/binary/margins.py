@@ -13,8 +13,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from scipy import linalg
 
+from bayesgauge_models.binary.links import Link
 from bayesgauge_models.components.frame import Frame
-from bayesgauge_models.components.links import Link
 from bayesgauge_models.components.prior import LOG_2PI
 from bayesgauge_models.core.affine import Affine
 from bayesgauge_models.core.batches import batches
@@ -88,9 +88,8 @@ class MarginForm:
         likelihood, prior = self.likelihood, self.frame.prior
         rows, counts = likelihood.margins.matrix, likelihood.counts
         _, curvature = likelihood.link.slope_and_curvature(likelihood.margins(v))
-        return self.gradient(v), (
-            rows.T * (counts * curvature)
-        ) @ rows + prior.matrix.T @ prior.matrix
+        of_rows = (rows.T * (counts * curvature)) @ rows
+        return self.gradient(v), of_rows + prior.matrix.T @ prior.matrix
 
 
 def is_separable(signed_rows: np.ndarray) -> bool:

@@ -74,7 +74,7 @@ class Logit(Link):
     def symbolic_log_likelihood(
         self, v: TensorVariable, columns: TensorVariable, counts: TensorVariable
     ) -> TensorVariable:
-        from bayesgauge_models.components.logit_op import logit_log_likelihood
+        from bayesgauge_models.binary.logit_op import logit_log_likelihood
 
         return logit_log_likelihood(v, columns, counts)
 

@@ -16,8 +16,8 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from bayesgauge_models.components import logit_loops
-from bayesgauge_models.components.logit_loops import log_likelihood, log_likelihoods
+from bayesgauge_models.binary import logit_loops
+from bayesgauge_models.binary.logit_loops import log_likelihood, log_likelihoods
 
 
 def logit_log_likelihood(v: Variable, columns: Variable, counts: Variable) -> Variable:
@@ -111,6 +111,6 @@ def _in_numba(op: LogitLikelihood, node: Apply, **options: object) -> tuple[Call
         whole, gradient = np.ascontiguousarray, np.zeros(len(v) if has_gradient else 0)
         return np.array(log_likelihood(whole(v), whole(columns), whole(counts), gradient)), gradient
 
-    # PyTensor keeps the machine code on disk, and must not reuse it after these files change.
-    source = inspect.getsource(logit_loops) + inspect.getsource(_in_numba)
+    # PyTensor keeps machine code on disk, and must not reuse it after these files change or move.
+    source = __name__ + inspect.getsource(logit_loops) + inspect.getsource(_in_numba)
     return at_one_point, hashlib.sha256(f"{has_gradient}{source}".encode()).hexdigest()

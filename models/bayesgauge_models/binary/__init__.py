@@ -1,0 +1,1 @@
+"""What a regression of two classes is made of: its links, and its density in margins."""
