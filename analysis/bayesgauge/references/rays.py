@@ -38,16 +38,18 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         if not usable[:6].all():
             continue
         last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
-        if log_mass[last] < height - _DEEP and not _is_steady(log_mass[last - 3 : last + 1]):
+        fall, doubt = log_mass[last - 2] - log_mass[last], doubt_of_prior(density.model)
+        # Under a proper prior, a deep rise leads only to a spike, as a mixture has on each datum.
+        is_tail = _is_steady(log_mass[last - 3 : last + 1]) and (doubt or fall > 0)
+        if log_mass[last] < height - _DEEP and not is_tail:
             continue
-        fall = log_mass[last - 2] - log_mass[last]
         if 0 < fall < (_MOMENTS + density.size) * np.log(2):
             fall -= (_dimensions(density, peak, positions[[last - 2, last]]) - 1) * np.log(2)
         if fall < 0.01:
             moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
             raise Final(
                 f"The density does not fall off along {moving}, as far out as it can be computed. "
-                f"{doubt_of_prior(density.model)}".strip()
+                f"{doubt}".strip()
             )
         growth = log_size[last] - log_size[last - 2]
         grows = (growth > 0.1) & np.isfinite(growth)
