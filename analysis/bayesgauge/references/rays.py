@@ -18,6 +18,7 @@ TILT = 0.25  # radians, about; enough to leave a ridge by several sds
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
 _MOMENTS = 5  # no more than these are ever asked for
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
+_TOO_DEEP_TO_RISE = 1e4  # nats; the ray is then only coming back across a hill
 _DEEP = 100.0  # nats under the peak, where only a steady trend says anything of the tail
 
 
@@ -38,10 +39,10 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         if not usable[:6].all():
             continue
         last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
-        fall, doubt = log_mass[last - 2] - log_mass[last], doubt_of_prior(density.model)
-        # Under a proper prior, a deep rise leads only to a spike, as a mixture has on each datum.
-        is_tail = _is_steady(log_mass[last - 3 : last + 1]) and (doubt or fall > 0)
-        if log_mass[last] < height - _DEEP and not is_tail:
+        fall, depth = log_mass[last - 2] - log_mass[last], height - log_mass[last]
+        if depth > _DEEP and not _is_steady(log_mass[last - 3 : last + 1]):
+            continue
+        if depth > _TOO_DEEP_TO_RISE and fall < 0:
             continue
         if 0 < fall < (_MOMENTS + density.size) * np.log(2):
             fall -= (_dimensions(density, peak, positions[[last - 2, last]]) - 1) * np.log(2)
@@ -49,7 +50,7 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
             moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
             raise Final(
                 f"The density does not fall off along {moving}, as far out as it can be computed. "
-                f"{doubt}".strip()
+                f"{doubt_of_prior(density.model)}".strip()
             )
         growth = log_size[last] - log_size[last - 2]
         grows = (growth > 0.1) & np.isfinite(growth)
