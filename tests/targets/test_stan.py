@@ -236,7 +236,7 @@ from bayesgauge.cli import main
 main(["check", *{files}, "--data", "count.json", "--html", "report.html", "--json"])
 plain = bg.CustomModel(lambda x: -x @ x, [0.0], gradient=lambda x: -2 * x)
 for model in (bg.StanModel("count.stan", "count.json"), plain):
-    result = bg.validate(model, tolerance=0.3, **{QUIET})
+    result = bg.validate(model, tolerance=0.3, max_draws=4000, **{QUIET})
     assert set(result.table["verdict"]) == {{"pass"}}, result
 assert not {{"pymc", "pytensor"}} & set(sys.modules)
 """

@@ -76,9 +76,15 @@ class Average:
 
     def ppf(self, q: float) -> np.ndarray:
         quantiles = self.ppfs(q)
-        found = mixture_quantile(self.cdf, q, quantiles.min(axis=0), quantiles.max(axis=0))
-        # For counts, the root finder closes in on the step at a whole number.
-        return found if np.any(quantiles % 1) else np.round(found)
+        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
+        if np.any(quantiles % 1):
+            return mixture_quantile(self.cdf, q, low, high)
+        # For counts, halving takes a few steps where a root finder would take fifty.
+        while np.any(is_open := low < (middle := (low + high + 1) // 2)):
+            is_reached = self.cdf(middle - 1) >= q
+            high = np.where(is_open & is_reached, middle - 1, high)
+            low = np.where(is_open & ~is_reached, middle, low)
+        return low
 
 
 def mixture_quantile(
