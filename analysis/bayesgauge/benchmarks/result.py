@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from bayesgauge.checks.result import WORST_FIRST
@@ -62,24 +63,14 @@ class Benchmark(Displayed, outputs.Savable):
                 "worst_error": runs["worst_error"].median(),
             }
             for cost in _COSTS:
-                values = passed[cost]
-                row |= {
-                    cost: values.median(),
-                    f"{cost}_min": values.min(),
-                    f"{cost}_max": values.max(),
-                }
+                row[cost] = passed[cost].median()
+                row[f"{cost}_min"], row[f"{cost}_max"] = passed[cost].min(), passed[cost].max()
             rows[key] = row | runs[list(_PARTS)].median().to_dict()
-        table = pd.DataFrame(
-            rows.values(), pd.MultiIndex.from_tuples(rows, names=["problem", "method"])
-        )
-        order = pd.DataFrame(
-            {
-                "problem_order": pd.factorize(table.index.get_level_values("problem"))[0],
-                "accuracy": -table["verdict"].map(WORST_FIRST.index),
-                "cost": table["seconds_to_tolerance"],
-            }
-        )
-        return table.loc[order.sort_values(list(order)).index]
+        index = pd.MultiIndex.from_tuples(rows, names=["problem", "method"])
+        table = pd.DataFrame(rows.values(), index)
+        problem = pd.factorize(index.get_level_values("problem"))[0]
+        accuracy = table["verdict"].map(WORST_FIRST.index)
+        return table.iloc[np.lexsort([table["seconds_to_tolerance"], -accuracy, problem])]
 
     def plot(
         self, problem: str | None = None, cost: str = "seconds", ax: Axes | None = None

@@ -9,22 +9,32 @@ from __future__ import annotations
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from bayesgauge.checks.replicates import RANK_DRAWS, Replicate, run_replicate
 from bayesgauge.checks.result import Verdict
-from bayesgauge.methods.registry import LAPLACE_BY_NEWTON, METHODS, MethodLike, resolve_methods
+from bayesgauge.draws import read_draws
+from bayesgauge.methods.registry import (
+    LAPLACE_BY_NEWTON,
+    METHODS,
+    Method,
+    MethodLike,
+    resolve_methods,
+)
+from bayesgauge.methods.runs import Run
 from bayesgauge.support import outputs
 from bayesgauge.support.display import Section
 from bayesgauge.support.progress import progress_bar
 from bayesgauge.support.remote import run_tasks
 from bayesgauge.targets.adapters import AnyModel, snapshot
+from bayesgauge.targets.target import Target
+from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.core.arguments import Seed, derive_seed, resolve_seed, whole_number
-from bayesgauge_models.core.capabilities import simulator
+from bayesgauge_models.core.capabilities import CanSimulate, simulator
+from bayesgauge_models.core.layout import INDEPENDENT_CHAINS
 from bayesgauge_models.core.limits import require_at_most
 
 if TYPE_CHECKING:
@@ -34,6 +44,10 @@ FALSE_ALARM = 0.001
 MAX_REPLICATES = 100_000
 _MIN_REPLICATES_TO_PASS = 50
 _MAX_SHARE_UNUSABLE = 0.05
+RANK_DRAWS = 127
+# Ranks among correlated draws pile up at the ends, just as those of a too narrow method do.
+_MIN_ESS = 1.5 * RANK_DRAWS
+_LENGTHS = (1, 4, 16)  # multiples of the draws asked for, tried in turn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +114,12 @@ def sbc(
     model = simulator(snapshot(model))
 
     seeds = [derive_seed(seed, index) for index in range(replicates)]
-    finished = run_tasks(partial(run_replicate, model, runner, draws), seeds, executor)
+    finished = run_tasks(partial(_run_replicate, model, runner, draws), seeds, executor)
     outcomes = dict(progress_bar("SBC", progressbar, "data sets", replicates, finished))
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, Exception)]
     if len(errors) == replicates:
         raise errors[0]
-    done = {i: one for i, one in sorted(outcomes.items()) if isinstance(one, Replicate)}
+    done = {i: one for i, one in sorted(outcomes.items()) if isinstance(one, _Replicate)}
     ranks = pd.DataFrame(
         [outcome.ranks for outcome in done.values()],
         index=pd.Index(list(done), name="replicate"),
@@ -116,15 +130,47 @@ def sbc(
     return Calibration(*_conclude(table, len(ranks), slow, errors), ranks, table, seed)
 
 
+class _Replicate(NamedTuple):
+    ranks: np.ndarray  # of each parameter, and last of the log likelihood
+    mixed: bool
+
+
+def _run_replicate(model: CanSimulate, method: Method, length: int, seed: int) -> _Replicate:
+    """Simulate, fit and rank."""
+    rng = np.random.default_rng(seed)
+    true_theta, simulated = model.replicate(rng)
+    target = Target(simulated)
+    for multiple in _LENGTHS:
+        run_seed = derive_seed(seed, multiple)
+        run = Run.of(target.density, multiple * length, INDEPENDENT_CHAINS, run_seed, cores=1)
+        own = [*model.layout.columns, *model.derived.names]
+        draws = read_draws(method(target, run), model.layout, own)
+        draws.require_unweighted("sbc")
+        theta = draws.flat
+        if not np.isfinite(theta).all():
+            raise ValueError("The draws hold NaN or infinite values.")
+        standard = draws.standardised(theta)
+        if mixed := draws.effective_sizes(np.hstack([standard, standard**2]))[0].min() >= _MIN_ESS:
+            break
+
+    spaced = np.linspace(0, len(theta) - 1, RANK_DRAWS).round().astype(int)
+    points = np.vstack([true_theta, theta[spaced]])
+    log_likelihood = sum(terms.sum(axis=1) for terms in simulated.pointwise_log_likelihood(points))
+    true, *drawn = np.column_stack([points, log_likelihood])
+    # Ties, which a constant has with all its draws, are broken at random. So is a NaN's place.
+    is_tied = np.isclose(drawn, true, rtol=8 * EPSILON, atol=0) | np.isnan(drawn + true)
+    below = ((drawn < true) & ~is_tied).sum(axis=0)
+    return _Replicate(below + rng.integers(is_tied.sum(axis=0) + 1), bool(mixed))
+
+
 def _uniformity_tests(ranks: pd.DataFrame) -> pd.DataFrame:
     """Three tests for each quantity: for a shift, for a wrong width, and for any other shape."""
     count, values = len(ranks), ranks.to_numpy()
     scores = special.ndtri((np.arange(RANK_DRAWS + 1) + 0.5) / (RANK_DRAWS + 1))
 
     def z(statistic: np.ndarray) -> np.ndarray:
-        return (
-            (statistic[values].mean(axis=0) - statistic.mean()) / statistic.std() * np.sqrt(count)
-        )
+        gap = statistic[values].mean(axis=0) - statistic.mean()
+        return gap / statistic.std() * np.sqrt(count)
 
     shift, width = z(scores), z(np.abs(stats.rankdata(scores) - (RANK_DRAWS + 2) / 2))
     cuts = np.array([2, 8, 16, 32, 48, 64, 80, 96, 112, 120, 126])[:, None]
@@ -165,8 +211,6 @@ def _conclude(
             f"its draws are {fault}.{left_out}"
         )
     if count < _MIN_REPLICATES_TO_PASS:
-        return (
-            "inconclusive",
-            f"{count} replicates are too few; use {_MIN_REPLICATES_TO_PASS} or more.",
-        )
+        remedy = f"use {_MIN_REPLICATES_TO_PASS} or more"
+        return "inconclusive", f"{count} replicates are too few; {remedy}."
     return "pass", f"The ranks are consistent with uniform over {count} data sets.{left_out}"

@@ -29,9 +29,9 @@ from bayesgauge_models.core.limits import require_draws_fit
 
 type Transition = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
+_COARSEST_REFERENCE = 0.05  # sds
 # The sequential test of Gandy and Scott (2020), "Unit testing for MCMC and other Monte Carlo
 # methods": a doubtful result is tried again on more chains, and judged less strictly.
-_COARSEST_REFERENCE = 0.05  # sds
 _MAX_ROUNDS = 7
 _LATER_ROUNDS_GROWTH = 4
 # A kernel that hardly moves keeps any law unchanged, so it has not been tested.
@@ -197,12 +197,8 @@ def _transition(
         if parameter.default is parameter.empty
         and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
     ]
-    has_optional_rng = list(parameters)[1:2] == ["rng"] and required not in (
-        [],
-        ["model"],
-        ["target"],
-    )
-    if len(required) == 2 or has_optional_rng:
+    is_a_builder = required in ([], ["model"], ["target"])
+    if len(required) == 2 or (list(parameters)[1:2] == ["rng"] and not is_a_builder):
         return make_step
     if not isinstance(target.density.model, HasPyMCForm) and required == ["target"]:
         return make_step(target)

@@ -260,10 +260,10 @@ def overall_verdict(check: Check) -> str:
 
 
 def summary_row(check: Check) -> dict[str, object]:
-    row: dict[str, object] = {
+    return {
         "verdict": check.verdict,
         "estimate_verdict": check.estimate_verdict,
-        "prediction_verdict": check.prediction_verdict,
+        **({"prediction_verdict": check.prediction_verdict} if check.prediction_verdict else {}),
         "worst_error": check.worst_error,
         "bias_detected": check.bias_detected,
         "r_hat": check.r_hat,
@@ -271,9 +271,6 @@ def summary_row(check: Check) -> dict[str, object]:
         "divergences": check.divergences,
         "draws": check.draw_count,
     }
-    if check.prediction_verdict is None:
-        del row["prediction_verdict"]
-    return row
 
 
 def verdict_lines(check: Check, prefix: str = "") -> list[str]:

@@ -52,27 +52,29 @@ def _libraries() -> ThreadpoolController:
 
 
 @contextmanager
-def settings_restored() -> Iterator[None]:
-    """Put the settings back afterwards, whatever other libraries' threads did to them."""
+def _messages_restored() -> Iterator[logging.Logger]:
     logger = logging.getLogger("pymc")
     level = logger.level
     try:
-        with warnings.catch_warnings(), _libraries().limit():
-            yield
+        with warnings.catch_warnings():
+            yield logger
     finally:
         logger.setLevel(level)
 
 
 @contextmanager
+def settings_restored() -> Iterator[None]:
+    """Put the settings back afterwards, whatever other libraries' threads did to them."""
+    with _messages_restored(), _libraries().limit():
+        yield
+
+
+@contextmanager
 def _muted() -> Iterator[None]:
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    try:
+    with _messages_restored() as logger:
         logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+        warnings.simplefilter("ignore")
+        yield
 
 
 @contextmanager
