@@ -73,6 +73,7 @@ def test_the_draws_asked_for_settle_the_verdict(exact):
             "never moves in chain 2",
         ),
         (lambda d: np.where(d == d[1, 7, 0], np.nan, d), "NaN"),
+        (lambda d: np.where(d == d[1, 7, 0], np.inf, d), "infinite"),
         (lambda d: d[[0, 0, 0, 0]], "repeat each other"),
         (
             lambda d: np.stack([np.roll(d[0], 17 * k, axis=0) for k in range(4)]),

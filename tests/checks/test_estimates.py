@@ -169,6 +169,7 @@ def test_a_large_mean_keeps_the_digits_that_its_sd_calls_for():
     x = stats.zscore(np.random.default_rng(0).standard_normal((4, 100)), axis=None)
     said = bg.check({"b": 101.394 + 0.035 * x}, truth).conclusion
     assert "your mean is 101.3940 and the true one is 101.3590" in said
+    assert "your mean is 1.00000e+30 and" in bg.check({"b": 1e30 + 1e20 * x}, truth).conclusion
 
 
 def test_an_interval_keeps_its_digits_where_there_is_no_sd():

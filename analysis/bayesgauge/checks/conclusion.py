@@ -14,6 +14,7 @@ from bayesgauge.support.display import number, to_the_sd
 
 _MOST_NAMED = 4
 _SAYS_IT_ALL = 0.5  # sds: with such an error, of course the tails are wrong too
+_FAR_OFF = 1000  # sds: past it, the true sd would call for digits that mean nothing
 _NORMAL_END = 1.96  # sds from the median
 
 
@@ -121,7 +122,8 @@ def _misses(name: str, row: pd.Series) -> str:
     scale = row["true_sd"] if has_sd else (row["true_upper"] - row["true_lower"]) / 4
 
     def beside(column: str) -> list[str]:
-        return [to_the_sd(row[each], scale) for each in (column, f"true_{column}")]
+        own, true = row[column], row[f"true_{column}"]
+        return [to_the_sd(own, max(scale, abs(own - true) / _FAR_OFF)), to_the_sd(true, scale)]
 
     clauses = []
     if row["is_event"]:
