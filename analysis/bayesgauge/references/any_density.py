@@ -54,7 +54,7 @@ from bayesgauge_models.core.batches import batches
 from bayesgauge_models.core.limits import MAX_PYMC_PARAMETERS
 from bayesgauge_models.core.snapshot import Snapshot
 
-_TAIL_WEIGHTS = (0.1, 0.25, 0.5, 0.9, 1.4)
+_TAIL_WEIGHTS = [0.1, 0.25, 0.5, 0.9, 1.4]
 _HEAVY_TAIL, _HEAVIEST_TAIL = 0.9, 2.5  # the latter reaches far enough for a Cauchy
 # Errors in sds: of a pilot run, past which more Gaussians are cheaper than more points, and of a
 # quadrature that leaves sampling only to confirm it.
@@ -138,10 +138,10 @@ def _integrate(
     if is_hurried := _may_hand_on(density, request):
         plan = plan.hurried()
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, plan)
-    weights = (*_TAIL_WEIGHTS, _HEAVIEST_TAIL) if heavy.any() else _TAIL_WEIGHTS
+    weights = [*_TAIL_WEIGHTS, _HEAVIEST_TAIL] if heavy.any() else _TAIL_WEIGHTS
     is_solved = exact is not None and exact.error < _GOOD_QUADRATURE
     if is_solved:  # sampling only confirms it, and a heavy tail sees furthest
-        weights = tuple(weight for weight in weights if weight >= _HEAVY_TAIL)
+        weights = [weight for weight in weights if weight >= _HEAVY_TAIL]
 
     def pilot(fits: list[Affine]) -> ImportanceRun:
         return _best_run(integrand, [mixture(fits, weight) for weight in weights], plan)
