@@ -177,29 +177,30 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
     axis, sign = np.repeat(np.arange(size), 2), np.tile([-1, 1], size)
     others = np.array([np.delete(np.eye(size), each, axis=1) for each in axis])
     first_steps = np.clip(2 * np.sqrt(np.diag(cov))[axis], _SHORTEST_STEP_OUT, 1)
-    rays, fits, found = np.arange(2 * size), mode.fit[[0] * 2 * size], [[mode.fit] for _ in axis]
-    heading, distance = sign[:, None] * cov[axis], np.zeros(2 * size)
-    while len(rays):
-        length = np.clip(_STEP_FOR_DISTANCE * distance[rays], first_steps[rays], _LONGEST_STEP_OUT)
-        steps = heading * (length / np.abs(heading[np.arange(len(rays)), axis[rays]]))[:, None]
+    floor = mode.fit.log_mass[0] - NEGLIGIBLE_DEPTH
+    found, distance = [[mode.fit] for _ in axis], np.zeros(2 * size)
+    # The profiles that still go on, the last fit of each, and the direction of its last step.
+    active, last, heading = np.arange(2 * size), mode.fit[[0] * 2 * size], sign[:, None] * cov[axis]
+    while len(active):
+        length = _STEP_FOR_DISTANCE * distance[active]
+        length = np.clip(length, first_steps[active], _LONGEST_STEP_OUT)
+        steps = heading * (length / np.abs(heading[np.arange(len(active)), axis[active]]))[:, None]
         steps = np.clip(steps, -_LONGEST_STEP_OUT, _LONGEST_STEP_OUT)
-        _, ahead = climb_scales(blocks, fits.scales + steps, fits, others[rays], max_steps=2)
-        distance[rays] += length
+        _, ahead = climb_scales(blocks, last.scales + steps, last, others[active], 2, floor)
+        distance[active] += length
         # Far out, rounding spoils a fit, and the profile ends at the last good one.
         # Nearer in, one that a corner keeps from settling is still better than none.
-        is_near = fits.log_mass > mode.fit.log_mass - NEGLIGIBLE_DEPTH
-        is_good = ahead.is_found | (is_near & (ahead.log_mass < fits.log_mass))
-        is_good &= (ahead.scales != fits.scales).any(axis=1)
-        is_good &= _is_sound(blocks, ahead)
+        is_near = last.log_mass > floor
+        is_good = ahead.is_found | (is_near & (ahead.log_mass < last.log_mass))
+        is_good &= (ahead.scales != last.scales).any(axis=1) & _is_sound(blocks, ahead)
         for row in np.flatnonzero(is_good):
-            found[rays[row]].append(ahead[row : row + 1])
+            found[active[row]].append(ahead[row : row + 1])
         # A term regains at most about a nat for each unit of a log sd.
-        could_regain = blocks.terms.count * (_REACH - distance[rays])
-        goes_on = is_good & (
-            mode.fit.log_mass - ahead.log_mass < could_regain + 2 * NEGLIGIBLE_DEPTH
-        )
-        goes_on &= distance[rays] < _REACH
-        rays, fits, heading = rays[goes_on], ahead[goes_on], (ahead.scales - fits.scales)[goes_on]
+        to_go, depth = _REACH - distance[active], mode.fit.log_mass - ahead.log_mass
+        could_rise = depth < blocks.terms.count * to_go + 2 * NEGLIGIBLE_DEPTH
+        goes_on = is_good & could_rise & (to_go > 0)
+        active, heading = active[goes_on], (ahead.scales - last.scales)[goes_on]
+        last = ahead[goes_on]
     return [Fits.joined(each) for each in found]
 
 
@@ -217,11 +218,17 @@ def _is_sound(blocks: Blocks, fits: Fits) -> np.ndarray:
 
 
 def climb_scales(
-    blocks: Blocks, scales: np.ndarray, start: Fits, axes: np.ndarray, max_steps: int = 40
+    blocks: Blocks,
+    scales: np.ndarray,
+    start: Fits,
+    axes: np.ndarray,
+    max_steps: int = 40,
+    floor: float = -np.inf,
 ) -> tuple[Peaks, Fits]:
     """From each row of ``scales``, climb along the columns of ``axes``, or of its own of them.
 
-    Return the peaks as offsets along those axes, and the fits where the climbs ended.
+    Return the peaks as offsets along those axes, and the fits where the climbs ended. A fit that
+    fails is very costly. So under a log mass of ``floor`` it is resumed with no step taken.
     """
     axes = np.broadcast_to(axes, (len(scales), *axes.shape[-2:]))
     latest, best = start[np.arange(len(scales))], np.full(len(scales), -np.inf)
@@ -232,10 +239,11 @@ def climb_scales(
         is_kept = middle.log_mass > best[rows] - 1  # as ``fit_peaks`` would not step back from it
         latest[rows[is_kept]], best[rows[is_kept]] = middle[is_kept], middle.log_mass[is_kept]
         log_mass = np.repeat(middle.log_mass[:, None], points.shape[1], axis=1)
-        if others := points.shape[1] - 1:
-            near = middle[np.repeat(np.arange(len(rows)), others)]
-            around = fit_locations(blocks, np.concatenate(points[:, 1:]), near, 5 * STRICT)
-            log_mass[:, 1:] = around.log_mass.reshape(len(rows), others)
+        moving = np.flatnonzero(middle.is_found | (middle.log_mass >= floor))
+        if (others := points.shape[1] - 1) and len(moving):
+            near = middle[np.repeat(moving, others)]
+            around = fit_locations(blocks, np.concatenate(points[moving, 1:]), near, 5 * STRICT)
+            log_mass[moving, 1:] = around.log_mass.reshape(len(moving), others)
         return log_mass[..., None]
 
     origin = Gaussians.about(np.zeros((len(scales), 1, axes.shape[-1])), _FIRST_WIDTH)
