@@ -18,8 +18,9 @@ from bayesgauge.references.multilevel.work import slices
 from bayesgauge.support.threads import map_on_threads
 
 _MAX_POINTS, _MAX_CELLS = 2**17, 2e7  # 160 MB
-_FEWEST_OUTER_POINTS = 2**12
+_FEWEST_OUTER_POINTS, _AMPLE_OUTER_POINTS = 2**12, 2**14
 _SECONDS = 12.0  # nominal, for the outer points, and again for moving draws off them
+_SECONDS_IF_AMPLE = 4.0  # the draws of the blocks then make most of the error
 _MOVES_WANTED = 4  # for each draw
 
 
@@ -65,8 +66,9 @@ class Pool:
     def _weighed(self) -> tuple[WeightedSample, Points, np.ndarray]:
         """The sample, and the outer points that it was made from with their log weights."""
         count = 2 ** int(np.log2(min(_MAX_POINTS, _MAX_CELLS / self.blocks.terms.quantities)))
-        affordable = 2 ** int(np.log2(max(_SECONDS / self.point_seconds, _FEWEST_OUTER_POINTS)))
-        outer = min(count, affordable) if self.blocks.structure.count else count
+        ample = max(_SECONDS_IF_AMPLE / self.point_seconds, _AMPLE_OUTER_POINTS)
+        affordable = np.clip(_SECONDS / self.point_seconds, _FEWEST_OUTER_POINTS, ample)
+        outer = min(count, 2 ** int(np.log2(affordable))) if self.blocks.structure.count else count
         points, log_proposal = self.proposal.from_uniform(sobol_points(self.proposal.size, outer))
         repeats = np.full(outer, count // outer)
         theta, log_g, log_mass = self._complete(points, repeats, np.random.default_rng(0))
