@@ -24,6 +24,7 @@ DEFAULT_SECONDS = 300.0
 # An integral's error is a bound and not noise, so it must be well inside a check's tolerance.
 WORST_USEFUL_ERROR = 0.02
 
+type OfPoints = Callable[[np.ndarray], np.ndarray]  # a function of theta
 type Quantity = Callable[[Mapping[str, np.ndarray]], ArrayLike]
 type Method = Literal["auto", "sampling"]
 METHODS: tuple[Method, ...] = ("auto", "sampling")
@@ -50,7 +51,10 @@ class Request:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Parts:
-    """``theta`` is (points, parameters). A part that a reference lacks is None."""
+    """``theta`` is (points, parameters). A part that a reference lacks is None.
+
+    Its functions may be closures, which only cloudpickle can take.
+    """
 
     layout: Layout
     method: str
@@ -77,9 +81,9 @@ class Parts:
     # Weighted points, which give the true value of any expectation. They are made on demand.
     sample: Callable[[], WeightedSample] | None = None
     draw: Callable[[int, np.random.Generator], np.ndarray] | None = None
-    log_density: Callable[[np.ndarray], np.ndarray] | None = None  # of theta, up to a constant
+    log_density: OfPoints | None = None  # up to a constant
     # Whitening by the model's own means, where ``cov`` may be too ill-conditioned to invert.
-    whiten: Callable[[np.ndarray], np.ndarray] | None = None
+    whiten: OfPoints | None = None
     predictive: Callable[[Predictor, bool], Predictive] | None = None
 
     whole: Parts | None = None  # the posterior as it was computed, if this is taken from it

@@ -26,8 +26,8 @@ from bayesgauge_models.core.snapshot import Snapshot
 if TYPE_CHECKING:
     import xarray as xr
 
-_SCORES = np.linspace(-4.5, 4.5, 361)
-_BINS = 8192
+_SCORES = np.linspace(-4.5, 4.5, 361)  # normal scores, as far out as the points reach
+_BINS = 8192  # of a histogram, so that each is about 0.001 sd wide
 _MOST_POINTS, _FEWEST_POINTS, _CELLS = 2**17, 2**12, 2e7
 _POINTS_FOR_OUTCOMES = 2**14  # the ends of a 95% interval then err by about 0.02 sd
 
@@ -74,10 +74,10 @@ def points_for(truth: Parts, predictor: Predictor | DeclaredRows) -> WeightedSam
         raise ValueError("Predictions need a reference of all the model's parameters.")
     sample, columns = whole.sample(), positions(truth.require_model().layout, whole.layout)
     rows = (
-        1 if isinstance(predictor, Predictor) else count_rows(predictor, sample.theta[:, columns])
+        1 if isinstance(predictor, Predictor) else count_rows(predictor, sample.theta[:1, columns])
     )
-    sample = sample.thinned(int(np.clip(_CELLS / rows, _FEWEST_POINTS, _MOST_POINTS)))
-    return WeightedSample(sample.theta[:, columns], sample.weights, sample.replicates)
+    most = int(np.clip(_CELLS / rows, _FEWEST_POINTS, _MOST_POINTS))
+    return sample.thinned(most).of_columns(columns)
 
 
 def count_rows(predictor: Predictor | DeclaredRows, theta: np.ndarray) -> int:

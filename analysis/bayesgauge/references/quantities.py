@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from bayesgauge.numerics.sample import WeightedSample
 from bayesgauge.references.expectations import expectations
 from bayesgauge.references.parts import Parts, Quantity
-from bayesgauge.references.selection import VarNames, checked_names, positions, select, stem
+from bayesgauge.references.selection import (
+    VarNames,
+    appended,
+    checked_names,
+    positions,
+    select,
+    stem,
+)
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.batches import map_points
-from bayesgauge_models.core.distributions import Marginal
 from bayesgauge_models.core.layout import Layout, Variable
 from bayesgauge_models.core.limits import MAX_DRAWN_VALUES, require_at_most
 from bayesgauge_models.core.snapshot import Snapshot
@@ -107,114 +112,66 @@ def refined(parts: Parts, var_names: VarNames, quantities: Quantities = None) ->
     extended = whole
     if functions or lacking:
         kept = [name for name in whole.layout.columns if name not in functions]
-        extended = _Extension(select(whole, kept), tuple(lacking), functions).parts()
+        extended = _extended(select(whole, kept), tuple(lacking), functions)
     chosen = select(extended, names)
     own = {name: f for name, f in extended.quantities.items() if name in stems}
     return chosen if chosen is whole else replace(chosen, whole=whole, quantities=own)
 
 
-@dataclass(frozen=True, eq=False)
-class _Extension:
-    """A posterior with further columns: Deterministics, and then the user's quantities."""
-
-    base: Parts
-    derived: tuple[str, ...]
-    functions: Mapping[str, Quantity]
-
-    def parts(self) -> Parts:
-        base, sample, layout = self.base, self._sample, self._layout
-        values = sample.theta[:, base.layout.size :]
-        found = expectations(sample, values)
-        # Whatever the points miss of the posterior, they miss for every function of it.
-        inherited = base.errors.max() if base.allowed_bias is None else base.allowed_bias
-        errors, noise = found.bounds + inherited, base.standard_errors
-        sd = np.append(base.sd, found.sd)
-        notes = tuple(_notes(np.array(layout.names), found.sd, len(values)))
-        return replace(
-            base,
-            layout=Layout(base.layout.variables + layout.variables),
-            mean=np.append(base.mean, found.mean),
-            sd=sd,
-            cov=None if base.cov is None else sample.covariance(sd, base.cov),
-            errors=np.append(base.errors, errors),
-            standard_errors=None if noise is None else np.hstack([noise, found.standard_errors]),
-            tail_index=np.append(base.tail_index, found.tail_index),
-            is_scale=None if base.is_scale is None else np.pad(base.is_scale, (0, layout.size)),
-            notes=(*base.notes, *notes),
-            has_exact_marginals=False,
-            marginal=self.marginal,
-            sample=sample.itself,
-            draw=base.draw and self.draw,
-            log_density=base.log_density and self.log_density,
-            whiten=base.whiten and self.whiten,
-            quantities={**base.quantities, **self.functions},
-            added=(*base.added, *layout.columns),
+def _extended(base: Parts, derived: tuple[str, ...], functions: Mapping[str, Quantity]) -> Parts:
+    """Add further columns: Deterministics, and then the user's quantities."""
+    if base.sample is None:
+        raise ValueError(
+            "Quantities need a reference with points, and this one has only moments. Call "
+            "bg.reference on the model, or use Reference.from_draws."
         )
 
-    def marginal(self, index: int) -> Marginal:
-        if index < self.base.layout.size and self.base.marginal:
-            return self.base.marginal(index)
-        return self._sample.marginal(index)
+    def values_at(theta: np.ndarray, rng: object = None) -> np.ndarray:
+        given, count = Variables(theta, base.layout, base.model), len(theta)
+        each = [given[name] for name in derived]
+        each += [evaluate(name, function, given, count) for name, function in functions.items()]
+        return np.hstack([values.reshape(count, -1) for values in each])
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        theta = self.base.draws(count, rng)
-        return np.column_stack([theta, *(x.reshape(count, -1) for x in self._at(theta).values())])
+    points = base.sample()
+    of_model = base.model.derived.variables(derived) if base.model else ()
+    layout = Layout((*of_model, *_tried(functions, points.theta[:_TRIAL_POINTS], base)))
+    cells = len(points.theta) * layout.size
+    remedy = "Ask for fewer, or name the Deterministics when the reference is computed."
+    require_at_most("values (points x quantities)", cells, MAX_DRAWN_VALUES, remedy)
+    values = _finite(values_at(points.theta), points.weights, layout)
+    theta = np.hstack([points.theta, values])
+    sample = WeightedSample(theta, points.weights, points.replicates, points.log_density)
+    found = expectations(sample, values)
+    return replace(
+        appended(base, layout, found, sample, values_at),
+        notes=(*base.notes, *_notes(np.array(layout.names), found.sd, len(values))),
+        quantities={**base.quantities, **functions},
+    )
 
-    def log_density(self, theta: np.ndarray) -> np.ndarray:
-        assert self.base.log_density is not None
-        return self.base.log_density(theta[:, : self.base.layout.size])
 
-    def whiten(self, theta: np.ndarray) -> np.ndarray:
-        assert self.base.whiten is not None
-        return self.base.whiten(theta[:, : self.base.layout.size])
-
-    def _at(self, theta: np.ndarray) -> dict[str, np.ndarray]:
-        given = Variables(theta, self.base.layout, self.base.model)
-        found = {name: given[name] for name in self.derived}
-        return found | {n: evaluate(n, f, given, len(theta)) for n, f in self.functions.items()}
-
-    @cached_property
-    def _points(self) -> WeightedSample:
-        if self.base.sample is None:
+def _tried(functions: Mapping[str, Quantity], theta: np.ndarray, base: Parts) -> Iterator[Variable]:
+    """A trial gives each quantity's shape, and shows a function that mixes up its points."""
+    for name, function in functions.items():
+        trial, fewer = (
+            evaluate(name, function, Variables(at, base.layout, base.model), len(at))
+            for at in (theta, theta[2:])
+        )
+        if trial[2:].shape != fewer.shape or not np.allclose(trial[2:], fewer, 1e-6, 0, True):
             raise ValueError(
-                "Quantities need a reference with points, and this one has only moments. Call "
-                "bg.reference on the model, or use Reference.from_draws."
+                f"The quantity {name!r} depends on which points it is given together, or is "
+                "random. Sum or average over the last axes alone, as in .mean(axis=-1)."
             )
-        return self.base.sample()
+        yield Variable.unlabelled(name, trial.shape[1:])
 
-    @cached_property
-    def _layout(self) -> Layout:
-        """Of the new columns. A trial also shows a function that mixes up its points."""
-        theta = self._points.theta[:_TRIAL_POINTS]
-        trial, fewer = self._at(theta), self._at(theta[2:])
-        for name in self.functions:
-            if trial[name][2:].shape != fewer[name].shape or not np.allclose(
-                trial[name][2:], fewer[name], atol=0, rtol=1e-6, equal_nan=True
-            ):
-                raise ValueError(
-                    f"The quantity {name!r} depends on which points it is given together, or is "
-                    "random. Sum or average over the last axes alone, as in .mean(axis=-1)."
-                )
-        derived = self.base.model.derived.variables(self.derived) if self.base.model else ()
-        own = (Variable.unlabelled(name, trial[name].shape[1:]) for name in self.functions)
-        return Layout((*derived, *own))
 
-    @cached_property
-    def _sample(self) -> WeightedSample:
-        points, layout = self._points, self._layout
-        cells = len(points.theta) * layout.size
-        remedy = "Ask for fewer, or name the Deterministics when the reference is computed."
-        require_at_most("values (points x quantities)", cells, MAX_DRAWN_VALUES, remedy)
-        values = np.hstack([x.reshape(len(x), -1) for x in self._at(points.theta).values()])
-        is_finite = np.isfinite(values)
-        if (shares := points.weights @ ~is_finite).max() > _NEGLIGIBLE:
-            raise ValueError(
-                f"{layout.names[shares.argmax()]} is NaN or infinite on {shares.max():.2g} of the "
-                "posterior. Write it so that it has a value everywhere."
-            )
-        values = np.where(is_finite, values, values[np.argmax(points.weights)])
-        theta = np.hstack([points.theta, values])
-        return WeightedSample(theta, points.weights, points.replicates, points.log_density)
+def _finite(values: np.ndarray, weights: np.ndarray, layout: Layout) -> np.ndarray:
+    is_finite = np.isfinite(values)
+    if (shares := weights @ ~is_finite).max() > _NEGLIGIBLE:
+        raise ValueError(
+            f"{layout.names[shares.argmax()]} is NaN or infinite on {shares.max():.2g} of the "
+            "posterior. Write it so that it has a value everywhere."
+        )
+    return np.where(is_finite, values, values[np.argmax(weights)])
 
 
 def _notes(names: np.ndarray, sd: np.ndarray, points: int) -> Iterator[str]:

@@ -1,15 +1,15 @@
-"""A reference for some of the variables, as ``var_names`` asks."""
+"""A posterior with other columns: some of its own, as ``var_names`` asks, or new ones too."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bayesgauge.numerics.sample import WeightedSample
-from bayesgauge.references.parts import Parts
+from bayesgauge.numerics.sample import LazySample, WeightedSample
+from bayesgauge.references.expectations import Expectations
+from bayesgauge.references.parts import OfPoints, Parts
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.distributions import Marginal
 from bayesgauge_models.core.layout import Layout, Variable
@@ -67,8 +67,8 @@ def select(parts: Parts, names: list[str]) -> Parts:
 
 def rearranged(parts: Parts, layout: Layout) -> Parts:
     """Return the marginal posterior of the parameters of ``layout``, in its order."""
-    columns = positions(layout, parts.layout)
-    selected, is_everything = _Selected(parts, columns), len(columns) == parts.layout.size
+    columns, marginal, sample = positions(layout, parts.layout), parts.marginal, parts.sample
+    back = np.argsort(columns) if len(columns) == parts.layout.size else None
     return replace(
         parts,
         layout=layout,
@@ -79,41 +79,54 @@ def rearranged(parts: Parts, layout: Layout) -> Parts:
         errors=parts.errors[columns],
         tail_index=parts.tail_index[columns],
         is_scale=None if parts.is_scale is None else parts.is_scale[columns],
-        marginal=parts.marginal and selected.marginal,
-        sample=parts.sample and selected.sample,
-        draw=parts.draw and selected.draw,
-        log_density=selected.log_density if parts.log_density and is_everything else None,
-        whiten=selected.whiten if parts.whiten and is_everything else None,
+        marginal=marginal and (lambda index: marginal(columns[index])),
+        sample=sample and LazySample(lambda: sample().of_columns(columns)),
+        draw=parts.draw and (lambda count, rng: parts.draws(count, rng)[:, columns]),
+        log_density=_of_columns(parts.log_density, back),
+        whiten=_of_columns(parts.whiten, back),
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Selected:
-    whole: Parts
-    columns: np.ndarray
+def appended(
+    base: Parts,
+    layout: Layout,
+    found: Expectations,
+    sample: WeightedSample,
+    values_at: Callable[[np.ndarray, np.random.Generator], np.ndarray],
+) -> Parts:
+    """Add the columns of ``layout``, which ``sample`` has after those of ``base``."""
+    own, sd, noise = np.arange(base.layout.size), np.append(base.sd, found.sd), base.standard_errors
+    # Whatever the points miss of the posterior, they miss for every function of it.
+    inherited = base.errors.max() if base.allowed_bias is None else base.allowed_bias
 
-    def marginal(self, index: int) -> Marginal:
-        assert self.whole.marginal is not None
-        return self.whole.marginal(self.columns[index])
+    def marginal(index: int) -> Marginal:
+        return (base.marginal if base.marginal and index < len(own) else sample.marginal)(index)
 
-    def sample(self) -> WeightedSample:
-        return self._sample
+    def draw(count: int, rng: np.random.Generator) -> np.ndarray:
+        theta = base.draws(count, rng)
+        return np.hstack([theta, values_at(theta, rng)])
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.whole.draws(count, rng)[:, self.columns]
+    return replace(
+        base,
+        layout=Layout(base.layout.variables + layout.variables),
+        mean=np.append(base.mean, found.mean),
+        sd=sd,
+        cov=None if base.cov is None else sample.covariance(sd, base.cov),
+        errors=np.append(base.errors, found.bounds + inherited),
+        standard_errors=None if noise is None else np.hstack([noise, found.standard_errors]),
+        tail_index=np.append(base.tail_index, found.tail_index),
+        is_scale=None if base.is_scale is None else np.pad(base.is_scale, (0, layout.size)),
+        has_exact_marginals=False,
+        marginal=marginal,
+        sample=sample.itself,
+        draw=base.draw and draw,
+        log_density=_of_columns(base.log_density, own),
+        whiten=_of_columns(base.whiten, own),
+        added=(*base.added, *layout.columns),
+    )
 
-    def log_density(self, theta: np.ndarray) -> np.ndarray:
-        assert self.whole.log_density is not None
-        return self.whole.log_density(theta[:, np.argsort(self.columns)])
 
-    def whiten(self, theta: np.ndarray) -> np.ndarray:
-        assert self.whole.whiten is not None
-        return self.whole.whiten(theta[:, np.argsort(self.columns)])
-
-    @cached_property
-    def _sample(self) -> WeightedSample:
-        assert self.whole.sample is not None
-        whole, is_everything = self.whole.sample(), len(self.columns) == self.whole.layout.size
-        log_density = whole.log_density if is_everything else None
-        theta = whole.theta[:, self.columns]
-        return WeightedSample(theta, whole.weights, whole.replicates, log_density)
+def _of_columns(function: OfPoints | None, columns: np.ndarray | None) -> OfPoints | None:
+    if function is None or columns is None:
+        return None
+    return lambda theta: function(theta[:, columns])
