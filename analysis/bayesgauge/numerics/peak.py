@@ -14,6 +14,8 @@ from bayesgauge_models.components.frame import EPSILON
 from bayesgauge_models.components.prior import LOG_2PI
 from bayesgauge_models.core.affine import Affine
 
+type ValueAt = Callable[[np.ndarray], float]
+
 MAX_STEPS = 200
 # Step lengths are in posterior sds, so they mean the same for parameters of any size.
 _CONVERGED = 1e-10
@@ -35,20 +37,14 @@ class Peak:
 
 
 def find_peak(
-    derivatives: DerivativesAt,
-    value: Callable[[np.ndarray], float],
-    start: np.ndarray,
-    max_trials: float = np.inf,
+    derivatives: DerivativesAt, value: ValueAt, start: np.ndarray, max_trials: float = np.inf
 ) -> Peak:
     """Return a proper peak, or raise ``ConvergenceError``. Each trial takes a Hessian."""
     return _fit_gaussian(value, *climb(derivatives, start, max_trials))
 
 
 def find_smooth_peak(
-    derivatives: DerivativesAt,
-    value: Callable[[np.ndarray], float],
-    start: np.ndarray,
-    max_trials: float = np.inf,
+    derivatives: DerivativesAt, value: ValueAt, start: np.ndarray, max_trials: float = np.inf
 ) -> Peak:
     """As ``find_peak``, for a Gaussian that is itself the answer, and not a first guess."""
     mode, height, hessian = climb(derivatives, start, max_trials)
@@ -65,9 +61,7 @@ def find_smooth_peak(
     return peak
 
 
-def _fit_gaussian(
-    value: Callable[[np.ndarray], float], mode: np.ndarray, height: float, hessian: np.ndarray
-) -> Peak:
+def _fit_gaussian(value: ValueAt, mode: np.ndarray, height: float, hessian: np.ndarray) -> Peak:
     try:
         lower = linalg.cholesky(-hessian, lower=True)
     except linalg.LinAlgError:
@@ -138,7 +132,7 @@ def _all_finite(*arrays: float | np.ndarray) -> bool:
 
 
 def rough_gaussian(
-    derivatives: DerivativesAt, value: Callable[[np.ndarray], float], start: np.ndarray
+    derivatives: DerivativesAt, value: ValueAt, start: np.ndarray
 ) -> tuple[Affine, bool]:
     """The Laplace fit and True or, where there is no peak, unit scales at the start and False."""
     try:

@@ -45,7 +45,6 @@ def hidden_links(blocks: Blocks, points: Points) -> list[Probe]:
     is_near = np.linalg.norm(blocks.rule[0], axis=1) < _FURTHEST
     for row in range(len(points)):
         found = points[[row]].integrate(blocks)
-        outer = found.outer
         if (_is_cut_off(found.log_terms[0]) & is_near).any():
             raise Reason(TIED)
         z = _WIDTHS[:, None, None] * rng.standard_normal((len(_WIDTHS), *structure.blocks.shape))
@@ -54,15 +53,15 @@ def hidden_links(blocks: Blocks, points: Points) -> list[Probe]:
         is_kept = rng.random((len(z), structure.count + 1)) < 0.5
         is_kept[:, -1] = True
         all_moved, some_moved = center + offsets, center + offsets * is_kept[:, :-1, None]
-        [terms], [quantities] = blocks.evaluate(outer, all_moved)
-        [terms_again], [quantities_again] = blocks.evaluate(outer, some_moved)
+        [terms], [quantities] = blocks.evaluate(found.outer, all_moved)
+        [terms_again], [quantities_again] = blocks.evaluate(found.outer, some_moved)
         is_owned = is_kept[:, structure.owner_of_quantity]
         differs = (is_kept & ~np.isclose(terms, terms_again, 1e-9, 1e-9)).any(axis=1)
         differs |= (is_owned & ~np.isclose(quantities, quantities_again, 1e-9, 0, True)).any(axis=1)
         differs &= ~_is_cut_off(terms) & ~_is_cut_off(terms_again)
-        mirrored = structure.with_effects(outer, center - offsets)[differs]
+        mirrored = structure.with_effects(found.outer, center - offsets)[differs]
         for each in all_moved, some_moved:
-            here = structure.with_effects(outer, each)[differs]
+            here = structure.with_effects(found.outer, each)[differs]
             probes += map(Probe, here[:1], (mirrored - here)[:1])
         if len(probes) >= _MOST_PROBES:
             break

@@ -35,7 +35,7 @@ _ORDERS_TO_BEGIN_WITH = {1: 10, 2: 4, 3: 3}  # good enough to find the outer pea
 FIRST_WIDTH = 0.1  # of a parameter's unit
 _CLOSE_ENOUGH = 0.4  # sds from a block's peak, before the last Newton step
 _COST_OF_A_COORDINATE, _COST_OF_A_GRADIENT = 30, 2.5  # nanoseconds in NumPy; evaluations
-_METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3  # few draws are then still on a node
+_METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3  # so that few draws are left on a node
 
 
 def block_rules(structure: Structure) -> list[Rule]:

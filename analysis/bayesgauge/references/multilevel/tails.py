@@ -17,7 +17,7 @@ from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.integrand import Conditional, OuterIntegrand, Points
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.scales import Modes
-from bayesgauge.references.rays import TAIL_INDEX_MARGIN
+from bayesgauge.references.rays import TAIL_INDEX_MARGIN, TILT, dimensions_of_tail
 from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 
@@ -28,7 +28,6 @@ _LEAST_FALL = 0.05  # of the log mass in a step; with less, its integral may be 
 _OVERFLOWING = 100.0  # log |q|
 _NEAR, _FAR = 30.0, 300.0  # sds of the locations, both beyond the reach of any rule
 _DISTANCES = 2.0 ** np.arange(3, 13)  # sds of a block
-_TILT = 0.25  # radians, about; enough to leave a ridge by several sds
 # A density that falls as a higher power has four moments, unless its tail fills 16 dimensions.
 _HIGHEST_POWER = 20
 
@@ -55,16 +54,6 @@ def _log_size(found: Conditional) -> np.ndarray:
     return np.log(np.maximum(found.square, 1)) / 2
 
 
-def _dimensions(power: np.ndarray, if_tilted: np.ndarray) -> np.ndarray:
-    """The k for which the mass at a distance r along a ray is the density times rᵏ.
-
-    The density falls as a ``power`` of r. Independent tails are ridges, for which k is 1: on a ray
-    that is tilted toward another axis, the power is higher by over 1. But a multivariate t falls
-    no faster there, and each such axis adds a dimension.
-    """
-    return np.maximum((if_tilted < power + 0.5).sum(axis=0), 1)
-
-
 def _along_blocks(integrand: OuterIntegrand, modes: Modes) -> np.ndarray:
     """A group with little data keeps the tails of its prior."""
     blocks, structure = integrand.blocks, integrand.blocks.structure
@@ -82,8 +71,8 @@ def _along_blocks(integrand: OuterIntegrand, modes: Modes) -> np.ndarray:
 
     for frame, ray in itertools.product(frames, np.vstack([axes, -axes])):
         power, log_size = walk(frame, ray)
-        if_tilted = np.array([walk(frame, tilted)[0] for tilted in ray + _TILT * axes])
-        fall = (power - _dimensions(power, if_tilted)) * np.log(2)
+        if_tilted = np.array([walk(frame, tilted)[0] for tilted in ray + TILT * axes])
+        fall = (power - dimensions_of_tail(power, if_tilted)) * np.log(2)
         growth = np.diff(log_size, axis=0)
         # The last step before exp overflows or underflows speaks for the tail.
         is_finite = np.isfinite(fall + growth) & (log_size[1:] < _OVERFLOWING)
@@ -111,7 +100,8 @@ def _along_locations(integrand: OuterIntegrand, modes: Modes) -> Tails:
     power, near, far = walk(rays)
     dimensions = np.ones(len(rays))
     for number in np.flatnonzero(power < _HIGHEST_POWER):
-        dimensions[number] = _dimensions(power[number], walk(rays[number] + _TILT * axes)[0])
+        if_tilted, _, _ = walk(rays[number] + TILT * axes)
+        dimensions[number] = dimensions_of_tail(power[number], if_tilted)
     fall, growth = log_ratio * (power - dimensions)[:, None], _log_size(far) - _log_size(near)
     indices = np.where(np.isfinite(fall + growth), _index(fall, growth), np.inf).min(axis=0)
 
