@@ -63,22 +63,21 @@ def test_an_ordered_prior_is_normalised():
     assert "log mass of -0.6931" in found.notes[0]
 
 
+@pytest.fixture(scope="module")
+def walled():
+    with pm.Model() as model:
+        is_beyond = pm.Normal("x") < pm.Data("wall", 0.0)
+        pm.Potential("likelihood", pm.math.switch(is_beyond, -np.inf, 0))
+    return model
+
+
 @pytest.mark.parametrize("wall", [-2.0, -1.1, -0.5, -0.13])
 @pytest.mark.long
-def test_the_bound_holds_at_a_wall(wall):
-    with pm.Model() as model:
-        pm.Potential("likelihood", pm.math.switch(pm.Normal("x") < wall, -np.inf, 0))
-    found, exact = bg.reference(model), stats.truncnorm(wall, np.inf)
+def test_the_bound_holds_at_a_wall(wall, walled):
+    pm.set_data({"wall": wall}, model=walled)
+    found, exact = bg.reference(walled), stats.truncnorm(wall, np.inf)
     assert error_in_sds(found, exact.mean(), exact.std()) <= found.error < 1e-3
     assert abs(found.log_evidence - stats.norm.logsf(wall)) <= found.log_evidence_error
-
-
-@pytest.mark.long
-def test_an_infinite_variance_does_not_prevent_a_comparison():
-    model = model_of(
-        lambda: pm.Normal("y", pm.Normal("mu", 0, 10), pm.HalfCauchy("sd", 1), observed=[99.3])
-    )
-    assert bg.compare({"m": model}).table["log_evidence"]["m"] == pytest.approx(-10.535, abs=1e-3)
 
 
 def test_a_parameter_without_moments_is_judged_by_its_quantiles():
@@ -104,11 +103,13 @@ def test_a_negative_binomial_with_a_half_cauchy_dispersion():
     assert "alpha" in result.reference.notes[0]
 
 
-@pytest.mark.parametrize("spike", [0.1, 0.001])
 @pytest.mark.long
-def test_a_spike_and_slab(spike):
-    found = bg.reference(model_of(lambda: pm.NormalMixture("x", [0.5, 0.5], 0, [spike, 10])))
-    assert error_in_sds(found, 0, np.sqrt((spike**2 + 100) / 2)) <= found.error
+def test_a_spike_and_slab():
+    model = model_of(lambda: pm.NormalMixture("x", [0.5, 0.5], 0, pm.Data("sds", [1.0, 1.0])))
+    for spike in 0.1, 0.001:
+        pm.set_data({"sds": [spike, 10]}, model=model)
+        found = bg.reference(model)
+        assert error_in_sds(found, 0, np.sqrt((spike**2 + 100) / 2)) <= found.error
 
 
 def non_centred_funnel():

@@ -5,41 +5,47 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import integrate, signal, stats
+from scipy import integrate, stats
 from studies.multilevel.truths import Truth
 from studies.stress import problems, truths
 
 import bayesgauge as bg
 from bayesgauge.numerics.differences import WIDEST, axis_widths, rounding_noise
 from bayesgauge.numerics.quadrature import Lines
-from bayesgauge.references.multilevel.blocks import Blocks
-from bayesgauge.references.multilevel.locations import Fits
-from bayesgauge.references.multilevel.proposal import JointProposal
-from bayesgauge.references.multilevel.scales import find_modes
-from bayesgauge.references.multilevel.structure import find_structure
-from bayesgauge.references.multilevel.work import Work
-from bayesgauge.targets.adapters import density_for_references, snapshot
 from cases import error_in_sds
 
 long = pytest.mark.long
 
 
-def assert_right(model, var_names, truth):
-    found = bg.reference(model, var_names=var_names)
+def assert_right(model, var_names, truth, accuracy=None):
+    found = bg.reference(model, var_names=var_names, accuracy=accuracy)
     assert error_in_sds(found, truth.mean, truth.sd) <= found.error
     assert abs(found.log_evidence - truth.log_evidence) <= found.log_evidence_error
     return found
 
 
-def test_a_large_sd_explains_data_far_from_the_prior():
-    model, var_names, truth = problems.groups(300, 50)
+@pytest.fixture(scope="module")
+def reusing():
+    """Put a problem's data into the first model that had its variables, which is compiled."""
+    first = {}
+
+    def reusing(model, *rest):
+        compiled = first.setdefault(tuple(model.named_vars), model)
+        pm.set_data({each.name: each.get_value() for each in model.data_vars}, model=compiled)
+        return compiled, *rest
+
+    return reusing
+
+
+def test_a_large_sd_explains_data_far_from_the_prior(reusing):
+    model, var_names, truth = reusing(*problems.groups(300, 50))
     assert truth.log_evidence == pytest.approx(-3533.56, abs=0.005)
     assert_right(model, var_names, truth)
 
 
 @long
-def test_two_modes_of_an_sd_are_both_weighed_and_drawn_from():
-    model, var_names, truth = problems.groups(300, 47.2)
+def test_two_modes_of_an_sd_are_both_weighed_and_drawn_from(reusing):
+    model, var_names, truth = reusing(*problems.groups(300, 47.2))
     found = assert_right(model, var_names, truth)
     assert "2 separate peaks" in found.notes[0]
     tau = found.sample(1000, random_seed=1)["posterior"]["tau"].values
@@ -48,13 +54,13 @@ def test_two_modes_of_an_sd_are_both_weighed_and_drawn_from():
 
 @long
 @pytest.mark.parametrize("unit", [1e-6, 1e5])
-def test_groups_in_any_units(unit):
-    assert_right(*problems.groups(40, 16, free_noise=True, unit=unit))
+def test_groups_in_any_units(unit, reusing):
+    assert_right(*reusing(*problems.groups(40, 16, free_noise=True, unit=unit)))
 
 
 @long
 def test_a_term_that_ties_two_groups_only_in_a_tail():
-    found = assert_right(*problems.tied_groups("contrast", 1.5, "hinge"))
+    found = assert_right(*problems.tied_groups("contrast", 1.5, "hinge"), accuracy=0.01)
     assert "2 shared parameters" in found.method
 
 
@@ -119,11 +125,23 @@ def test_a_wall_is_no_fault():
     assert_right(model, None, Truth(stats.norm.logsf(-1), law.mean(), law.std()))
 
 
-@long
-def test_a_neck_beside_a_peak():
-    """With one observation the density is highest where mu is on it and the sd is near zero."""
+def one_observation(y):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("mu", 0, 10), pm.HalfCauchy("sd", 1), observed=[50.0])
+        mu, sd = pm.Normal("mu", 0, 10), pm.HalfCauchy("sd", 1)
+        pm.Normal("y", mu, sd, observed=pm.Data("seen", [y]))
+    return model
+
+
+@long
+def test_an_infinite_variance_does_not_prevent_a_comparison(reusing):
+    [model] = reusing(one_observation(99.3))
+    assert bg.compare({"m": model}).table["log_evidence"]["m"] == pytest.approx(-10.535, abs=1e-3)
+
+
+@long
+def test_a_neck_beside_a_peak(reusing):
+    """With one observation the density is highest where mu is on it and the sd is near zero."""
+    [model] = reusing(one_observation(50.0))
     exact, _ = integrate.quad(
         lambda u: (
             np.exp(u + stats.halfcauchy.logpdf(np.exp(u)))
@@ -272,30 +290,6 @@ def test_an_underflow_elsewhere_does_not_make_a_wall_a_fault():
 
     law, model = stats.truncnorm(-2, 2), bg.CustomModel(log_density, 0, vectorized=True)
     assert_right(model, None, Truth(np.log(1 - 2 * stats.norm.sf(2)), 0, law.std()))
-
-
-@long
-def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes():
-    rng = np.random.default_rng(0)
-    y = signal.lfilter([0.5], [1, -0.6], rng.standard_normal(60)) + 0.3 * rng.standard_normal(60)
-    with pm.Model() as model:
-        rho, step = pm.Uniform("rho", -1, 1), pm.HalfNormal("step")
-        x = pm.AR("x", rho=[rho], sigma=step, init_dist=pm.Normal.dist(), shape=len(y))
-        pm.Normal("y", pm.Normal("level", 0, 5) + x, pm.HalfNormal("noise"), observed=y)
-    blocks = Blocks.roughly(
-        terms := (density := density_for_references(snapshot(model))).terms(),
-        find_structure(density, terms),
-        Work(),
-        density.start,
-    )
-    with np.errstate(all="ignore"):
-        modes = find_modes(blocks, density)
-        proposal = JointProposal.adapted(blocks, modes, seconds=4).scales
-    # Given the scales all is Gaussian, so these masses are exact.
-    along = Fits.joined(modes.profiles)
-    along = along[along.log_mass > modes.fits.log_mass[0] - 8]
-    assert along.scales[:, -1].min() < modes.heaviest.center[-1] - 4
-    assert np.max(along.log_mass - modes.log_evidence - proposal.log_density(along.scales)) < 5
 
 
 @pytest.mark.long

@@ -11,13 +11,10 @@ from bayesgauge.references.parts import Request
 from cases import LOGISTIC, classes, error_in_sds, logistic, model_of, reference_of, table, truth
 
 NEEDED = {"endometrial": 1e-4, "german": 1e-3, "sonar": 5e-3}
-LONG = ("german", "sonar")
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.long] * (n in LONG)) for n in LOGISTIC]
-)
+@pytest.mark.parametrize("name", LOGISTIC)
 def test_against_outside_truth_and_the_methods_pass(name):
     found, case = reference_of(name), truth(name)
     needed = NEEDED.get(name, 1e-8 if len(found.names) == 2 else 1e-6)

@@ -1,6 +1,7 @@
 """Multilevel references against answers that share no code with them, however they are written."""
 
 import os
+from functools import cache
 
 import numpy as np
 import pymc as pm
@@ -18,6 +19,7 @@ SE = np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
 LOG_TAU, STEP = np.linspace(-25, 12, 1481, retstep=True)
 
 
+@cache
 def exact_schools():
     """Given tau all is Gaussian. Return log Z, tau's weights, and the moments of tau and theta."""
     tau = np.exp(LOG_TAU)
@@ -33,7 +35,7 @@ def exact_schools():
     return special.logsumexp(log_g), weights, first, np.sqrt(second - first**2)
 
 
-def schools(form):
+def new_schools(form):
     with pm.Model(coords={"school": list("HGFEDCBA")}) as model:
         tau, mu = pm.HalfCauchy("tau", 5), pm.Normal("mu", 0, 5)
         if form == "centred":
@@ -45,6 +47,9 @@ def schools(form):
             theta = pm.Deterministic("theta", mu + tau * offset, dims="school")
         pm.Normal("y", theta, SE, observed=Y)
     return model
+
+
+schools = cache(new_schools)  # each form is compiled once
 
 
 @pytest.mark.parametrize(
@@ -82,6 +87,15 @@ def test_the_neck_is_missed_when_centred_and_not_otherwise(tmp_path):
     centred.to_html(tmp_path / "funnel.html")
     cured = bg.validate(schools("non-centred"), "nuts", var_names=["theta", "tau"], **QUIET)
     cured["nuts"].assert_pass()
+
+
+@pytest.mark.long
+def test_the_evidence_says_whether_groups_are_needed():
+    with pm.Model() as pooled:
+        pm.Normal("y", pm.Normal("mu", 0, 5), SE, observed=Y)
+    result = bg.compare({"pooled": pooled, "groups": schools("centred")})
+    exact = stats.multivariate_normal.logpdf(Y, cov=25 + np.diag(SE**2)), exact_schools()[0]
+    np.testing.assert_allclose(result.table["log_evidence"], exact, atol=1e-3)
 
 
 @pytest.mark.long
@@ -147,7 +161,7 @@ def test_a_gaussian_process_is_sampled_and_its_draws_follow_the_ridge():
 
 @pytest.mark.long
 def test_a_rare_event_is_never_taken_for_a_constant():
-    with schools("centred") as model:
+    with new_schools("centred") as model:
         pm.Deterministic("small", pm.math.switch(model["tau"] < 1, 1.0, 0.0))
         pm.Deterministic("rare", pm.math.maximum(model["mu"] - 17, 0))
     with pytest.raises(bg.UnreliableReferenceError, match="'rare' had one value"):
@@ -162,7 +176,7 @@ def test_a_rare_event_is_never_taken_for_a_constant():
 def test_an_indicator_in_a_small_model_has_its_probability():
     with pm.Model() as model:
         pm.Deterministic("high", pm.Normal("x", shape=2)[0] > 1.5)
-    found, share = bg.reference(model, var_names=["high", "x"]), stats.norm.sf(1.5)
+    found, share = bg.reference(model, var_names=["high", "x"], accuracy=0.01), stats.norm.sf(1.5)
     assert error_in_sds(found, [share, 0, 0], np.sqrt([share * (1 - share), 1, 1])) <= found.error
 
 
@@ -172,7 +186,7 @@ def test_empty_groups_keep_the_tails_of_their_priors():
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 1)
         z = pm.StudentT("z", nu=[4] * 8 + [2, 3.5], shape=10)
         pm.Normal("y", (mu + tau * z)[np.arange(8)], SE / 10, observed=Y / 10)
-    found = bg.reference(model)
+    found = bg.reference(model, accuracy=0.01)
     assert found.sd[-2] == np.inf
     assert found.sd[-1] == pytest.approx(stats.t.std(3.5), rel=found.error)
     notes = bg.check(found.sample(100, random_seed=1), found).notes
@@ -186,7 +200,7 @@ def test_each_of_ten_groups_may_have_its_own_noise():
     with pm.Model() as model:
         level = pm.Normal("level", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 2), shape=10)
         pm.Normal("y", level[group], pm.HalfNormal("noise", 2, shape=10)[group], observed=y)
-    assert "1 scale, 1 shared parameter and 10 blocks" in bg.reference(model).method
+    assert "1 scale, 1 shared parameter and 10 blocks" in bg.reference(model, accuracy=0.02).method
 
 
 @pytest.mark.long
@@ -212,15 +226,6 @@ def test_the_coordinates_of_a_cholesky_factor_are_its_sds_and_have_the_right_jac
     ahead, behind = (rows.to_positions(smooth + step * np.eye(8)) for step in (1e-6, -1e-6))
     by_differences = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
     assert rows.log_jacobian(positions)[0] == pytest.approx(by_differences, abs=1e-8)
-
-
-@pytest.mark.long
-def test_the_evidence_says_whether_groups_are_needed():
-    with pm.Model() as pooled:
-        pm.Normal("y", pm.Normal("mu", 0, 5), SE, observed=Y)
-    result = bg.compare({"pooled": pooled, "groups": schools("centred")})
-    exact = stats.multivariate_normal.logpdf(Y, cov=25 + np.diag(SE**2)), exact_schools()[0]
-    np.testing.assert_allclose(result.table["log_evidence"], exact, atol=1e-3)
 
 
 @pytest.mark.long

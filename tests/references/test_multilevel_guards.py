@@ -3,10 +3,12 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import signal
 
 from bayesgauge.numerics.moments import Errors
 from bayesgauge.references.multilevel.anchors import Anchors
 from bayesgauge.references.multilevel.blocks import Blocks
+from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.pilot import Pilot
 from bayesgauge.references.multilevel.proposal import JointProposal
 from bayesgauge.references.multilevel.sampling import OuterRun
@@ -76,3 +78,19 @@ def test_mass_that_every_replicate_misses_counts_by_how_far_out_it_lies(monkeypa
     error = Errors.between(cut.summary, whole.summary)
     assert error.parameters[0] > 10 * error.log_evidence > 0.01  # so the mass alone is no bound
     assert np.all(error.parameters <= cut.bounds.parameters)
+
+
+def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes():
+    rng = np.random.default_rng(0)
+    y = signal.lfilter([0.5], [1, -0.6], rng.standard_normal(60)) + 0.3 * rng.standard_normal(60)
+    with pm.Model() as model:
+        rho, step = pm.Uniform("rho", -1, 1), pm.HalfNormal("step")
+        x = pm.AR("x", rho=[rho], sigma=step, init_dist=pm.Normal.dist(), shape=len(y))
+        pm.Normal("y", pm.Normal("level", 0, 5) + x, pm.HalfNormal("noise"), observed=y)
+    integrand, modes, _ = explored(model)
+    proposal = JointProposal.adapted(integrand.blocks, modes, seconds=4).scales
+    # Given the scales all is Gaussian, so these masses are exact.
+    along = Fits.joined(modes.profiles)
+    along = along[along.log_mass > modes.fits.log_mass[0] - 8]
+    assert along.scales[:, -1].min() < modes.heaviest.center[-1] - 4
+    assert np.max(along.log_mass - modes.log_evidence - proposal.log_density(along.scales)) < 5

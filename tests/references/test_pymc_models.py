@@ -5,9 +5,11 @@ from scipy import stats
 
 import bayesgauge as bg
 from bayesgauge.numerics.importance import most_accurate
+from bayesgauge.numerics.integrand import Integrand
+from bayesgauge.numerics.proposal import Proposal
 from bayesgauge.references import any_density
-from bayesgauge.references.parts import Request
-from bayesgauge.targets.adapters import snapshot
+from bayesgauge.references.integrated import Plan
+from bayesgauge_models.core.affine import Affine
 from cases import QUIET, error_in_sds, quadratic, table
 
 
@@ -81,20 +83,16 @@ def test_a_peak_with_a_corner():
     assert error_in_sds(found, 1, np.sqrt(8)) <= found.error < 1e-3
 
 
-@pytest.mark.long
 def test_a_pilot_that_picks_too_light_a_tail_is_overruled(monkeypatch):
     def unlucky(integrand, candidates, points=None):
         return most_accurate(integrand, candidates, points) if points else candidates[0]
 
     monkeypatch.setattr(any_density, "most_accurate", unlucky)
-    rng = np.random.default_rng(1)
-    X = np.column_stack([np.ones(96), rng.normal(size=(96, 5))])
-    with pm.Model() as model:
-        nu, w = pm.Gamma("nu", 2, 0.1), pm.Normal("w", 0, 10, shape=6)
-        y = X[:, 1] + rng.standard_t(3, 96)
-        pm.StudentT("y", nu=nu, mu=X @ w, sigma=pm.HalfNormal("sigma", 4), observed=y)
-    found = any_density.integrate_any_density(snapshot(model), Request(was_postponed=True))
-    assert found.errors.max() <= 0.02
+    heavy = Integrand(4, lambda x: (stats.t.logpdf(x, 6).sum(axis=1), x), Affine.identity(4), 1e3)
+    light, suited = (Proposal.standard(4, tail_weight) for tail_weight in (0.1, 0.9))
+    plan = Plan.of(heavy, accuracy=None)
+    assert any_density._best_run(heavy, [light], plan).estimate().error > 0.02
+    assert any_density._best_run(heavy, [light, suited], plan).estimate().error <= 0.02
 
 
 def separable_with_a_flat_prior():
