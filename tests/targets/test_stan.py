@@ -146,6 +146,7 @@ def test_a_rejected_point_has_no_density_and_prints_nothing(capfd):
         ("missing.stan", None, "There is no file missing.stan"),
         ("generated quantities { real x = 1; }", None, "has no parameters"),
         ('parameters { real x; } model { reject("never"); }', None, "starting points. never"),
+        ("parameters { real x; } model { target += x; }", None, "If the prior is improper"),
         ("parameters { unit_vector[2] u; }", None, "'u' cannot be told from its draws"),
         ("transformed data { real y = normal_rng(0, 1); }", None, "call normal_rng.*seed"),
         ("transformed parameters { jacobian += 1; }", None, r"lacks a feature: jacobian \+="),

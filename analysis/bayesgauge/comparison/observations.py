@@ -23,7 +23,7 @@ def require_comparable(
     """
     known = {name: model for name, model in models.items() if isinstance(model, HasData)}
     for name, model in known.items():
-        if isinstance(model, HasPrior) and not model.has_proper_prior:
+        if isinstance(model, HasPrior) and model.has_proper_prior is False:
             raise ValueError(f"Model {name!r} has an improper prior, so it has no evidence.")
         if not model.observed():
             raise ValueError(f"Model {name!r} has no observed variable, so no evidence to compare.")

@@ -24,7 +24,7 @@ def advice(model: Snapshot) -> str:
 
 def doubt_of_prior(model: Snapshot) -> str:
     """To go before the advice, where a density has no peak or does not fall off."""
-    if not isinstance(model, HasPrior):
+    if not isinstance(model, HasPrior) or model.has_proper_prior is None:
         return "If the prior is improper, the posterior may be too. "
     return "" if model.has_proper_prior else "The posterior may be improper, as the prior is. "
 

@@ -24,7 +24,7 @@ _NO_PRIOR_MASS = (
 
 def with_evidence(parts: Parts, model: Snapshot, integrate: Callable[[Snapshot], Parts]) -> Parts:
     """Normalise the evidence of ``parts``, or withhold it. A note says which."""
-    if isinstance(model, HasPrior) and not model.has_proper_prior:
+    if isinstance(model, HasPrior) and model.has_proper_prior is False:
         return _withheld(parts, "The prior is improper, so there is no evidence.")
     if np.isnan(parts.log_evidence):
         return _withheld(parts, _NOT_FROM_DRAWS)

@@ -131,7 +131,7 @@ class CanSimulate(HasData):
 class HasPrior(Snapshot):
     """It knows how its prior is normalised. For any other model, the evidence is just ∫ g."""
 
-    has_proper_prior = True
+    has_proper_prior: bool | None = True  # None if it cannot tell
 
     @property
     def log_prior_mass(self) -> float:

@@ -54,6 +54,7 @@ class StanModel(HasOwnDensity, HasPrior, HasGuards):
     """
 
     gradient_source = "automatic"
+    has_proper_prior = None  # a parameter with no statement has a flat one
 
     def __init__(
         self, program: File | bridgestan.StanModel, data: Mapping[str, object] | File | None = None

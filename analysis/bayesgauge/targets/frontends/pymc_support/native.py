@@ -155,6 +155,7 @@ class Native(Compilable):
         return MachineCode(self, len(root), pack([to_position.offset, root.ravel(), *arrays]))
 
     def _compile(self, outputs: list[Variable]) -> Callable[..., Any]:
+        outputs = [each.astype("float64") for each in outputs]
         return compile_graph([self._position], [*pt.dvectors(2), *self._sources], outputs)
 
     @compiled_once
