@@ -157,4 +157,5 @@ def _packed(
         effects[row, : len(vector.indices)] = vector.indices
         roots[row, : len(root), : len(root)] = root
     bandwidths = np.array([each.bandwidth for each, *_ in found], dtype=np.int64)
-    return JointMoves(scales, effects, bandwidths, roots, np.ones_like(bandwidths), anchor, nudges)
+    repeats, reaches = np.ones_like(bandwidths), np.full(len(anchor), np.inf)
+    return JointMoves(scales, effects, bandwidths, roots, repeats, anchor, nudges, reaches)

@@ -65,6 +65,7 @@ class JointMoves(NamedTuple):
     # For all coordinates: where the effects' Hessian is taken, and the steps of its differences.
     anchor: np.ndarray
     nudges: np.ndarray
+    reaches: np.ndarray  # how far from the anchor a move may lead. No limit, for draws that count
 
 
 @_compiled
@@ -309,6 +310,8 @@ def _jointly(
             for row in range(len(scales)):
                 if row == alone or alone >= len(scales):
                     offer[scales[row]] += moves.roots[move, row, column] * z
+        if _is_out_of_reach(moves, scales, position, offer):
+            continue
         new_log_determinant = _fit_effects(density, moves, effects, offer, factor, shift)
         if np.isnan(new_log_determinant):
             continue
@@ -320,6 +323,17 @@ def _jointly(
             _copy(slope, gradient)
             accepted[move] += 1
     return value
+
+
+@_compiled
+def _is_out_of_reach(
+    moves: JointMoves, scales: np.ndarray, position: np.ndarray, offer: np.ndarray
+) -> bool:
+    for index in scales:
+        so_far = abs(position[index] - moves.anchor[index])
+        if abs(offer[index] - moves.anchor[index]) > max(moves.reaches[index], so_far):
+            return True
+    return False
 
 
 @_compiled

@@ -5,7 +5,6 @@ An optimiser would not do, as in a funnel it ends at the tip, where there is no 
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -15,18 +14,22 @@ from bayesgauge.references.labels import relabellings, too_many_peaks
 from bayesgauge.references.peaks import RAYS, dips
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Chain, Kernel, Runner, Stretch
+from bayesgauge.references.sampled.joint_moves import variables_of
 from bayesgauge.references.sampled.metric import coloured, diagonal, fit_metric
+from bayesgauge.references.sampled.unseen import moved_scales
 from bayesgauge.references.sampled.warm_up import Population, Stay, Visit, first_kernel, warm_up
 from bayesgauge.support.budget import current_budget
+from bayesgauge.targets.density import Density
 from bayesgauge_models.core.affine import Affine
 
 MOST_PEAKS = 12
-_MOST_WARM_UPS = 24
+_MOST_PLACES = 24  # that hold chains for a while, whether or not they prove to matter
 _FIRST_SCOUTS, _SCOUTS = 4, 16  # the latter of each kind
 _MOST_MIRRORS = 8
 _MOST_LONE, _LONGEST_LONE = 8, 4  # parameters, of variables no longer than that
 _SHIFTS = np.array([5.0, 7.0, 10.0, 14.0])  # of one of those, in its sds
 _MOST_FOR_RAYS, _CELLS_FOR_RAYS = 100, 3e5  # parameters; rays times the numbers that a point reads
+_REACH_OF_A_SCALE = 3.0  # e-folds
 _ALONG_A_RAY = 2.0 ** np.arange(1, 8.1, 1 / 3)  # sds
 _DRAWS_IN_A_ROUND, _STEPS = 8, 12
 _FIRST_ROUNDS, _ROUNDS = 60, 10  # the most that a scout makes
@@ -51,32 +54,36 @@ def find_populations(
     first = np.vstack([density.start, density.start + jitter])
     if not (visits := _scouted(runner, first, [], rng) or _scouted(runner, prior, [], rng)):
         raise Reason("The log density or its gradient is not finite at any point tried.")
-    waiting = np.vstack(
-        [*leads, prior, density.start + widths * rng.standard_normal((count, density.size))]
-    )
-    peaks, stays = list[Population](), list[Stay]()
+    waiting = np.vstack([*leads, prior])
+    far = density.start + widths * rng.standard_normal((count, density.size))
+    peaks, stays, places = list[Population](), list[Stay](), 0
 
     def is_new(visit: Visit) -> bool:
         return _may_matter(visit, peaks) and not any(peak.holds(visit) for peak in peaks)
 
-    for _ in range(_MOST_WARM_UPS):
-        if not (visits := sorted(filter(is_new, visits), key=lambda each: each.rough_log_mass)):
-            return peaks, stays
+    while visits := sorted(filter(is_new, visits), key=lambda each: each.rough_log_mass):
         budget.begin("warming up")
-        new = warm_up(runner, visits.pop(), rng, is_new)
+        if not (new := warm_up(runner, visits.pop(), rng, is_new)):
+            continue
+        if (places := places + 1) > _MOST_PLACES:
+            raise Reason("Chains from different starts end in too many places to be explored.")
         if isinstance(new, Stay):
             stays.append(new)
             visits = [each for each in visits if not new.visit.holds(each)]
-        if not isinstance(new, Population):
             continue
         ranked = sorted([*peaks, new], key=lambda peak: -peak.rough_log_mass)
         peaks[:] = [peak for peak in ranked if _may_matter(peak, ranked)]
         if len(peaks) > MOST_PEAKS:
             raise Reason(too_many_peaks(density, [peak.center for peak in peaks]))
         budget.begin("searching for other peaks")
-        starts, waiting = np.vstack([waiting, _around(runner, new, count, rng)]), waiting[:0]
-        visits += _scouted(runner, starts, peaks, rng)
-    raise Reason("Chains from different starts end in too many places for all to be explored.")
+        reaches, guesses = (
+            _reaches(new, density),
+            np.vstack([far, _around(runner, new, count, rng)]),
+        )
+        guesses = guesses.clip(new.center - reaches, new.center + reaches)
+        visits += _scouted(runner, np.vstack([waiting, guesses]), peaks, rng)
+        waiting = far = far[:0]
+    return peaks, stays
 
 
 def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -86,9 +93,8 @@ def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generat
     scattered = center + coloured(
         peak.kernel.metric, widths * rng.standard_normal((count, density.size))
     )
-    stems = [name.partition("[")[0] for name in density.model.unconstrained_names]
-    lengths = Counter(stems)
-    flips = [np.where(np.equal(stems, stem), -1, 1) for stem in list(lengths)[:_MOST_MIRRORS]]
+    variables, axes = variables_of(density), np.arange(density.size)
+    flips = [np.where(np.isin(axes, each), -1, 1) for each in variables[:_MOST_MIRRORS]]
     mirrors = center * np.array([-np.ones(density.size), *flips])
     opposite = density.start - np.outer([1, 3], center - density.start)
     starts = [
@@ -99,11 +105,22 @@ def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generat
         _at_dips(runner, peak, rng),
     ]
     # Where data are far from the prior of their mean, that one parameter can make another peak.
-    lone = [index for index, stem in enumerate(stems) if lengths[stem] <= _LONGEST_LONE]
-    for index in lone[:_MOST_LONE] if density.has_gradient and len(lone) < len(stems) else ():
+    lone = [index for each in variables if len(each) <= _LONGEST_LONE for index in each]
+    for index in lone[:_MOST_LONE] if density.has_gradient and len(lone) < density.size else ():
         starts.append(np.tile(center, (2 * len(_SHIFTS), 1)))
         starts[-1][:, index] += np.append(_SHIFTS, -_SHIFTS) * peak.positions[:, index].std()
     return np.vstack(starts)
+
+
+def _reaches(peak: Population, density: Density) -> np.ndarray:
+    """How far from a peak a scout may start, or jump, in each coordinate. It may walk on.
+
+    Far from any peak, joint moves shrink a scale to make up for its wild effects. A scout that
+    ended with a scale of 1e-9 would take longer to come back than the whole run.
+    """
+    reaches, scales = np.full(density.size, np.inf), moved_scales(peak, density)
+    reaches[scales] = np.maximum(np.ptp(peak.positions[:, scales], axis=0), _REACH_OF_A_SCALE)
+    return reaches
 
 
 def _at_dips(runner: Runner, peak: Population, rng: np.random.Generator) -> np.ndarray:
@@ -137,11 +154,17 @@ def _scouted(
         )
         if np.isfinite(gradient).all()
     ]
-    return list(filter(None, runner.each(partial(_scout, runner, peaks), usable)))
+    theirs = [
+        peak.kernel._replace(
+            moves=peak.kernel.moves._replace(reaches=_reaches(peak, runner.density))
+        )
+        for peak in peaks[:1]
+    ]
+    return list(filter(None, runner.each(partial(_scout, runner, peaks, theirs), usable)))
 
 
 def _scout(
-    runner: Runner, peaks: list[Population], start: tuple[Chain, np.ndarray]
+    runner: Runner, peaks: list[Population], theirs: list[Kernel], start: tuple[Chain, np.ndarray]
 ) -> Visit | None:
     """Climb until log g levels off. Rounds take turns with the best peak's kernel, if one is known.
 
@@ -151,7 +174,7 @@ def _scout(
     own = first_kernel(diagonal(1 / np.maximum(np.abs(gradient), 1)))
     usual_step, settings = own.trajectories.step_size, {"most_steps": _STEPS, "tolerance": np.inf}
     own = own.but(learning_rate=1.0, **settings)
-    theirs = [peak.kernel.but(learning_rate=1.0, **settings) for peak in peaks[:1]]
+    theirs = [kernel.but(learning_rate=1.0, **settings) for kernel in theirs]
     heights = []
     for _ in range(_ROUNDS if peaks else _FIRST_ROUNDS):
         earlier = _round(runner, chain, own)
@@ -164,7 +187,7 @@ def _scout(
         if any(peak.holds(visit) for peak in peaks):
             return None
         heights.append(later.values.mean())
-        if len(heights) > 3 and heights[-1] < heights[-3] + 1 + np.sqrt(len(gradient)):
+        if len(heights) > 3 and abs(heights[-1] - heights[-3]) < 1 + np.sqrt(len(gradient)):
             break
     return visit
 

@@ -27,7 +27,7 @@ from bayesgauge.references.sampled.search import find_populations
 from bayesgauge.references.sampled.tails import has_rare_large_values, tail_indices
 from bayesgauge.references.sampled.unseen import (
     ShallowPeak,
-    bounded_coordinates,
+    moved_scales,
     require_falling_scales,
     require_no_spike,
 )
@@ -185,9 +185,7 @@ class _Sampling:
         log_evidence, log_evidence_error = self._evidence()
         unvisited = sum(peak.unvisited_share(CHAINS * runs[0].length) for peak in self._shallow)
         kept = _Kept(_weighted(runs, pooled.weights, density))
-        moved = runs[0].population.kernel.moves.scales
-        bounded = bounded_coordinates(density)
-        scales = [density.name_of(index) for index in moved[moved >= 0] if index in bounded]
+        scales = [density.name_of(index) for index in moved_scales(runs[0].population, density)]
         has_cov = density.layout.size <= _MOST_FOR_COVARIANCE
         notes = note_on_peaks(density, [run.population.center for run in runs])
         return Parts(
