@@ -16,9 +16,10 @@ from bayesgauge_models.core.affine import Affine
 TAIL_INDEX_MARGIN = 0.05
 TILT = 0.25  # radians, about; enough to leave a ridge by several sds
 _DISTANCES = 2.0 ** np.arange(1, 40, 0.5)  # along a ray, in the peak's sds
+# The growth in a step's change of log mass, where that goes as the distance's log or square.
+_AS_A_LOG, _AS_A_SQUARE = 1.1, 2.2
 _MOMENTS = 5  # no more than these are ever asked for
 _COVERED = 6.0  # a point within this many sds of a Gaussian is reached from it
-_TOO_DEEP_TO_RISE = 1e4  # nats; the ray is then only coming back across a hill
 _DEEP = 100.0  # nats under the peak, where only a steady trend says anything of the tail
 
 
@@ -39,12 +40,13 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
         if not usable[:6].all():
             continue
         last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
-        fall, depth = log_mass[last - 2] - log_mass[last], height - log_mass[last]
-        if depth > _DEEP and not _is_steady(log_mass[last - 3 : last + 1]):
+        end, fall = log_mass[last - 3 : last + 1], log_mass[last - 2] - log_mass[last]
+        is_power = _is_steady(end, _AS_A_LOG)
+        # A ray that merely crosses hills, on its way to a bound, neither falls nor rises steadily.
+        is_tail = is_power or (fall > 0 and _is_steady(end, _AS_A_SQUARE))
+        if log_mass[last] < height - _DEEP and not is_tail:
             continue
-        if depth > _TOO_DEEP_TO_RISE and fall < 0:
-            continue
-        if 0 < fall < (_MOMENTS + density.size) * np.log(2):
+        if is_power and 0 < fall < (_MOMENTS + density.size) * np.log(2):
             fall -= (_dimensions(density, peak, positions[[last - 2, last]]) - 1) * np.log(2)
         if fall < 0.01:
             moving = density.name_of(int(np.argmax(np.abs(direction) / sds)))
@@ -80,14 +82,11 @@ def _dimensions(density: Density, peak: Affine, ends: np.ndarray) -> np.ndarray:
     return dimensions_of_tail(power, np.array(if_tilted))
 
 
-def _is_steady(log_mass: np.ndarray) -> bool:
-    """Whether it is level, or goes as the log of the distance or a power of it up to the square.
-
-    A ray that merely crosses hills on its way to a bound does not.
-    """
+def _is_steady(log_mass: np.ndarray, most_growth: float) -> bool:
+    """Whether it is level, or each of its changes is at least about as large as the one before."""
     changes = np.diff(log_mass)
-    ratios = changes[1:] / changes[:-1]
-    return bool((np.abs(changes) < 0.01).all() or ((ratios > 0.9) & (ratios < 2.2)).all())
+    growth = changes[1:] / changes[:-1]
+    return bool((np.abs(changes) < 0.01).all() or ((growth > 0.9) & (growth < most_growth)).all())
 
 
 def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
