@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesgauge as bg
@@ -40,7 +40,6 @@ def test_units_change_no_default_prediction(seed, x_unit, y_unit, origin):
         np.testing.assert_allclose(found[end] / y_unit + origin, plain[end], atol=1e-8)
 
 
-@settings(max_examples=5)
 @given(seeds, units)
 def test_units_change_no_default_probability(seed, unit):
     X, y = classes(20, 1, seed)
@@ -65,7 +64,6 @@ def test_two_batches_equal_one(seed, split):
     assert_same_posterior(bg.reference(first.model.add_data(x[split:], y[split:])), whole)
 
 
-@settings(max_examples=5)
 @given(seeds, st.floats(0.1, 1e4))
 def test_flipped_labels_and_reversed_rows_mirror_the_posterior(seed, variance):
     X, y = classes(10, 1, seed)

@@ -48,8 +48,11 @@ def fit_of(model, draws=1000):
     ("formula", "family"),
     [
         ("y ~ x + (c|g)", "gaussian"),
+        ("yes ~ x + (1|g)", "bernoulli"),
         ("p(heads, n) ~ x + kind", "binomial"),
+        ("count ~ kind + x", "poisson"),
         ("count ~ x", "negativebinomial"),
+        ("y ~ x", "t"),
     ],
 )
 def test_a_default_fit_is_judged_in_one_line(formula, family):

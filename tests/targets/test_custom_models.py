@@ -62,10 +62,8 @@ def test_the_targets_gradient_includes_the_jacobian():
 @pytest.mark.long
 def test_every_method_runs_and_the_result_is_stored(tmp_path):
     truth = bg.reference(four(vectorized=True))
-    model, options = four(gradient=gradient), {"reference": truth, **QUIET}
-    sampled = bg.validate(model, ["nuts", "metropolis"], tolerance=0.3, max_draws=4000, **options)
-    result = bg.validate(model, "laplace", **options)
-    assert [*sampled.table["verdict"], *result.table["verdict"]] == ["pass", "pass", "fail"]
+    result = bg.validate(four(gradient=gradient), reference=truth, **QUIET)
+    assert result.table["verdict"].tolist() == ["pass", "pass", "fail"]
     result.save(tmp_path / "custom.nc")
     bg.load(tmp_path / "custom.nc").to_html(tmp_path / "custom.html")
     assert "Custom model" in (tmp_path / "custom.html").read_text()

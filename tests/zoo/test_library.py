@@ -11,11 +11,10 @@ import bayesgauge as bg
 from cases import QUIET
 
 IN_CI = ("unsorted_order", "dims_model", "labelled_levels", "infinite_variance")
-
-
-def cases(in_ci):
-    marks = {name: [pytest.mark.zoo, *[pytest.mark.long] * (name in in_ci)] for name in ZOO}
-    return [pytest.param(name, marks=marks[name]) for name in ZOO]
+CASES = [
+    pytest.param(name, marks=[pytest.mark.zoo, *[pytest.mark.long] * (name in IN_CI)])
+    for name in ZOO
+]
 
 
 @cache
@@ -39,7 +38,7 @@ def assert_true(found, case):
     assert found.log_evidence == pytest.approx(case.log_evidence, abs=bound, nan_ok=True)
 
 
-@pytest.mark.parametrize("name", cases(IN_CI))
+@pytest.mark.parametrize("name", CASES)
 def test_the_reference_is_right_and_judges_draws(name):
     case, truth, rng = ZOO[name], truth_of(name), np.random.default_rng(0)
     with np.errstate(invalid="ignore"):
@@ -50,7 +49,7 @@ def test_the_reference_is_right_and_judges_draws(name):
     assert bg.check(case.from_uniform(cube**2), truth).verdict == "fail"
 
 
-@pytest.mark.parametrize("name", cases(["dims_model"]))
+@pytest.mark.parametrize("name", CASES)
 def test_every_other_function_is_right(name, tmp_path):
     case, truth = ZOO[name], truth_of(name)
     model = truth.model
@@ -87,8 +86,6 @@ def test_every_other_function_is_right(name, tmp_path):
 def test_every_function_refuses_for_the_true_cause(name):
     declare, cause = REFUSED[name]
     model = declare()
-    calls = [bg.reference, bg.sbc, lambda model: bg.compare({name: model})]
-    # validate asks for the reference, and only a long search shows that one to be improper.
-    for call in calls if name == "improper" else [*calls, bg.validate]:
+    for call in (bg.reference, bg.validate, bg.sbc, lambda model: bg.compare({name: model})):
         with pytest.raises(ValueError, match=cause):
             call(model)
