@@ -54,6 +54,8 @@ def test_quantities_are_within_their_bounds_of_the_closed_forms(truth):
     errors = np.abs([found.mean[2:6] - mean, found.sd[2:6] - sd]) / sd
     assert np.all(errors <= found.parts.errors[2:6])
     assert found.error < 0.02
+    shares = found.marginal("positive").pdf([0, 1])
+    assert shares == pytest.approx([1 - p, p], abs=found.error * sd[1])
     assert found.cov[1, 2] == pytest.approx(COV[1, 1] - COV[0, 1], rel=0.01)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayesgauge.numerics.climbs import climb_roughly
-from bayesgauge.numerics.differences import WIDEST, axis_widths, hessian_from_gradients, units_at
+from bayesgauge.numerics.differences import WIDEST, axis_widths, units_at
 from bayesgauge.numerics.peak import Peak, find_peak
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.edges import is_rounding, require_no_fault_beside_mass
@@ -245,8 +245,7 @@ def derivatives(density: Density, position: np.ndarray) -> Derivatives:
     """A Hessian only places the nodes of a rule, so it is not worth compiling."""
     if isinstance(density, PlainDensity):  # it compiles nothing
         return density.derivatives(position)
-    hessian = hessian_from_gradients(lambda at: density.value_and_gradient(at)[1], position)
-    return *density.value_and_gradient(position), hessian
+    return density.derivatives_by_gradients(position)
 
 
 def _is_at(peak: Peak, positions: np.ndarray) -> np.ndarray:

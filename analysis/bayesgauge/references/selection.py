@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesgauge.numerics.sample import LazySample, WeightedSample
 from bayesgauge.references.expectations import Expectations
@@ -100,7 +101,13 @@ def appended(
     inherited = base.errors.max() if base.allowed_bias is None else base.allowed_bias
 
     def marginal(index: int) -> Marginal:
-        return (base.marginal if base.marginal and index < len(own) else sample.marginal)(index)
+        if index < len(own):
+            return (base.marginal or sample.marginal)(index)
+        values = sample.theta[:, index]
+        if (values != values.round()).any():
+            return sample.marginal(index)
+        counts, which = np.unique(values, return_inverse=True)
+        return _Counts(counts, np.bincount(which, sample.weights))
 
     def draw(count: int, rng: np.random.Generator) -> np.ndarray:
         theta = base.draws(count, rng)
@@ -130,3 +137,21 @@ def _of_columns(function: OfPoints | None, columns: np.ndarray | None) -> OfPoin
     if function is None or columns is None:
         return None
     return lambda theta: function(theta[:, columns])
+
+
+@dataclass(frozen=True, eq=False)
+class _Counts:
+    """A marginal on whole numbers. Its ``pdf`` is the probability of the nearest."""
+
+    values: np.ndarray
+    shares: np.ndarray
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        nearest = np.rint(x)
+        return self.cdf(nearest) - self.cdf(nearest - 1)
+
+    def cdf(self, x: ArrayLike) -> np.ndarray:
+        return np.append(0.0, self.shares.cumsum())[np.searchsorted(self.values, x, side="right")]
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        return self.values[np.searchsorted(self.shares.cumsum()[:-1], q)]
