@@ -5,6 +5,7 @@ import pymc as pm
 import pytest
 from scipy import signal
 
+import bayesgauge as bg
 from bayesgauge.numerics.moments import Errors
 from bayesgauge.references.multilevel.anchors import Anchors
 from bayesgauge.references.multilevel.blocks import Blocks
@@ -94,3 +95,12 @@ def test_the_proposal_covers_the_arm_where_the_noise_of_a_latent_series_vanishes
     along = along[along.log_mass > modes.fits.log_mass[0] - 8]
     assert along.scales[:, -1].min() < modes.heaviest.center[-1] - 4
     assert np.max(along.log_mass - modes.log_evidence - proposal.log_density(along.scales)) < 5
+
+
+@pytest.mark.long
+def test_groups_that_share_nothing_are_integrated():
+    heads = np.arange(32) % 7
+    with pm.Model() as model:
+        pm.Binomial("y", 10, pm.Beta("p", 2, 2, shape=32), observed=heads)
+    found = bg.reference(model)
+    assert np.max(np.abs(found.mean - (2 + heads) / 14) / found.sd) <= found.error < 1e-3

@@ -241,6 +241,21 @@ def test_a_narrower_second_peak_is_found_however_many_the_rows(size, distance, w
     assert_within_bounds(found, 0.3 * far, np.sqrt(0.7 + 0.3 * width**2 + 0.21 * far**2), 0.0)
 
 
+def test_a_peak_at_a_scale_a_thousand_times_another_is_found():
+    """Far from the prior of mu, the data are explained by a huge tau, and barely by mu."""
+    y = np.random.default_rng(0).normal(2000, 1.5, 40)
+    priors = "normal_lpdf(mu | 0, 50)", "cauchy_lpdf(tau | 0, 1)", "normal_lpdf(theta | mu, tau)"
+    declared = "real<offset=2000> mu; real<lower=0> tau; vector<offset=2000>[40] theta;"
+    found = bg.reference(stan(declared, *priors, "normal_lpdf(y | theta, 1)", y=y), **ROUGH)
+    assert found.quantile(0.01)[1] > 1000
+
+
+def test_a_vector_whose_mass_grows_without_end_is_refused():
+    model = stan("vector[5] x;", "-2 * log1p(dot_self(x))")
+    with pytest.raises(bg.UnreliableReferenceError, match="may be too"):
+        bg.reference(model, max_seconds=10)
+
+
 def test_a_shallow_peak_that_chains_leave_and_do_not_find_again_is_refused():
     """Far from the prior of mu, the data are explained by mu, or else by a large tau."""
     y = np.random.default_rng(6).normal(15.42, 1.5, 50)

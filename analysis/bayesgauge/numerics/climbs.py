@@ -37,7 +37,7 @@ def climb_roughly(
         new_heights, new_gradients = slopes(z[going] + steps[going])
         rises, promised = new_heights - heights[going], promised[going]
         bends = gradients[going] - new_gradients
-        has_risen = (rises > _ENOUGH_RISE * promised) & np.isfinite(bends).all(axis=1)
+        has_risen = (rises > _ENOUGH_RISE * promised) & np.isfinite(rises + bends.sum(axis=1))
         has_bent = has_risen & (np.vecdot(steps[going], bends) > _ENOUGH_BEND * promised)
 
         moved = going[has_risen]

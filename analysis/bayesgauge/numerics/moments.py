@@ -157,7 +157,7 @@ class Errors:
 
     @property
     def worst(self) -> float:
-        return max(self.log_evidence, float(self.parameters.max()))
+        return float(np.max([self.log_evidence, *self.parameters]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -158,9 +158,10 @@ class _Search:
         if min(widths) < 1e-9:
             return None
         corner = _Corner(Affine(top, np.diag(self.units * widths)), height)
-        others = map(self._climb_without_gradients, self._starts[:_CLIMBS_TO_A_CORNER])
-        agreeing = 1 + _is_at(corner, np.array(list(others))).sum()
-        return corner if agreeing >= _CLIMBS_THAT_MUST_AGREE else None
+        tops = np.array([*map(self._climb_without_gradients, self._starts[:_CLIMBS_TO_A_CORNER])])
+        is_highest = density.values(tops).max() < height + 0.1
+        is_agreed = 1 + _is_at(corner, tops).sum() >= _CLIMBS_THAT_MUST_AGREE
+        return corner if is_highest and is_agreed else None
 
     def _is_known(self, positions: np.ndarray) -> np.ndarray:
         is_known = np.zeros(positions.shape[:-1], dtype=bool)

@@ -19,7 +19,7 @@ from bayesgauge.support.threads import map_on_threads
 from bayesgauge_models.core.batches import batches
 
 _NEIGHBOURS = 2  # for each coefficient of the plane through them
-_RIDGE = 1e-4  # on the plane's slopes, in case the neighbours lie in a line
+_PENALTY = 1e-4  # on the plane's slopes, in case the neighbours lie in a line
 _SOFTENING = 0.05  # of the neighbours' weights, so that the very nearest does not take them all
 _REGARD_FOR_MASS = 0.15  # a low power, since a weight's error grows so fast with the gap
 
@@ -90,7 +90,7 @@ class Anchors:
             offsets = (self._tree.data[near] - here[:, None]) / reach[..., None]
             design = np.concatenate([np.ones((points, count, 1)), offsets], axis=2)
             weighted = design / (_SOFTENING + np.square(distance / reach))[..., None] ** 2
-            normal = weighted.mT @ design + _RIDGE * np.diag(np.arange(size + 1) > 0)
+            normal = weighted.mT @ design + _PENALTY * np.diag(np.arange(size + 1) > 0)
             weights = (weighted @ np.linalg.solve(normal, np.eye(size + 1, 1)))[..., 0]
         starts = np.arange(points + 1) * near.shape[1]
         return sparse.csr_array((weights.ravel(), near.ravel(), starts), (points, len(self.fits)))

@@ -74,7 +74,7 @@ def _is_cut_off(log_terms: np.ndarray) -> np.ndarray:
 
 
 def require_no_fault_nearby(blocks: Blocks, modes: Modes, density: Density) -> None:
-    """Step each shared parameter away from each mode and each profile's end, and see if g fails."""
+    """Step each scale and location away from each mode and profile's end, and see if g fails."""
     structure, ends = blocks.structure, [profile[-1:] for profile in modes.profiles]
     fits = Fits.joined([modes.fits, *ends])
     fits = fits[fits.log_mass > modes.fits.log_mass[0] - NEGLIGIBLE_DEPTH]

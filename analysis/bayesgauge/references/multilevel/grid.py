@@ -137,6 +137,7 @@ def _remaining_error(third_last: float, second_last: float, last: float) -> floa
     if not rate < 0.25:
         return remaining_error(third_last, second_last, last)
     rest_of_series = (second_last + last) * rate / (1 - rate)
+    # The series with a margin of three, but never far under the changes that were seen.
     return max(1.5 * last, 3 * rest_of_series, second_last / 10)
 
 

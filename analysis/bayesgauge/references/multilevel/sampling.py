@@ -19,10 +19,11 @@ from bayesgauge.references.reasons import Reason
 
 # Nominal seconds. Less is spent on the proposal if it has only a grid to confirm.
 _SECONDS_FOR_ANCHORS, _SECONDS_FOR_FEW_ANCHORS, _SECONDS_FOR_A_TRIAL = 20, 4, 2
-_BETTER, _CHEAP = 1 / 8, 1 / 10  # it aims at this share of the error, for this share of the time
+# A smaller error than was planned, by the first share, is worth the second share of the time.
+_BETTER, _CHEAP = 1 / 8, 1 / 10
 _FIRST_POINTS = 2**10
 _SLACK_OF_A_TRIAL = 1.5  # on its bounds, which come from few points
-# With more dimensions or quantities than this, more replicates tighten the bound more than longer.
+# With more dimensions or quantities than this, many short replicates beat a few long ones.
 _MANY = 20
 _COST_OF_PLACING = (8000, 400, 8)  # nanoseconds for a point, a location and a pair of them
 # A point is *misplaced* if its weight is so many nats under what Laplace's method gives at the
@@ -33,9 +34,12 @@ _NOT_GAUSSIAN = "Even with its scales fixed, the posterior is too far from Gauss
 
 
 def integrate_by_sampling(
-    integrand: OuterIntegrand, modes: Modes, on_grid: Estimate | None, plan: Plan
+    integrand: OuterIntegrand, modes: Modes, on_grid: Estimate | None, inner: Errors, plan: Plan
 ) -> tuple[Estimate, OuterRun]:
-    """Confirm a good grid by a short run, or else sample at length. Return the better estimate."""
+    """Confirm a good grid by a short run, or else sample at length. Return the better estimate.
+
+    Each may be off by ``inner``, the error of the blocks' rule, in its own way.
+    """
     error_on_grid = on_grid.error if on_grid else np.inf
     is_grid_good = error_on_grid <= plan.sampling_accuracy
     seconds = _SECONDS_FOR_FEW_ANCHORS if is_grid_good else _SECONDS_FOR_ANCHORS
@@ -54,7 +58,7 @@ def integrate_by_sampling(
     if run.is_efficient:
         run.lengthen(np.inf, plan.sampling_seconds)
     require_trustworthy(run, _NOT_GAUSSIAN)
-    if on_grid and is_grid_good and _agree(on_grid, run.estimate(), integrand):
+    if on_grid and is_grid_good and _agree(on_grid, run.estimate(), inner, integrand):
         return on_grid, run
 
     # Sampling must give the answer. No time is spent if what is needed is far out of reach.
@@ -63,15 +67,15 @@ def integrate_by_sampling(
         run.lengthen(plan.sampling_accuracy, plan.sampling_seconds)
         require_trustworthy(run, _NOT_GAUSSIAN)
     sampled = run.estimate()
-    if on_grid and not _agree(on_grid, sampled, integrand):
+    if on_grid and not _agree(on_grid, sampled, inner, integrand):
         raise Reason("Quadrature and importance sampling disagree, so neither can be trusted.")
     return on_grid if on_grid and error_on_grid <= sampled.bounds.worst else sampled, run
 
 
-def _agree(on_grid: Estimate, sampled: Estimate, integrand: OuterIntegrand) -> bool:
+def _agree(on_grid: Estimate, sampled: Estimate, inner: Errors, integrand: OuterIntegrand) -> bool:
     """Moments of an arcsinh are left out: they are not reported, and no exact rule has them."""
     gap = Errors.between(sampled.summary, on_grid.summary)
-    allowed = on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds
+    allowed = inner + on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds
     is_close = (gap.parameters <= allowed.parameters) | integrand.is_heavy
     return bool(gap.log_evidence <= allowed.log_evidence and is_close.all())
 

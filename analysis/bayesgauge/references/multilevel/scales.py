@@ -225,10 +225,10 @@ def climb_scales(
     max_steps: int = 40,
     floor: float = -np.inf,
 ) -> tuple[Peaks, Fits]:
-    """From each row of ``scales``, climb along the columns of ``axes``, or of its own of them.
+    """From each row of ``scales``, climb along the columns of ``axes``, which may vary by row.
 
     Return the peaks as offsets along those axes, and the fits where the climbs ended. A fit that
-    fails is very costly. So under a log mass of ``floor`` it is resumed with no step taken.
+    fails is very costly. So a climb ends where one fails under a log mass of ``floor``.
     """
     axes = np.broadcast_to(axes, (len(scales), *axes.shape[-2:]))
     latest, best = start[np.arange(len(scales))], np.full(len(scales), -np.inf)

@@ -154,7 +154,7 @@ def _integrate(
     budget.begin("integrating")
     on_grid = None if density.may_jump.any() else _on_grid(integrand, modes, pilot, margin, plan)
     budget.begin("checking by importance sampling")
-    outer, run = integrate_by_sampling(integrand, modes, on_grid, plan)
+    outer, run = integrate_by_sampling(integrand, modes, on_grid, inner, plan)
     bounds, method = inner + outer.bounds, f"{outer.method}, for {_described(structure)}"
     require_accuracy(_naming_worst(method, bounds, density), bounds.parameters.max(), request)
 

@@ -22,7 +22,7 @@ from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough
-_WITHHELD = 2.2  # an index at which moments are neither computed nor called infinite
+_WITHHELD = 2.2  # over 2, so a variance is not called infinite; too low for one to be computed
 _LEAST_GROWTH = 0.1  # of log |q| in a step; with less, this walk is not along a tail of q
 _LEAST_FALL = 0.05  # of the log mass in a step; with less, its integral may be infinite
 _OVERFLOWING = 100.0  # log |q|
@@ -61,7 +61,7 @@ def _along_blocks(integrand: OuterIntegrand, modes: Modes) -> np.ndarray:
     peak = Points.at(modes.fits, np.zeros((1, modes.fits.size))).integrate(blocks)
     # Independent priors leave a tail along each effect alone, which the fit's axes may miss.
     alone = Gaussians.about(peak.fits.center, np.linalg.norm(peak.fits.root, axis=-1))
-    frames = [peak.fits, alone][: structure.block_size if structure.count else 0]
+    frames = [peak.fits, alone] if structure.block_size > 1 else [peak.fits]
 
     def walk(frame: Gaussians, ray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each quantity, the power in each doubling of the distance, and its log sizes."""
@@ -69,7 +69,9 @@ def _along_blocks(integrand: OuterIntegrand, modes: Modes) -> np.ndarray:
         power = -np.diff(log_terms[:, structure.owner_of_quantity], axis=0) / np.log(2)
         return power, np.log(np.abs(values - integrand.center))
 
-    for frame, ray in itertools.product(frames, np.vstack([axes, -axes])):
+    for frame, ray in itertools.product(
+        frames if structure.count else [], np.vstack([axes, -axes])
+    ):
         power, log_size = walk(frame, ray)
         if_tilted = np.array([walk(frame, tilted)[0] for tilted in ray + TILT * axes])
         fall = (power - dimensions_of_tail(power, if_tilted)) * np.log(2)
@@ -106,6 +108,7 @@ def _along_locations(integrand: OuterIntegrand, modes: Modes) -> Tails:
     indices = np.where(np.isfinite(fall + growth), _index(fall, growth), np.inf).min(axis=0)
 
     [peak] = integrand(Points.at(fits, np.zeros((1, fits.size)))).log_mass
+    # In k dimensions, the mass at r is about g rᵏ, and each coordinate's square there is r² / k.
     log_variances = [
         found.log_mass - peak + (dimensions + 2) * np.log(distance) - np.log(dimensions)
         for found, distance in ((near, _NEAR), (far, _FAR))

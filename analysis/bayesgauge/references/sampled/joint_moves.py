@@ -48,11 +48,11 @@ def without_scales(vectors: list[Effects], moves: JointMoves) -> JointMoves:
     return _packed(rows, moves.anchor, moves.nudges)
 
 
-def variables_of(density: Density) -> list[np.ndarray]:
-    """The coordinates of each variable. Numbered names, as x1 and x2, count as one."""
-    variables = defaultdict(list)
+def variables_of(density: Density, joins_numbered: bool = True) -> list[np.ndarray]:
+    """The coordinates of each variable. Numbered names, as x1 and x2, may count as one."""
+    variables, suffix = defaultdict(list), r"(\[.*|\d+)$" if joins_numbered else r"\[.*"
     for index, name in enumerate(density.model.unconstrained_names):
-        variables[re.sub(r"(\[.*|\d+)$", "", name)].append(index)
+        variables[re.sub(suffix, "", name)].append(index)
     return [np.array(each) for each in variables.values()]
 
 

@@ -93,7 +93,7 @@ def _around(runner: Runner, peak: Population, count: int, rng: np.random.Generat
     scattered = center + coloured(
         peak.kernel.metric, widths * rng.standard_normal((count, density.size))
     )
-    variables, axes = variables_of(density), np.arange(density.size)
+    variables, axes = variables_of(density, joins_numbered=False), np.arange(density.size)
     flips = [np.where(np.isin(axes, each), -1, 1) for each in variables[:_MOST_MIRRORS]]
     mirrors = center * np.array([-np.ones(density.size), *flips])
     opposite = density.start - np.outer([1, 3], center - density.start)

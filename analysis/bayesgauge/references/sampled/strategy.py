@@ -119,13 +119,15 @@ class _Sampling:
             needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
             is_shallow = any(peak.largest_share > _NEGLIGIBLE for peak in self._shallow)
-            budget.reach(
-                error,
-                "There is a shallow second peak, which chains seldom enter or leave. "
-                * is_shallow
-                + f"Sampling reached an error of {error:.2g} posterior sds, in {worst}. To reach "
-                f"{self._aim:.2g} it would need max_seconds of about {needed:,.0f}.",
+            words = (
+                "There is a shallow second peak, which chains seldom enter or leave. " * is_shallow
             )
+            words += f"Sampling reached an error of {error:.2g} posterior sds, in {worst}."
+            if error < 1:  # a larger one forecasts nothing
+                words += (
+                    f" To reach {self._aim:.2g} it would need max_seconds of about {needed:,.0f}."
+                )
+            budget.reach(error, words)
             # Early on, a large error may be that of a tail which is yet to be found too heavy.
             is_known = error < DEFAULT_ERROR or budget.share_used > _SHARE_BEFORE_GIVING_UP
             if is_known and to_go > HOPELESS * budget.seconds_left:

@@ -44,7 +44,8 @@ def tail_indices(run: Run, density: Density) -> np.ndarray:
             sizes = np.log1p(np.abs(density.to_parameters(points) - run.center) / run.spread)
             growth, largest = sizes - last_size, sizes.max(axis=1)
             goes_on = (log_mass + 4 * largest > -DEEP) & np.isfinite(largest)
-            is_rising = goes_on & (log_mass > last_mass) & (dimensions == 1)
+            # Nearer in, a vector's stretch may only be on its way along a funnel.
+            is_rising = goes_on & (log_mass > last_mass) & ((dimensions == 1) | (largest > _FAR))
             if len(far := np.flatnonzero(is_rising & (log_mass + 2 * largest > -_MATTERS))):
                 name = density.name_of(int(np.argmax(rays[far[0]] != 0)))
                 raise Reason(
