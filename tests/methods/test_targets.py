@@ -162,3 +162,13 @@ def test_the_cost_of_a_graph_is_counted_and_only_python_is_timed(monkeypatch):
     monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**12)
     assert cost(20_000, pt.softplus) == pytest.approx(10 * cost(2_000, pt.softplus), rel=0.01)
     assert cost(10, pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda x: np.exp(x))) == 4.0**12
+
+
+def test_an_ode_is_timed(monkeypatch):
+    decay = pm.ode.DifferentialEquation(
+        lambda y, t, p: -p[0] * y[0], np.arange(1, 3.0), n_states=1, n_theta=1, t0=0
+    )
+    with pm.Model() as model:
+        pm.Normal("y", decay(y0=[1.0], theta=[pm.LogNormal("k")])[:, 0], observed=[0.6, 0.4])
+    monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**12)
+    assert density_for_methods(model).cost == 4.0**12

@@ -158,3 +158,14 @@ def test_a_range_that_depends_on_another_count_is_summed_whole():
     summed.require_whole_sum(np.zeros((4, 1)))
     with pytest.raises(ValueError, match="reaches past"):
         summed.require_whole_sum(np.full((4, 1), -60.0))
+
+
+@pytest.mark.long
+def test_a_branch_that_no_change_point_takes_leaves_the_gradient_finite():
+    t = np.arange(12.0)
+    with pm.Model() as model:
+        is_early = t < pm.DiscreteUniform("tau", 1, 6)
+        level = pm.math.switch(is_early, pm.Uniform("a", 7, 9) - t, 1.0)
+        pm.Normal("y", pm.math.sqrt(level), observed=np.ones(12))
+    _, gradient = bg.Target(model).log_density_and_gradient([0.1, 0.0])
+    assert np.isfinite(gradient).all()

@@ -77,7 +77,9 @@ class Average:
     def ppf(self, q: float) -> np.ndarray:
         quantiles = self.ppfs(q)
         low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-        if np.any(quantiles % 1):
+        if (
+            np.any(quantiles % 1) or not np.abs(quantiles).max() < 2**52
+        ):  # then all floats are whole
             return mixture_quantile(self.cdf, q, low, high)
         # For counts, halving takes a few steps where a root finder would take fifty.
         while np.any(is_open := low < (middle := (low + high + 1) // 2)):

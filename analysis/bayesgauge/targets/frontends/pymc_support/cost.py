@@ -8,6 +8,7 @@ from __future__ import annotations
 import pytensor.tensor as pt
 from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph import Apply, Op, Variable
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import applys_between, toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import DimShuffle
@@ -23,6 +24,7 @@ _SLOWER_IN_NUMPY = 3  # which runs the graphs whose scans take points in batches
 # How the names of Ops begin that call the C library for each element.
 _LIBRARY_FUNCTIONS = ("Exp", "Log", "Pow", "Sigm", "Soft", "Sin", "Cos", "Tan", "Erf", "Gamma")
 _KNOWN = ("pytensor.", "pymc.")
+_OPAQUE = ("pymc.ode", "pytensor.tensor.optimize", "pytensor.link.jax")
 
 
 def nanoseconds(output: Variable, position: Variable, scans_in_batches: bool) -> Variable | None:
@@ -32,11 +34,25 @@ def nanoseconds(output: Variable, position: Variable, scans_in_batches: bool) ->
         if varying.isdisjoint(node.inputs) or isinstance(node.op, Shape | Shape_i):
             continue
         op = getattr(node.op, "core_op", node.op)
-        if isinstance(op, FromFunctionOp) or not type(op).__module__.startswith(_KNOWN):
+        if _is_opaque(op):
             return None
         varying.update(node.outputs)
         costs.append(_cost_of(op, node, scans_in_batches))
     return pt.stack(costs).sum() * (_SLOWER_IN_NUMPY if scans_in_batches else 1)
+
+
+def _is_opaque(op: Op) -> bool:
+    """Whether it calls Python, or iterates for a time that its arrays do not show."""
+    op = getattr(op, "core_op", op)
+    module = type(op).__module__
+    if (
+        isinstance(op, FromFunctionOp)
+        or not module.startswith(_KNOWN)
+        or module.startswith(_OPAQUE)
+    ):
+        return True
+    inner = applys_between([], op.inner_outputs) if isinstance(op, HasInnerGraph) else []
+    return any(_is_opaque(node.op) for node in inner)
 
 
 def _cost_of(op: Op, node: Apply, scans_in_batches: bool) -> Variable | float:

@@ -20,8 +20,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace, vectorize_graph
-from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.graph.traversal import ancestors
 from scipy import sparse, special
 
 from bayesgauge.targets.frontends.pymc_support.compiling import (
@@ -207,9 +206,7 @@ class Enumeration:
     def _for_many(self, terms: list[Variable]) -> Variable:
         """All the terms as (configurations, terms), for the configurations ``_many``."""
         joined = pt.concatenate([each.ravel() for each in self._of_position(terms)])
-        [batched] = vectorize_graph(
-            with_checks_as_switches([_switched_last(joined, self.z)]), {self.z: self._many}
-        )
+        [batched] = vectorize_graph(with_checks_as_switches([joined]), {self.z: self._many})
         return batched
 
     def _near_the_start(self) -> np.ndarray:
@@ -295,29 +292,3 @@ class Enumeration:
                 [*itertools.product(*each)], (max(counts), len(block))
             )
         return configurations, np.arange(max(counts))[:, None] >= counts
-
-
-def _switched_last(terms: Variable, z: Variable) -> Variable:
-    """Turn f(switch(c, a, b)) into switch(c, f(a), f(b)), where only c depends on z.
-
-    The terms of a change point are then computed twice, and not once for each of its values.
-    """
-    varying, switches = {z}, dict[Variable, list[Variable]]()
-    for node in toposort([terms]):
-        if not (of_z := [each for each in node.inputs if each in varying]):
-            continue
-        varying.update(node.outputs)
-        output, conditions = (
-            node.outputs[0],
-            {switches[e][0] if e in switches else None for e in of_z},
-        )
-        if isinstance(node.op, Elemwise) and len(conditions) == 1 and None not in conditions:
-            sides = (
-                [switches[e][side] if e in of_z else e for e in node.inputs] for side in (1, 2)
-            )
-            switches[output] = [*conditions, *(node.op(*side) for side in sides)]
-        elif node.op == pt.switch and of_z == node.inputs[:1]:
-            condition, *sides = node.inputs
-            switches[output] = [condition, *(side.astype(output.dtype) for side in sides)]
-    replaced = {old: old.type.filter_variable(pt.switch(*parts)) for old, parts in switches.items()}
-    return clone_replace(terms, replaced)
