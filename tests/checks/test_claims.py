@@ -80,3 +80,8 @@ def test_a_small_risk_has_its_mean_and_a_small_ratio_has_none():
 @pytest.mark.parametrize(("limit", "upper"), [(1.95, 1), (1.97, 0)])
 def test_the_quantiles_of_an_event_are_whole(limit, upper):
     assert bg.reference(NORMAL, **of_weight(lambda w: w > limit)).table["97.5%"].item() == upper
+
+
+def test_a_spread_is_blamed_only_if_the_sd_is_wrong():
+    assert "spread" not in bg.check(Z + 5, NORMAL).sampler_message
+    assert "worse still, the spread" in bg.check(5 * Z + 1, NORMAL).sampler_message

@@ -81,7 +81,7 @@ def explain(
         # It is a limit on the sd that keeps it from passing.
         unsettled = table["error"][table["status"] == "unsettled"].abs().idxmax()
         return f"{shown} But {_error(table, unsettled, unit)}, which is too uncertain to pass."
-    proven = table[table["status"] == "outside"]
+    proven = _without_mere_shifts(table[table["status"] == "outside"])
     kind = min(proven["kind"], key=_PLAINEST_FIRST.index)
     plainest = proven["error"][proven["kind"] == kind].abs().idxmax()
     sentence = _error(table, plainest, unit)
@@ -89,6 +89,13 @@ def explain(
     if abs(proven["error"][worst]) > 1.5 * abs(proven["error"][plainest]):
         sentence += f"; worse still, {_error(table, worst, unit)}"
     return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _without_mere_shifts(proven: pd.DataFrame) -> pd.DataFrame:
+    """A spread is about the true mean, so a wrong mean inflates it though the sd is right."""
+    shifts = proven["error"][proven["kind"] == "mean"]
+    shifts = shifts.rename(lambda label: label.replace("mean", "spread", 1)).reindex(proven.index)
+    return proven[~(proven["estimate"] - 1).between(0, 2 * shifts**2)]
 
 
 def _error(table: pd.DataFrame, label: str, unit: str) -> str:
