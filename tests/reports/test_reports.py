@@ -266,6 +266,13 @@ def test_a_comparison_shows_every_model_and_marks_the_winner(page, tmp_path):
     assert "sensitivity()" not in text
 
 
+def test_a_models_name_is_a_heading_as_it_was_written(tmp_path):
+    models = {"_a_line": bg.PolynomialRegression(*curve(), 1), "square": quadratic("default")}
+    (result := bg.compare(models)).sensitivity([1, 2])
+    result.to_html(tmp_path / "page.html")
+    assert 'data-column="_a_line"' in (tmp_path / "page.html").read_text()
+
+
 def test_no_degree_is_drawn_like_another_or_like_the_zero_line():
     ax = bg.plots.sensitivity(bg.select_degree(*curve(), range(10)).sensitivity([0.5, 1]))
     looks = [(line.get_color(), line.get_linestyle()) for line in ax.lines[:10]]

@@ -101,7 +101,8 @@ class Sensitivity(Displayed):
             return [evidence[0], shown.iloc[:, :1], *self._on_estimates()]
         baseline = self.log_evidence.columns.tolist()[self._baseline]
         factors = self.bayes_factors.loc[:, np.arange(shown.shape[1] - 1) != self._baseline]
-        against = [f"Each one's evidence over that of {self.kind} {baseline!r}:", factors]
+        against: list[Section] = [f"Each one's evidence over that of {self.kind} {baseline!r}:"]
+        against.append(factors.rename_axis(columns=self.kind))
         return [*evidence, *self._on_winners(), *against, *self._on_estimates()]
 
     def _on_winners(self) -> list[str]:

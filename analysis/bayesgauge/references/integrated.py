@@ -60,7 +60,8 @@ class Plan:
         size, affordable = integrand.size, _SECONDS_TO_WEIGH / integrand.point_seconds
         kept = float(np.clip(affordable, 2**13, min(2**18, _CELLS_TO_HOLD / size)))
         if accuracy is not None:
-            return cls(accuracy, 30, accuracy, 200, kept, needed=accuracy)
+            aim = _ROOM_FOR_THE_AUDIT * accuracy
+            return cls(aim, 30, aim, 200, kept, needed=accuracy)
         if size <= MAX_HERMITE_SIZE:
             return cls(1e-9 if size <= 2 else 1e-6, 6, 1e-4, 8, kept)
         if size <= _MANY_PARAMETERS:

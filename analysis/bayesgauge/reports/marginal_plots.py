@@ -64,7 +64,7 @@ def draw_marginals(subject: Subject, indices: list[int], where: Figure | np.ndar
         _draw_one(subject, index, ax)
         ax.set_yticks([])
         ax.locator_params(axis="x", nbins=4)
-        ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+        ax.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
         is_alone = len(names) == 1
         finish(ax, legend=is_alone, xlabel=plain(name, 36 if is_alone else 20))
     if len(names) > 1:

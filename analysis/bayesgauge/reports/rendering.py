@@ -40,7 +40,8 @@ class Grid(NamedTuple):
 
 
 def grid(table: pd.DataFrame) -> Grid:
-    texts = formatted(table).rename(columns=_heading)
+    # Named columns are the user's own, such as models, and stay as they are written.
+    texts = formatted(table).rename(columns=str if table.columns.name else _heading)
     headings = list(texts.columns)
     rows = [
         (label, [Cell(text, name, _kind(text)) for text, name in zip(row, headings, strict=True)])
