@@ -10,6 +10,7 @@ import bayesgauge as bg
 from bayesgauge.support import progress
 from bayesgauge.targets.adapters import density_for_methods
 from bayesgauge.targets.frontends.pymc_support import graph, native
+from bayesgauge.targets.timing import nanoseconds_a_point
 from bayesgauge_models.core.affine import Diagonal
 from cases import QUIET, classes, logistic, model_of, quadratic
 
@@ -172,3 +173,10 @@ def test_an_ode_is_timed(monkeypatch):
         pm.Normal("y", decay(y0=[1.0], theta=[pm.LogNormal("k")])[:, 0], observed=[0.6, 0.4])
     monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**12)
     assert density_for_methods(model).cost == 4.0**12
+
+
+@pytest.mark.parametrize("each", [4**4, 4**8, 4**12])
+def test_the_cost_of_a_call_is_not_put_down_to_its_points(each, monkeypatch):
+    """By a made-up clock, a call takes 0.3 ms and each point so many nanoseconds more."""
+    monkeypatch.setattr("timeit.repeat", lambda call, **_: [3e-4 + call() * each / 1e9])
+    assert nanoseconds_a_point(len, np.zeros(2)) == each

@@ -7,7 +7,7 @@ import numpy as np
 
 _FAR_COSTLIER = 4.0
 _NANOSECONDS_TIMED = 2e6
-_MOST_POINTS_TIMED = 128
+_MOST_POINTS_TIMED, _GROWTH = 2048, 4
 
 
 def nanoseconds_a_point(evaluate: Callable[[np.ndarray], object], point: np.ndarray) -> float:
@@ -15,10 +15,13 @@ def nanoseconds_a_point(evaluate: Callable[[np.ndarray], object], point: np.ndar
 
     def timed(count: int, repeats: int) -> float:
         points = np.tile(point, (count, 1))
-        return 1e9 * min(timeit.repeat(lambda: evaluate(points), number=1, repeat=repeats)) / count
+        return 1e9 * min(timeit.repeat(lambda: evaluate(points), number=1, repeat=repeats))
 
-    count = int(np.clip(_NANOSECONDS_TIMED / timed(1, repeats=2), 2, _MOST_POINTS_TIMED))
-    return float(4.0 ** round(np.log2(timed(count, repeats=5)) / 2))
+    # The cost of the call itself must be spread over many points, as it will be in use.
+    count = 2
+    while count < _MOST_POINTS_TIMED and timed(count, repeats=2) < _NANOSECONDS_TIMED:
+        count *= _GROWTH
+    return float(4.0 ** round(np.log2(timed(count, repeats=5) / count) / 2))
 
 
 def planned_cost(nominal: float, actual: float) -> float:
