@@ -156,13 +156,16 @@ def test_a_neck_beside_a_peak(reusing):
 
 
 @long
-def test_a_curved_ridge():
+@pytest.mark.parametrize("nanoseconds", [4.0**6, 4.0**8])
+def test_a_curved_ridge_is_integrated_however_slow(nanoseconds, monkeypatch):
+    monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: nanoseconds)
+
     def log_density(p):
         return -((1.2 - p[:, 0]) ** 2 + 80 * (p[:, 1] - p[:, 0] ** 2) ** 2) / 2 - np.log(256)
 
     model = bg.CustomModel(log_density, [0, 0], lower=-8, upper=8, vectorized=True)
     truth = Truth(-5.951489, np.array([1.08835, 1.98933]), np.array([0.89726, 1.97353]))
-    assert_right(model, None, truth)
+    assert "Sobol" in assert_right(model, None, truth).method
 
 
 @long

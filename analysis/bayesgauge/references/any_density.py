@@ -6,6 +6,7 @@ integral could be wrong: other peaks, tails that do not fall, and mass the propo
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -146,24 +147,29 @@ def _integrate(
     def pilot(fits: list[Affine]) -> ImportanceRun:
         return _best_run(integrand, [mixture(fits, weight) for weight in weights], plan)
 
-    def finished(run: ImportanceRun) -> Integrated:
-        estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
-        require_accuracy(estimate.method, estimate.error, request)
-        return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
+    def attempts() -> Iterator[ImportanceRun]:
+        run = pilot(fits)
+        if was_tried := _error_of(run) < _WORTH_GROWING or is_solved:
+            yield run
+        if is_hurried:
+            raise Postponed
+        more = grown(density, fits)
+        yield (run := pilot(more) if was_tried else min(run, pilot(more), key=_error_of))
+        # If only the audit stood in the way, it found mass that heavier tails would reach.
+        if _error_of(run) <= plan.needed and run.proposal.tail_weight < _HEAVY_TAIL:
+            yield _best_run(integrand, [mixture(more, _HEAVY_TAIL)], plan)
 
-    run = pilot(fits)
-    if _error_of(run) < _WORTH_GROWING or is_solved:
+    reasons = []
+    for run in attempts():
         try:
-            return finished(run)
+            estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
+            require_accuracy(estimate.method, estimate.error, request)
+            return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
         except Final:  # what the audit has found stands: a second might fail to find it again
             raise
-        except Reason:
-            if is_hurried:
-                raise Postponed from None
-        return finished(pilot(grown(density, fits)))
-    if is_hurried:
-        raise Postponed
-    return finished(min(run, pilot(grown(density, fits)), key=_error_of))
+        except Reason as reason:
+            reasons.append(reason)
+    raise min(reversed(reasons), key=lambda reason: reason.error)
 
 
 def _best_run(integrand: Integrand, candidates: list[Proposal], plan: Plan) -> ImportanceRun:
