@@ -184,8 +184,8 @@ def test_where_prior_and_likelihood_cannot_be_told_apart_there_is_no_winner(
     assert bg.load(tmp_path / "result.nc").best is None
 
 
-def series():
-    pm.AR("y", [0.5], pm.HalfNormal("sd"), init_dist=pm.Normal.dist(), observed=Y)
+def series(y=Y):
+    pm.AR("y", [0.5], pm.HalfNormal("sd"), init_dist=pm.Normal.dist(), observed=y)
 
 
 def hurdle():
@@ -199,6 +199,7 @@ def hurdle():
         (hurdle, Y > CEILING),
         (lambda: censored(upper=9), Y > 9),
         (series, False),
+        (lambda: series(pm.Data("seen", Y)), False),
     ],
 )
 def test_which_rows_have_a_probability(declare, expected):

@@ -95,6 +95,8 @@ _FIRST, _AFTER_SPECIALIZATION, _LAST = 0.01, 48, 101  # positions in PyTensor's 
 NUMPY_MODE = (
     Mode(linker="py", optimizer="fast_run")
     .excluding("fusion", "inplace", "BlasOpt")
+    # It can lose the knowledge that an axis has length 1, and then refuse to broadcast it.
+    .excluding("local_elemwise_alloc")
     .register((dfs_rewriter(batch_inside_scan, name="bg_batch_inside_scan"), _FIRST))
     .register((dfs_rewriter(_use_numpy_softplus, name="bg_softplus"), _AFTER_SPECIALIZATION))
     .register((dfs_rewriter(_take_fewer_operands, name="bg_fewer_operands"), _LAST))
