@@ -128,12 +128,12 @@ def test_against_outside_truth(name, centred):
     assert truth.distance(found) <= min(1e-3, found.error + truth.error)
 
 
-@pytest.mark.long
+@pytest.mark.minutes
 def test_nested_groups_keep_the_tail_where_an_sd_is_nearly_zero():
     if not os.environ.get("BAYESGAUGE_REFERENCE_DATA"):
         pytest.skip("BAYESGAUGE_REFERENCE_DATA is not set")
     model, var_names, truth = outside_case("grouseticks", centred=False)
-    found = bg.reference(model, var_names=var_names)
+    found = bg.reference(model, var_names=var_names, max_seconds=3600)
     assert truth.distance(found) <= min(1e-2, found.error + truth.error)
 
 
