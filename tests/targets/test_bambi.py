@@ -115,7 +115,7 @@ def test_every_function_takes_a_model_with_groups(tmp_path):
     model, pooled = (
         bmb.Model(f"count ~ x{more}", table(), family="poisson") for more in (" + (1|g)", "")
     )
-    result = bg.validate(model, "nuts", max_draws=60_000, **QUIET)
+    result = bg.validate(model, "nuts", **QUIET)
     result["nuts"].assert_pass()
     # Other samplers run on this model, and so report the same intercept.
     plain = bg.Target(model).model
