@@ -47,6 +47,10 @@ class Gaussians(Rows):
         offsets = z * axes if size == 1 else z @ axes
         return self.center[:, None] + offsets.reshape(rows, len(z), count, size)
 
+    def each_at(self, z: np.ndarray) -> np.ndarray:
+        """Put a point of its own into each. Both are (rows, count, size)."""
+        return self.center + _times(self.root, z[..., None])[..., 0]
+
 
 @dataclass(frozen=True, eq=False)
 class Peaks:

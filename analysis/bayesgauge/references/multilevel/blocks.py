@@ -36,6 +36,7 @@ FIRST_WIDTH = 0.1  # of a parameter's unit
 _CLOSE_ENOUGH = 0.4  # sds from a block's peak, before the last Newton step
 _COST_OF_A_COORDINATE, _COST_OF_A_GRADIENT = 30, 2.5  # nanoseconds in NumPy; evaluations
 _METROPOLIS_STEPS, _TAIL_WEIGHT = 6, 0.3  # so that few draws are left on a node
+_AS_GOOD_AS_GAUSSIAN = 1e-4  # nats, between a block's density and its fit
 
 
 def block_rules(structure: Structure) -> list[Rule]:
@@ -142,13 +143,36 @@ class Blocks:
     def draw(
         self, found: BlockIntegrals, repeats: np.ndarray | int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the quantities and log g at draws of the blocks, ``repeats`` for each point.
+        """Return the quantities and log g at draws of the blocks, ``repeats`` for each point."""
+        rows = np.repeat(np.arange(len(found.outer)), repeats)
+        if (effects := self._from_gaussians(found, rows, rng)) is None:
+            effects = self._by_metropolis(found, rows, rng)
+        effects[:, self.structure.blocks < 0] = 0.0
+        log_terms, quantities = self.evaluate(found.outer[rows], effects[:, None])
+        padding = np.count_nonzero(self.structure.blocks < 0) * LOG_2PI / 2
+        return quantities[:, 0], log_terms[:, 0].sum(axis=1) + padding
 
-        Each block starts at a node, chosen by weight, so its moments are right already. Some
+    def _from_gaussians(
+        self, found: BlockIntegrals, rows: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        """Return draws from the fits, if the blocks' densities prove to be just those."""
+        (count, size), (nodes, _) = self.structure.blocks.shape, self.rule
+        if len(nodes) > 2**size or not count:
+            return None
+        z = rng.standard_normal((len(rows), count, size))
+        effects = found.fits[rows].each_at(z)
+        at_draws = self.evaluate(found.outer[rows], effects[:, None])[0][:, 0, :-1]
+        at_peaks = found.log_terms[rows, 0, :-1] + np.square(nodes[0]).sum() / 2
+        gaps = at_draws - (at_peaks - np.square(z).sum(axis=-1) / 2)
+        return effects if np.all(np.abs(gaps) < _AS_GOOD_AS_GAUSSIAN) else None
+
+    def _by_metropolis(
+        self, found: BlockIntegrals, rows: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Each block starts at a node, chosen by weight, so its moments are right already. Some
         independence Metropolis steps then free it from the nodes.
         """
         count, size = self.structure.blocks.shape
-        rows = np.repeat(np.arange(len(found.outer)), repeats)
         outer, fits = found.outer[rows], found.fits[rows]
         proposal = Proposal.standard(size, _TAIL_WEIGHT)
         below = found.weights[..., :-1].cumsum(axis=1)[rows] < rng.random((len(rows), 1, count))
@@ -159,16 +183,13 @@ class Blocks:
 
         def propose() -> tuple[np.ndarray, np.ndarray]:
             z, log_proposal = proposal.place(rng.standard_normal((node.size, size)))
-            new = fits.center + np.einsum("pjab,pjb->pja", fits.root, z.reshape(effects.shape))
+            new = fits.each_at(z.reshape(effects.shape))
             log_terms = self.evaluate(outer, new[:, None])[0][:, 0, :-1]
             return new, log_terms - log_proposal.reshape(node.shape)
 
         if count:
             independence_metropolis(effects, log_weights, propose, _METROPOLIS_STEPS, rng)
-        effects[:, self.structure.blocks < 0] = 0.0
-        log_terms, quantities = self.evaluate(outer, effects[:, None])
-        padding = np.count_nonzero(self.structure.blocks < 0) * LOG_2PI / 2
-        return quantities[:, 0], log_terms[:, 0].sum(axis=1) + padding
+        return effects
 
     def evaluate(self, outer: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each block's log terms, and the quantities, at (points, nodes) positions."""
