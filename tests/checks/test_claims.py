@@ -38,7 +38,7 @@ def test_a_tail_may_hold_exactly_a_tenth():
 def test_a_probability_that_is_wrong_by_a_large_factor_fails(shift, limit):
     result = judged(Z + shift, lambda w: w > limit)
     assert result.conclusion.startswith("Do not report q: your probability is")
-    assert "This is bias" in result.cause
+    assert "The error is bias" in result.cause
 
 
 @pytest.mark.parametrize("limit", [0, 2, 3, 4])

@@ -121,7 +121,7 @@ def test_rare_far_values_raise_the_draws_that_are_asked_for():
 def test_a_miss_by_bias_is_not_answered_with_more_draws():
     result = bg.check(BETA.mean() + 0.5 * (coin() - BETA.mean()), COIN)
     assert result.message.startswith("Do not report p: your sd is 0.0")
-    assert "This is bias" in result.cause
+    assert "The error is bias" in result.cause
     assert ("ADVI" in result.cause, "draws in all" in result.message) == (True, False)
 
 

@@ -31,7 +31,7 @@ _CHANCE_OF_ANOTHER_MISS = 0.01  # in a run of the length that is advised
 _FAR_FROM_MIXED = 1.2  # an R-hat at which the ESS no longer says how many draws would do
 _LONG_ENOUGH = 1000  # draws, from which on a miss is not put down to their number alone
 _STEPS_ACROSS, _DEEP = 64, 5.0  # nats: a valley that chains seldom cross
-_BIAS = "This is bias, which more draws will not cure"
+_BIAS = "The error is bias, which more draws will not cure"
 
 
 class Advice(NamedTuple):
@@ -218,7 +218,7 @@ class Adviser:
         if self.check.bias_detected or not is_only_that:
             return None
         return Advice(
-            "This is chance, but the tails are so heavy that more draws will hardly help.",
+            "The error is chance, but the tails are so heavy that more draws will hardly help.",
             "Report the median and the interval, and leave out the sd.",
         )
 
