@@ -182,6 +182,10 @@ def test_a_swipe_scrolls_and_a_tap_moves_w(penguins, browser):
     with browser.new_context(viewport={"width": 390, "height": 700}, has_touch=True) as phone:
         page = phone.new_page()
         page.goto(penguins)
+        # The tap comes first, since one made while the page still glides only stops it.
+        start = typed_w(page)
+        page.tap("#map")
+        assert typed_w(page) != start
         page.click("#many-steps")
         page.evaluate("byId('map').scrollIntoView({block: 'center'})")
         before, chain, top = typed_w(page), page.inner_text("#chain"), page.evaluate("scrollY")
@@ -190,8 +194,6 @@ def test_a_swipe_scrolls_and_a_tap_moves_w(penguins, browser):
             touch({"type": f"touch{kind}", "touchPoints": [{"x": 200, "y": y}]})
         page.wait_for_function(f"scrollY > {top}")
         assert (typed_w(page), page.inner_text("#chain")) == (before, chain)
-        page.tap("#map")
-        assert typed_w(page) != before
 
 
 def test_a_box_follows_its_slider_while_it_has_the_focus(penguins, page):
