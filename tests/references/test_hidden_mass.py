@@ -58,6 +58,53 @@ def test_groups_in_any_units(unit, reusing):
     assert_right(*reusing(*problems.groups(40, 16, free_noise=True, unit=unit)))
 
 
+@pytest.fixture(scope="module")
+def schools():
+    """Centred eight schools, whose log sd has a Student-t prior of the degrees asked for."""
+    y, errors = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]], float)
+    with pm.Model() as model:
+        log_tau = pm.StudentT("log_tau", nu=pm.Data("nu", 4.0))
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.math.exp(log_tau), shape=8)
+        pm.Normal("y", theta, errors, observed=y)
+
+    def schools(nu):
+        def moment(order):
+            def integrand(u):
+                cov = 25 + np.diag(errors**2 + np.exp(2 * u))
+                return u**order * stats.t.pdf(u, nu) * stats.multivariate_normal.pdf(y, cov=cov)
+
+            pieces = (-np.inf, -5), (-5, 12)
+            return sum(integrate.quad(integrand, *ends, epsabs=0)[0] for ends in pieces)
+
+        pm.set_data({"nu": float(nu)}, model=model)
+        return model, moment
+
+    return schools
+
+
+@long
+@pytest.mark.parametrize("nu", [4, 7])
+def test_the_bound_covers_a_tail_that_runs_on_past_where_groups_can_be_fitted(schools, nu):
+    model, moment = schools(nu)
+    mass, first, second = map(moment, range(3))
+    sd = np.sqrt(second / mass - (first / mass) ** 2)
+    assert_right(model, ["log_tau"], Truth(np.log(mass), [first / mass], [sd]))
+
+
+@long
+def test_a_variance_that_lies_mostly_in_such_a_tail_is_withheld(schools):
+    model, moment = schools(2.5)
+    found = bg.reference(model, var_names=["log_tau", "mu"])
+    assert np.isnan(found.sd).tolist() == [True, False]
+    assert abs(found.log_evidence - np.log(moment(0))) <= found.log_evidence_error
+
+
+@long
+def test_much_mass_in_such_a_tail_is_refused(schools):
+    with pytest.raises(bg.UnreliableReferenceError, match="further out along log_tau"):
+        bg.reference(schools(1)[0])
+
+
 @long
 def test_a_term_that_ties_two_groups_only_in_a_tail():
     found = assert_right(*problems.tied_groups("contrast", 1.5, "hinge"), accuracy=0.01)

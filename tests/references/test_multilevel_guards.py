@@ -16,6 +16,7 @@ from bayesgauge.references.multilevel.sampling import OuterRun
 from bayesgauge.references.multilevel.scales import find_modes
 from bayesgauge.references.multilevel.structure import find_structure
 from bayesgauge.references.multilevel.tails import measure_tails
+from bayesgauge.references.multilevel.unreached import Stretches
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN
 from bayesgauge.targets.adapters import density_for_references, snapshot
@@ -64,7 +65,7 @@ def test_mass_that_every_replicate_misses_counts_by_how_far_out_it_lies(monkeypa
     proposal = JointProposal.adapted(integrand.blocks, modes, seconds=1)
 
     def estimate():
-        run = OuterRun(integrand, proposal)
+        run = OuterRun(integrand, proposal, Stretches.along(integrand, modes))
         run.lengthen(0, 2**14 * run.point_seconds)
         return run.estimate()
 

@@ -17,6 +17,7 @@ afresh given the variables outside it, so it does not matter whether the model i
 ``strategy`` runs the steps in order, and is the place to start. ``structure`` finds the three
 sets, and ``blocks``, ``locations`` and ``scales`` fit one each. ``integrand`` is what is left for
 the *outer* two integrals, which ``grid`` or ``sampling`` takes. ``audit`` and ``tails`` test what
-all these assume. Throughout, a *quantity* is a parameter or a Deterministic to be reported, and a
-*log mass* is log g with some of the variables integrated out.
+all these assume, and ``unreached`` bounds what they leave out. Throughout, a *quantity* is a
+parameter or a Deterministic to be reported, and a *log mass* is log g with some of the variables
+integrated out.
 """

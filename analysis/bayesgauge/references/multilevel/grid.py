@@ -21,7 +21,7 @@ from bayesgauge.numerics.quadrature import (
 from bayesgauge.numerics.rows import Rows
 from bayesgauge.references.multilevel.integrand import OuterIntegrand, Points
 from bayesgauge.references.multilevel.locations import STRICT, Fits, fit_locations
-from bayesgauge.references.multilevel.scales import Modes
+from bayesgauge.references.multilevel.scales import FARTHEST, Modes
 from bayesgauge.references.multilevel.work import slices
 
 _STRETCH = 0.35  # scale = sinh(stretch u) / stretch, in sds, for the long tail of a log sd
@@ -33,7 +33,6 @@ _NEGLIGIBLE_SHARE = 3e-4  # a node's share of any variance, as a share of the ac
 _DECADES = 5  # of weight, over which the order falls from the highest to none
 _SLOWEST_FALL = 0.8  # from node to node, as assumed beyond the grid
 _MAX_NODES = 60_000
-_FARTHEST = 200.0  # in a log sd, whose square would soon overflow
 _ON_LINES = {"step": 0.3, "reach": 14}  # a short rule, since each node integrates every block
 _WIDTHS_TRIED = 1.5, 3.0, 6.0  # so that a term which acts only in a tail is met
 
@@ -169,7 +168,7 @@ def _lay_grid(
         log_shares = log_weights + fits.log_mass - modes.log_evidence
         shares = np.nan_to_num(np.exp(log_shares + np.log1p(integrand.typical(fits).square.max(1))))
         # Where a fit fails, as it does once rounding takes over, its parent's trend stands in.
-        is_good = fits.is_found & (np.abs(scales - modes.heaviest.center) < _FARTHEST).all(axis=1)
+        is_good = fits.is_found & (np.abs(scales - modes.heaviest.center) < FARTHEST).all(axis=1)
         matters = is_good & (shares > negligible)
         ratio = np.minimum(shares / parent_shares, _SLOWEST_FALL)
         beyond = shares * ratio / (1 - ratio)  # the rest of a geometric series

@@ -14,6 +14,7 @@ from bayesgauge.references.multilevel.integrand import OuterIntegrand
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.proposal import JointProposal
 from bayesgauge.references.multilevel.scales import Modes
+from bayesgauge.references.multilevel.unreached import Stretches
 from bayesgauge.references.parts import WORST_USEFUL_ERROR
 from bayesgauge.references.reasons import Reason
 
@@ -34,7 +35,12 @@ _NOT_GAUSSIAN = "Even with its scales fixed, the posterior is too far from Gauss
 
 
 def integrate_by_sampling(
-    integrand: OuterIntegrand, modes: Modes, on_grid: Estimate | None, inner: Errors, plan: Plan
+    integrand: OuterIntegrand,
+    modes: Modes,
+    stretches: Stretches,
+    on_grid: Estimate | None,
+    inner: Errors,
+    plan: Plan,
 ) -> tuple[Estimate, OuterRun]:
     """Confirm a good grid by a short run, or else sample at length. Return the better estimate.
 
@@ -43,6 +49,7 @@ def integrate_by_sampling(
     error_on_grid = on_grid.error if on_grid else np.inf
     is_grid_good = error_on_grid <= plan.sampling_accuracy
     seconds = _SECONDS_FOR_FEW_ANCHORS if is_grid_good else _SECONDS_FOR_ANCHORS
+    apart = inner + stretches.past_the_ends  # one may go further along a scale than the other
     proposal = JointProposal.adapted(integrand.blocks, modes, seconds)
     if not is_grid_good:
         if min(lost := proposal.lost_shares.sum(), error_on_grid) > plan.needed:
@@ -53,12 +60,12 @@ def integrate_by_sampling(
         proposal = proposal.refitted(integrand, modes, _SECONDS_FOR_A_TRIAL)
 
     # A trial, made long enough for its error to be believed.
-    run = OuterRun(integrand, proposal)
+    run = OuterRun(integrand, proposal, stretches)
     run.lengthen(WORST_USEFUL_ERROR, _SECONDS_FOR_A_TRIAL)
     if run.is_efficient:
         run.lengthen(np.inf, plan.sampling_seconds)
     require_trustworthy(run, _NOT_GAUSSIAN)
-    if on_grid and is_grid_good and _agree(on_grid, run.estimate(), inner, integrand):
+    if on_grid and is_grid_good and _agree(on_grid, run.estimate(), apart, integrand):
         return on_grid, run
 
     # Sampling must give the answer. No time is spent if what is needed is far out of reach.
@@ -67,15 +74,15 @@ def integrate_by_sampling(
         run.lengthen(plan.sampling_accuracy, plan.sampling_seconds)
         require_trustworthy(run, _NOT_GAUSSIAN)
     sampled = run.estimate()
-    if on_grid and not _agree(on_grid, sampled, inner, integrand):
+    if on_grid and not _agree(on_grid, sampled, apart, integrand):
         raise Reason("Quadrature and importance sampling disagree, so neither can be trusted.")
     return on_grid if on_grid and error_on_grid <= sampled.bounds.worst else sampled, run
 
 
-def _agree(on_grid: Estimate, sampled: Estimate, inner: Errors, integrand: OuterIntegrand) -> bool:
+def _agree(on_grid: Estimate, sampled: Estimate, apart: Errors, integrand: OuterIntegrand) -> bool:
     """Moments of an arcsinh are left out: they are not reported, and no exact rule has them."""
     gap = Errors.between(sampled.summary, on_grid.summary)
-    allowed = inner + on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds
+    allowed = apart + on_grid.bounds + _SLACK_OF_A_TRIAL * sampled.bounds
     is_close = (gap.parameters <= allowed.parameters) | integrand.is_heavy
     return bool(gap.log_evidence <= allowed.log_evidence and is_close.all())
 
@@ -83,7 +90,9 @@ def _agree(on_grid: Estimate, sampled: Estimate, inner: Errors, integrand: Outer
 class OuterRun(SobolRun):
     """There may be thousands of quantities, so only the pooled moments hold their products."""
 
-    def __init__(self, integrand: OuterIntegrand, proposal: JointProposal) -> None:
+    def __init__(
+        self, integrand: OuterIntegrand, proposal: JointProposal, stretches: Stretches
+    ) -> None:
         self._integrand, self.proposal, size = integrand, proposal, len(integrand.center)
         replicates = 2 * REPLICATES if max(proposal.size, size) > _MANY else REPLICATES
         self._streams = sobol_streams(proposal.size, replicates, seed=0)
@@ -91,6 +100,8 @@ class OuterRun(SobolRun):
         self._replicates = [self.moments.summary()] * replicates
         # For each anchor, of the points that are nearest to it. The mass is by Laplace's method.
         self._points, self._misplaced, self._mass = np.zeros((3, len(proposal.anchors.fits)))
+        self._stretches = stretches
+        self._lowest, self._highest = np.array(np.inf), np.array(-np.inf)  # of each scale, so far
         started = integrand.blocks.work.seconds
         self._extend(_FIRST_POINTS)
         self.point_seconds = (integrand.blocks.work.seconds - started) / self.count
@@ -103,6 +114,7 @@ class OuterRun(SobolRun):
         usual = float(np.median(bounds.parameters))
         bounds = Errors(max(bounds.log_evidence, usual), np.maximum(bounds.parameters, usual))
         bounds += self._missed(pooled)
+        bounds += self._stretches.short_of_the_ends(self._lowest, self._highest)
         # Sobol points need not do better than random ones for a combination that was not measured.
         multiple = errors_in_a_bound(len(each), 1 + 2 * len(pooled.mean))
         of_random = multiple / np.sqrt(max(self.effective_size, 1))
@@ -136,6 +148,8 @@ class OuterRun(SobolRun):
         integrand, anchors = self._integrand, self.proposal.anchors
         scales, z, log_proposal = self.proposal.scales_and_z(cube)
         points = anchors.place(scales, z)
+        self._lowest = np.minimum(self._lowest, scales.min(axis=0))
+        self._highest = np.maximum(self._highest, scales.max(axis=0))
         integrand.blocks.work.spend(len(z), np.dot(_COST_OF_PLACING, z.shape[1] ** np.arange(3)))
         found = integrand(points)
         log_weights = found.log_mass - log_proposal

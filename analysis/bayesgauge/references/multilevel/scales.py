@@ -32,6 +32,8 @@ _RANDOM_STARTS, _SCATTER, _CHEAP_CLIMB = 4, 3.0, 0.15
 _FIRST_WIDTH, _TOLERANCE, _LONGEST_STEP = 0.3, 0.3, 1.5
 # A profile reaches a factor of 1e13 in an sd. Its steps grow with the distance, as basins do.
 _REACH, _SHORTEST_STEP_OUT, _STEP_FOR_DISTANCE, _LONGEST_STEP_OUT = 30.0, 0.25, 0.35, 3.0
+# One that still has mass there goes on, as far as a log sd whose square would soon overflow.
+FARTHEST, _STEP_FOR_LONG_DISTANCE = 200.0, 0.1
 _NOISY = 1e-3  # nats of rounding, past which a fit by differences says nothing
 _LEAST_RISE = 0.05  # nats; a profile's own error is smaller
 _WEAK_PRIOR = 1e-6  # the power of the locations' priors, which makes them 1,000 times wider
@@ -182,10 +184,10 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
     # The profiles that still go on, the last fit of each, and the direction of its last step.
     active, last, heading = np.arange(2 * size), mode.fit[[0] * 2 * size], sign[:, None] * cov[axis]
     while len(active):
-        length = _STEP_FOR_DISTANCE * distance[active]
-        length = np.clip(length, first_steps[active], _LONGEST_STEP_OUT)
+        longest = np.maximum(_LONGEST_STEP_OUT, _STEP_FOR_LONG_DISTANCE * distance[active])
+        length = np.clip(_STEP_FOR_DISTANCE * distance[active], first_steps[active], longest)
         steps = heading * (length / np.abs(heading[np.arange(len(active)), axis[active]]))[:, None]
-        steps = np.clip(steps, -_LONGEST_STEP_OUT, _LONGEST_STEP_OUT)
+        steps = np.clip(steps, -longest[:, None], longest[:, None])
         _, ahead = climb_scales(blocks, last.scales + steps, last, others[active], 2, floor)
         distance[active] += length
         # Far out, rounding spoils a fit, and the profile ends at the last good one.
@@ -198,7 +200,8 @@ def _profiles(blocks: Blocks, mode: Mode) -> list[Fits]:
         # A term regains at most about a nat for each unit of a log sd.
         to_go, depth = _REACH - distance[active], mode.fit.log_mass - ahead.log_mass
         could_rise = depth < blocks.terms.count * to_go + 2 * NEGLIGIBLE_DEPTH
-        goes_on = is_good & could_rise & (to_go > 0)
+        has_mass = (depth < NEGLIGIBLE_DEPTH) & (distance[active] + longest < FARTHEST)
+        goes_on = is_good & ((could_rise & (to_go > 0)) | has_mass)
         active, heading = active[goes_on], (ahead.scales - last.scales)[goes_on]
         last = ahead[goes_on]
     return [Fits.joined(each) for each in found]

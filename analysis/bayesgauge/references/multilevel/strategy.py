@@ -40,6 +40,7 @@ from bayesgauge.references.multilevel.sampling import integrate_by_sampling
 from bayesgauge.references.multilevel.scales import Modes, find_modes
 from bayesgauge.references.multilevel.structure import Probe, Structure, find_structure
 from bayesgauge.references.multilevel.tails import measure_tails
+from bayesgauge.references.multilevel.unreached import Stretches
 from bayesgauge.references.multilevel.work import Work
 from bayesgauge.references.parts import Parts, Request
 from bayesgauge.references.reasons import Postponed, Reason
@@ -61,7 +62,6 @@ _PATIENCE = 10  # an accuracy that was asked for is worth so many times the usua
 _SECONDS_TO_EXPLORE = 160  # nominal, for the first three steps; twice what grouseticks takes
 _SHARE_FOR_BLOCKS = 0.4  # of the error aimed at; the rest is for the outer two integrals
 _STRUCTURES_TRIED = 3
-_LEAST_TAIL_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 # Across a corner, rules converge by fits and starts, so their agreement proves less.
 _MARGIN_AT_CORNERS = 4.0
 _STANDS_OUT = 5  # times the median error, for a quantity to be named in a refusal
@@ -138,7 +138,8 @@ def _integrate(
     require_seen_to_vary(density, integrand.spread)
     budget.begin("measuring the tails")
     tails = measure_tails(integrand, modes, density)
-    integrand = replace(integrand, is_heavy=tails.indices <= _LEAST_TAIL_INDEX)
+    integrand = replace(integrand, is_heavy=tails.is_heavy)
+    stretches = Stretches.along(integrand, modes)
 
     # The rule for a block, whose error adds to that of the outer integrals.
     margin = _MARGIN_AT_CORNERS if density.may_have_corners else 1.0
@@ -154,9 +155,10 @@ def _integrate(
     budget.begin("integrating")
     on_grid = None if density.may_jump.any() else _on_grid(integrand, modes, pilot, margin, plan)
     budget.begin("checking by importance sampling")
-    outer, run = integrate_by_sampling(integrand, modes, on_grid, inner, plan)
+    outer, run = integrate_by_sampling(integrand, modes, stretches, on_grid, inner, plan)
     bounds, method = inner + outer.bounds, f"{outer.method}, for {_described(structure)}"
     require_accuracy(_naming_worst(method, bounds, density), bounds.parameters.max(), request)
+    bounds += stretches.past_the_ends  # which no other method would reach either
 
     pool = Pool(integrand.blocks, run.proposal, run.point_seconds)
     cov = outer.moments.cov * np.outer(integrand.spread, integrand.spread)
@@ -167,7 +169,8 @@ def _integrate(
         sd=np.sqrt(np.diag(cov)),
         cov=cov,
         errors=bounds.parameters,
-        error_in_any_direction=outer.error_in_any_direction + inner.worst,
+        error_in_any_direction=outer.error_in_any_direction
+        + (inner + stretches.past_the_ends).worst,
         tail_index=tails.indices,
         log_evidence=outer.moments.log_total,
         log_evidence_error=bounds.log_evidence,

@@ -17,11 +17,14 @@ from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.multilevel.integrand import Conditional, OuterIntegrand, Points
 from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.scales import Modes
+from bayesgauge.references.multilevel.unreached import Stretches
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN, TILT, dimensions_of_tail
 from bayesgauge.references.reasons import Final
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough
+_LEAST_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
+_MOST_UNREACHED = 0.03  # sds. With a rule's own 0.02, the bound is then no worse than sampling's
 _WITHHELD = 2.2  # over 2, so a variance is not called infinite; too low for one to be computed
 _LEAST_GROWTH = 0.1  # of log |q| in a step; with less, this walk is not along a tail of q
 _LEAST_FALL = 0.05  # of the log mass in a step; with less, its integral may be infinite
@@ -37,12 +40,34 @@ class Tails:
     indices: np.ndarray
     variance_far_out: float  # about the share of any location's that no rule reaches
 
+    @property
+    def is_heavy(self) -> np.ndarray:
+        return self.indices <= _LEAST_INDEX
+
 
 def measure_tails(integrand: OuterIntegrand, modes: Modes, density: Density) -> Tails:
     of_locations = _along_locations(integrand, modes)
     others = _along_scales(integrand, modes, density), _along_blocks(integrand, modes)
     indices = np.min([of_locations.indices, *others], axis=0) - TAIL_INDEX_MARGIN
+    # A moment may exist, and yet owe too much to values of a scale that cannot be computed.
+    stretches = Stretches.along(integrand, modes)
+    _require_mass_in_reach(stretches, integrand, density)
+    is_out_of_reach = stretches.past_the_ends.parameters > _MOST_UNREACHED
+    indices[is_out_of_reach] = np.minimum(indices[is_out_of_reach], _WITHHELD)
     return replace(of_locations, indices=indices)
+
+
+def _require_mass_in_reach(
+    stretches: Stretches, integrand: OuterIntegrand, density: Density
+) -> None:
+    if stretches.past_the_ends.log_evidence > _MOST_UNREACHED:
+        lost = np.where(np.isinf(stretches.place), stretches.shares, 0.0)
+        name = density.name_of(integrand.blocks.structure.scales[stretches.scale[lost.argmax()]])
+        raise Final(
+            f"Roughly {lost.sum() / (1 + lost.sum()):.0%} of the posterior lies further out along "
+            f"{name} than the other parameters can be fitted in float64. Give it a prior with "
+            "lighter tails, or write the model non-centred."
+        )
 
 
 def _index(fall: np.ndarray, growth: np.ndarray) -> np.ndarray:
