@@ -49,7 +49,7 @@ def integrate_by_sampling(
     error_on_grid = on_grid.error if on_grid else np.inf
     is_grid_good = error_on_grid <= plan.sampling_accuracy
     seconds = _SECONDS_FOR_FEW_ANCHORS if is_grid_good else _SECONDS_FOR_ANCHORS
-    apart = inner + stretches.past_the_ends  # one may go further along a scale than the other
+    apart = inner + stretches.ends.errors  # one may go further along a scale than the other
     proposal = JointProposal.adapted(integrand.blocks, modes, seconds)
     if not is_grid_good:
         if min(lost := proposal.lost_shares.sum(), error_on_grid) > plan.needed:
@@ -114,7 +114,7 @@ class OuterRun(SobolRun):
         usual = float(np.median(bounds.parameters))
         bounds = Errors(max(bounds.log_evidence, usual), np.maximum(bounds.parameters, usual))
         bounds += self._missed(pooled)
-        bounds += self._stretches.short_of_the_ends(self._lowest, self._highest)
+        bounds += self._stretches.outside(self._lowest, self._highest).errors
         # Sobol points need not do better than random ones for a combination that was not measured.
         multiple = errors_in_a_bound(len(each), 1 + 2 * len(pooled.mean))
         of_random = multiple / np.sqrt(max(self.effective_size, 1))

@@ -158,7 +158,7 @@ def _integrate(
     outer, run = integrate_by_sampling(integrand, modes, stretches, on_grid, inner, plan)
     bounds, method = inner + outer.bounds, f"{outer.method}, for {_described(structure)}"
     require_accuracy(_naming_worst(method, bounds, density), bounds.parameters.max(), request)
-    bounds += stretches.past_the_ends  # which no other method would reach either
+    bounds += stretches.ends.errors  # which no other method would reach either
 
     pool = Pool(integrand.blocks, run.proposal, run.point_seconds)
     cov = outer.moments.cov * np.outer(integrand.spread, integrand.spread)
@@ -169,8 +169,7 @@ def _integrate(
         sd=np.sqrt(np.diag(cov)),
         cov=cov,
         errors=bounds.parameters,
-        error_in_any_direction=outer.error_in_any_direction
-        + (inner + stretches.past_the_ends).worst,
+        error_in_any_direction=outer.error_in_any_direction + (inner + stretches.ends.errors).worst,
         tail_index=tails.indices,
         log_evidence=outer.moments.log_total,
         log_evidence_error=bounds.log_evidence,

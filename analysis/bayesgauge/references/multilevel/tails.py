@@ -19,12 +19,13 @@ from bayesgauge.references.multilevel.locations import Fits
 from bayesgauge.references.multilevel.scales import Modes
 from bayesgauge.references.multilevel.unreached import Stretches
 from bayesgauge.references.rays import TAIL_INDEX_MARGIN, TILT, dimensions_of_tail
-from bayesgauge.references.reasons import Final
+from bayesgauge.references.reasons import Final, Reason
 from bayesgauge.targets.density import Density
 
 _DEPTH = 25.0  # nats below the peak, at which a tail of the scales has been followed far enough
 _LEAST_INDEX = 2.4  # a variance whose tail is barely lighter converges too slowly
 _MOST_UNREACHED = 0.03  # sds. With a rule's own 0.02, the bound is then no worse than sampling's
+_BEFORE_ROUNDING = 10.0  # in a log sd; a profile that ends nearer has met some other obstacle
 _WITHHELD = 2.2  # over 2, so a variance is not called infinite; too low for one to be computed
 _LEAST_GROWTH = 0.1  # of log |q| in a step; with less, this walk is not along a tail of q
 _LEAST_FALL = 0.05  # of the log mass in a step; with less, its integral may be infinite
@@ -49,25 +50,27 @@ def measure_tails(integrand: OuterIntegrand, modes: Modes, density: Density) -> 
     of_locations = _along_locations(integrand, modes)
     others = _along_scales(integrand, modes, density), _along_blocks(integrand, modes)
     indices = np.min([of_locations.indices, *others], axis=0) - TAIL_INDEX_MARGIN
-    # A moment may exist, and yet owe too much to values of a scale that cannot be computed.
-    stretches = Stretches.along(integrand, modes)
-    _require_mass_in_reach(stretches, integrand, density)
-    is_out_of_reach = stretches.past_the_ends.parameters > _MOST_UNREACHED
-    indices[is_out_of_reach] = np.minimum(indices[is_out_of_reach], _WITHHELD)
-    return replace(of_locations, indices=indices)
+    so_far = replace(of_locations, indices=indices)
+    is_lost = _out_of_reach(replace(integrand, is_heavy=so_far.is_heavy), modes, density)
+    return replace(so_far, indices=np.where(is_lost, np.minimum(indices, _WITHHELD), indices))
 
 
-def _require_mass_in_reach(
-    stretches: Stretches, integrand: OuterIntegrand, density: Density
-) -> None:
-    if stretches.past_the_ends.log_evidence > _MOST_UNREACHED:
-        lost = np.where(np.isinf(stretches.place), stretches.shares, 0.0)
-        name = density.name_of(integrand.blocks.structure.scales[stretches.scale[lost.argmax()]])
+def _out_of_reach(integrand: OuterIntegrand, modes: Modes, density: Density) -> np.ndarray:
+    """Whose moments, though they may exist, owe too much to scales at which no fit can be made."""
+    ends = Stretches.along(integrand, modes).ends
+
+    def worst_of(some: Stretches) -> str:
+        return density.name_of(integrand.blocks.structure.scales[some.scale[some.shares.argmax()]])
+
+    if (near := ends[ends.distance < _BEFORE_ROUNDING]).errors.worst > _MOST_UNREACHED:
+        raise Reason(f"For some likely values of {worst_of(near)}, the rest has no smooth peak.")
+    if ends.errors.log_evidence > _MOST_UNREACHED:
         raise Final(
-            f"Roughly {lost.sum() / (1 + lost.sum()):.0%} of the posterior lies further out along "
-            f"{name} than the other parameters can be fitted in float64. Give it a prior with "
-            "lighter tails, or write the model non-centred."
+            f"Roughly {ends.shares.sum() / (1 + ends.shares.sum()):.0%} of the posterior lies "
+            f"further out along {worst_of(ends)} than the rest can be fitted in float64. If the "
+            "model is centred, write it non-centred."
         )
+    return ends.errors.parameters > _MOST_UNREACHED
 
 
 def _index(fall: np.ndarray, growth: np.ndarray) -> np.ndarray:

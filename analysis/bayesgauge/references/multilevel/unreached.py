@@ -7,7 +7,8 @@ float64 can tell the groups apart. Every rule stops short alike, so their agreem
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,56 +28,62 @@ class Stretches(Rows):
     """Each scale's marginal, cut up at the points of its profiles."""
 
     scale: np.ndarray  # the number of the scale
-    place: np.ndarray  # its value, which is infinite for all that lies past a profile's end
+    place: np.ndarray  # its value
+    distance: np.ndarray  # from the peak
+    is_end: np.ndarray  # it stands for all that lies past the last point of a profile
     shares: np.ndarray  # of the posterior
     influence: np.ndarray  # (stretches, quantities): how far each would move a mean or sd, in sds
 
     @classmethod
     def along(cls, integrand: OuterIntegrand, modes: Modes) -> Stretches:
-        size, quantities = len(modes.heaviest.center), len(integrand.center)
-        found = [cls(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros((0, quantities)))]
+        none, size = np.zeros(0), len(modes.heaviest.center)
+        influence = np.zeros((0, len(integrand.center)))
+        found = [cls(none.astype(int), none, none, none.astype(bool), none, influence)]
         for number in range(0, len(modes.profiles), 2):
             mode, scale = divmod(number // 2, size)
             share = np.exp(modes.each[mode].log_mass - modes.log_evidence)
             down, up = modes.profiles[number : number + 2]
-            if len(down) + len(up) > 2:
-                found.append(_of_one_scale(integrand, Fits.joined([down[:0:-1], up]), scale, share))
+            if len(line := Fits.joined([down[:0:-1], up])) > 1:
+                found += _of_one_scale(integrand, line, scale, share)
         return cls.joined(found)
 
     @property
-    def past_the_ends(self) -> Errors:
-        """From what no rule is sure to reach."""
-        return self._left_out(np.isinf(self.place))
+    def ends(self) -> Stretches:
+        """What no rule is sure to reach."""
+        return self[self.is_end]
 
-    def short_of_the_ends(self, lowest: np.ndarray, highest: np.ndarray) -> Errors:
-        """From the rest, for a rule whose points span only so much of each scale."""
+    def outside(self, lowest: np.ndarray, highest: np.ndarray) -> Stretches:
+        """What else a rule leaves out, if its points span only so much of each scale."""
         is_outside = (self.place < lowest[self.scale]) | (self.place > highest[self.scale])
-        return self._left_out(is_outside & np.isfinite(self.place))
+        return self[is_outside & ~self.is_end]
 
-    def _left_out(self, rows: np.ndarray) -> Errors:
-        return _SAFETY * Errors(float(self.shares[rows].sum()), self.influence[rows].sum(axis=0))
+    @property
+    def errors(self) -> Errors:
+        """Bounds for leaving them all out."""
+        return _SAFETY * Errors(float(self.shares.sum()), self.influence.sum(axis=0))
 
 
-def _of_one_scale(integrand: OuterIntegrand, line: Fits, scale: int, share: float) -> Stretches:
+def _of_one_scale(
+    integrand: OuterIntegrand, line: Fits, scale: int, share: float
+) -> Iterator[Stretches]:
     """``line`` is both profiles, in rising order, of a mode with this ``share`` of the mass."""
-    place = line.scales[:, scale]
-    widths, is_high = np.abs(np.gradient(place)), line.log_mass > line.log_mass.max() - _DEPTH
-    line, place, widths = line[is_high], place[is_high], widths[is_high]
+    is_high = line.log_mass > line.log_mass.max() - _DEPTH
+    line, widths = line[is_high], np.abs(np.gradient(line.scales[:, scale]))[is_high]
     found, log_weights = integrand.typical(line), line.log_mass + np.log(widths)
-    whole, shares = found.summary(log_weights), share * normalise(log_weights)[1]
-    # A heavy-tailed quantity has only quantiles, and how far out a share lies does not move those.
-    influence = shares[:, None] * np.where(integrand.is_heavy, 1, _leverage(found, whole))
-
-    found_here = [Stretches(np.full(len(line), scale), place, shares, influence)]
+    place, shares = line.scales[:, scale], share * normalise(log_weights)[1]
     distance = np.abs(place - place[np.argmax(line.log_mass)])
+    # A heavy-tailed quantity has only quantiles, and how far out a share lies does not move those.
+    leverage = np.where(integrand.is_heavy, 1, _leverage(found, found.summary(log_weights)))
+    influence, is_end = shares[:, None] * leverage, np.zeros(len(line), dtype=bool)
+    within = Stretches(np.full(len(line), scale), place, distance, is_end, shares, influence)
+    yield within
+
     per_unit = np.column_stack([shares, influence]) / widths[:, None]
-    for last_two, infinity in (([1, 0], -np.inf), ([-2, -1], np.inf)):
-        if len(line) > 1 and is_high[last_two].all() and distance[last_two].all():
+    for last_two in ([1, 0], [-2, -1]):
+        if is_high[last_two].all() and distance[last_two].all():
             rest = _rest_of_power_law(distance[last_two], per_unit[last_two])[None]
-            found_here.append(
-                Stretches(np.array([scale]), np.array([infinity]), rest[:, 0], rest[:, 1:])
-            )
-    return Stretches.joined(found_here)
+            last = within[last_two[1:]]
+            yield replace(last, is_end=np.array([True]), shares=rest[:, 0], influence=rest[:, 1:])
 
 
 def _leverage(found: Conditional, whole: Summary) -> np.ndarray:
