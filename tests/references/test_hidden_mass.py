@@ -105,6 +105,16 @@ def test_much_mass_in_such_a_tail_is_refused(schools):
         bg.reference(schools(1)[0])
 
 
+def test_a_hill_far_out_and_far_below_is_not_taken_for_a_tail_that_rises():
+    def log_density(x):
+        size = np.abs(x[:, 0])
+        hill = np.where(size < 1e8, 1e7 * np.log1p(size) - 1e9, -np.inf)
+        return np.where(size < 1e3, -(size**2) / 2, hill)
+
+    model = bg.CustomModel(log_density, [0.5], vectorized=True)
+    assert_right(model, None, Truth(np.log(2 * np.pi) / 2, [0], [1]))
+
+
 @long
 def test_a_term_that_ties_two_groups_only_in_a_tail():
     found = assert_right(*problems.tied_groups("contrast", 1.5, "hinge"), accuracy=0.01)

@@ -41,7 +41,8 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
             continue
         last = len(usable) - 1 if usable.all() else int(np.argmin(usable)) - 1
         end, fall = log_mass[last - 3 : last + 1], log_mass[last - 2] - log_mass[last]
-        is_power = _is_steady(end, _AS_A_LOG)
+        # No power of the distance rises so fast. It is a hill's side that happens to be straight.
+        is_power = _is_steady(end, _AS_A_LOG) and fall > -_DEEP
         # A ray that merely crosses hills, on its way to a bound, neither falls nor rises steadily.
         is_tail = is_power or (fall > 0 and _is_steady(end, _AS_A_SQUARE))
         if log_mass[last] < height - _DEEP and not is_tail:
