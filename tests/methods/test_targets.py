@@ -26,6 +26,13 @@ def test_native_code_agrees_with_the_plain_graph():
             np.testing.assert_allclose(compiled[1], gradient, rtol=1e-10)
 
 
+def test_a_decay_that_underflows_to_zero_does_not_raise():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Beta("decay", 2, 2) ** np.arange(3), observed=[1.0, 0.5, 0.25])
+    value, _ = density_for_methods(model).value_and_gradient(np.array([-800.0]))
+    assert not value > -800
+
+
 def test_a_target_is_the_textbook_density_and_counts_its_calls():
     model = quadratic("default")
     target = bg.Target(model)

@@ -1,4 +1,4 @@
-"""PyTensor's numba mode, without two Ops that are slow to compile.
+"""PyTensor's numba mode, without two Ops that are slow to compile and one that raises.
 
 Its matrix product is ready to call BLAS for any shapes and strides, and each use takes over a
 second. Plain loops multiply a matrix and a vector about as quickly. Its split takes longer still.
@@ -17,6 +17,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.basic import Split
 from pytensor.tensor.math import Dot
+from pytensor.tensor.type import float_dtypes, integer_dtypes
 
 _BEFORE_FUSION = 48  # a position in PyTensor's sequence of rewrites
 
@@ -81,6 +82,15 @@ def _use_slices(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     return parts if is_alike else None
 
 
+@node_rewriter([pt.pow])
+def _use_real_power(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """Numba raises at zero to a negative integer, as in the slope of ``decay ** arange(n)``."""
+    (base, exponent), [power] = node.inputs, node.outputs
+    if exponent.dtype in integer_dtypes and power.dtype in float_dtypes:
+        return [base ** exponent.astype(power.dtype)]
+    return None
+
+
 NUMBA_MODE = get_mode("NUMBA").register(
-    (dfs_rewriter(_use_loops, _use_slices, name="bg_quick_to_compile"), _BEFORE_FUSION)
+    (dfs_rewriter(_use_loops, _use_slices, _use_real_power, name="bg_numba"), _BEFORE_FUSION)
 )
