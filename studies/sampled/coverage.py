@@ -38,7 +38,8 @@ def trial(name, size, seed):
         row["refusal"] = str(refusal)
     else:
         mean, sd = (np.hstack(list(each.values())) for each in (problem.mean, problem.sd))
-        row["error"] = np.max(np.abs([found.mean - mean, found.sd - sd]) / sd)
+        row["withheld"] = np.isnan(found.sd).any()
+        row["error"] = np.nanmax(np.abs([found.mean - mean, found.sd - sd]) / sd)
         row["of_bound"] = row["error"] / found.error
         row["of_evidence"] = (
             abs(found.log_evidence - problem.log_evidence) / found.log_evidence_error
@@ -51,15 +52,16 @@ def trial(name, size, seed):
 def main():
     seeds, *names = sys.argv[1:] or ["20"]
     cases = [(n, SIZES[n][s % 3], s) for s in range(int(seeds)) for n in names or SIZES]
-    columns = ["name", "refusal", "error", "of_bound", "of_evidence", "seconds"]
+    columns = ["name", "refusal", "withheld", "error", "of_bound", "of_evidence", "seconds"]
     rows = pd.DataFrame(list(filter(None, (trial(*case) for case in cases))), columns=columns)
-    header = ["Problem", "Runs", "Refused", "Bound broken", "Largest error", "With an evidence"]
+    header = ["Problem", "Runs", "Refused", "An sd withheld", "Bound broken", "Largest error"]
     print_table(
-        [*header, "Its bound broken", "Median CPU seconds"],
+        [*header, "With an evidence", "Its bound broken", "Median CPU seconds"],
         [
             [
-                *(name, len(group), group.refusal.count(), (~(group.of_bound.dropna() <= 1)).sum()),
-                *(f"{group.error.max():.3f}", group.of_evidence.count()),
+                *(name, len(group), group.refusal.count(), (group.withheld > 0).sum()),
+                *((group.of_bound > 1).sum(), f"{group.error.max():.3f}"),
+                group.of_evidence.count(),
                 *((group.of_evidence > 1).sum(), f"{group.seconds.median():.0f}"),
             ]
             for name, group in [*rows.groupby("name", sort=False), ("**all**", rows)]

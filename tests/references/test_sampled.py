@@ -192,6 +192,15 @@ def test_a_variance_without_a_fourth_moment_is_withheld():
     assert np.isnan(found.sd[0])
 
 
+def test_a_long_run_withholds_a_long_tail_and_keeps_a_curved_ridge():
+    """Their kurtoses are 114 and 14."""
+    terms = "lognormal_lpdf(a | 0, 1)", "normal_lpdf(x | 0, 1) + normal_lpdf(y | x^2, 0.3)"
+    model = stan("real<lower=0> a; real x; real y;", *terms)
+    found = bg.reference(model, method="sampling")
+    assert np.isnan(found.sd[0])
+    assert abs(found.sd[2] / np.sqrt(2.09) - 1) <= found.error
+
+
 @pytest.mark.parametrize(("size", "method"), [(2, "auto"), (8, "sampling")])
 def test_the_tail_of_a_multivariate_t_is_read_in_all_its_dimensions(size, method):
     student = f"-(2 + {size}) / 2.0 * log1p(dot_self(x) / 2)"

@@ -14,6 +14,9 @@ from bayesgauge.references.sampled.warm_up import CHAINS
 
 # The error of an sd grows as the root of the kurtosis, and past this it rests on a few draws.
 _MOST_KURTOSIS = 150.0
+# Draws understate a tail that chains seldom enter: a kurtosis of 148 has shown as 44, with the sd
+# 6% low. Such a tail makes a run long, so the limit is lower past so many draws of a chain.
+_LONG_RUN, _MOST_KURTOSIS_IN_A_LONG_RUN = 4096, 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,8 @@ class Pooled:
     def of(cls, runs: list[Run], bridges: list[Bridge], is_heavy: np.ndarray) -> Pooled:
         """``bridges`` are needed only if there are several runs."""
         weights = _weights(bridges) if runs[1:] else np.ones((1, CHAINS))
-        is_heavy = is_heavy | np.any([_kurtosis(run) > _MOST_KURTOSIS for run in runs], axis=0)
+        limit = _MOST_KURTOSIS if runs[0].length < _LONG_RUN else _MOST_KURTOSIS_IN_A_LONG_RUN
+        is_heavy = is_heavy | np.any([_kurtosis(run) > limit for run in runs], axis=0)
         first, second = np.stack([np.where(is_heavy, r.squashed, r.powers[:2]) for r in runs], 1)
         # Squashed values of different peaks are set side by side, so that their weights count.
         centers = np.where(is_heavy, np.arange(len(runs))[:, None], [run.center for run in runs])
