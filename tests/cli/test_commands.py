@@ -119,6 +119,13 @@ def test_a_saved_reference_is_shown_but_has_no_page(run):
     assert "has no page" in run("report", "truth.nc", "--html", "truth.html", status=2)
 
 
+def test_a_closed_pipe_does_not_cost_the_file(tmp_path):
+    command = [sys.executable, "-m", "bayesgauge", "reference", *LINE, "--save", "truth.nc"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "w[horsepower]" in bg.load(tmp_path / "truth.nc").names
+
+
 def test_what_a_users_density_prints_stays_out_of_the_json(run, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import bayesgauge as bg\n"

@@ -50,11 +50,13 @@ def run(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
         results, facts, all_passed = commands[options.command](options)
     sections = [section for each in results for section in sections_for(each, "command line")]
-    print(as_json(facts) if options.json else as_text(sections), flush=True)
-    if options.save:
-        results[0].save(options.save)
-    if options.html:
-        results[0].to_html(options.html)
+    try:
+        print(as_json(facts) if options.json else as_text(sections), flush=True)
+    finally:  # a closed pipe must not cost the files
+        if options.save:
+            results[0].save(options.save)
+        if options.html:
+            results[0].to_html(options.html)
     return NOT_ALL_PASSED if options.strict and not all_passed else 0
 
 
