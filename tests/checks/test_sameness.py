@@ -127,6 +127,11 @@ def test_the_constant_is_that_of_b_less_a_and_names_may_differ():
         bg.check_same(bg.BetaBinomial(6, 9), other)
 
 
+def test_parameters_without_a_partner_are_named():
+    a, b = (stan(f"real mu; real {x};", f"mu ~ std_normal(); {x} ~ std_normal();") for x in "uv")
+    assert "Only a has 'u', and only b 'v'" in bg.check_same(a, b).message
+
+
 def test_a_failure_says_what_it_does_to_the_posterior():
     found = bg.check_same(bg.BetaBinomial(6, 9), bg.BetaBinomial(6, 9, beta=8))
     shift = (stats.beta(7, 4).mean() - stats.beta(7, 11).mean()) / stats.beta(7, 4).std()

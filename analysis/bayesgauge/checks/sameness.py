@@ -140,8 +140,18 @@ def _by_references(a: Snapshot, b: Snapshot, in_b: dict[str, str], progressbar: 
         except ValueError as refusal:
             why = f"These models are compared by their references, and one has none. {refusal}"
         else:
+            found = replace(found, message=found.message + _unpaired(a, b, in_b))
             return _without(found, [name for name in in_b if name not in tried], why)
     return _without(found, list(in_b), why)
+
+
+def _unpaired(a: Snapshot, b: Snapshot, in_b: dict[str, str]) -> str:
+    """Where each model has a parameter that the other lacks, they may be one under two names."""
+    of_a = [name for name in a.layout.columns if name not in in_b]
+    of_b = [name for name in b.layout.columns if name not in in_b.values()]
+    if not (of_a and of_b):
+        return ""
+    return f" Only a has {listed(of_a)}, and only b {listed(of_b)}: rename= can pair them."
 
 
 def _judged(table: pd.DataFrame, names: list[str]) -> Sameness:
