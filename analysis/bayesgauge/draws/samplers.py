@@ -22,10 +22,13 @@ def from_sampler[T](fit: T) -> T | xr.DataTree | list[str]:
         if not getattr(fit, "iteration", 0):
             raise ValueError("The emcee sampler has taken no steps. Call its run_mcmc first.")
         return from_ensemble(fit.get_chain(), getattr(fit, "parameter_names", None))
-    if library == "numpyro" and hasattr(fit, "get_extra_fields"):
+    if library == "numpyro" and hasattr(fit, "last_state"):
         from arviz_base import from_numpyro
 
-        return from_numpyro(fit)
+        if fit.last_state is None:
+            raise ValueError("The NumPyro MCMC has taken no steps. Call its run first.")
+        # ArviZ would take plates for dimensions, but a deterministic site need not span its plates.
+        return from_numpyro(fit, dims={})
     if library == "dynesty" and hasattr(fit, "samples") and hasattr(fit, "logwt"):
         from arviz_base import from_dict
 
