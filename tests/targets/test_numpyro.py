@@ -57,6 +57,35 @@ def test_the_reference_is_in_double_precision_and_judges_an_mcmc_object():
 
 
 @pytest.mark.long
+def test_arrays_that_the_model_closes_over_serve_both_precisions():
+    def model():
+        with numpyro.plate("row", 2):
+            b = numpyro.sample("b", dist.Normal())
+            numpyro.deterministic("total", (b * EXPOSURE).sum())
+
+    def fit():
+        mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=4000, progress_bar=False)
+        with pytest.raises(ValueError, match="Call its run first"):
+            bg.check(mcmc, bg.Reference.from_moments({"b": 0}, sd={"b": 1}))
+        mcmc.run(jax.random.key(0))
+        return mcmc
+
+    before = fit()
+    truth = bg.reference(bg.NumPyroModel(model), var_names=["b", "total"])
+    assert abs(truth.sd[2] / np.hypot(*EXPOSURE) - 1) <= truth.error
+    assert [bg.check(mcmc, truth).estimate_verdict for mcmc in (before, fit())] == ["pass"] * 2
+
+
+@pytest.mark.long
+def test_a_clipped_logit_is_neither_a_flat_tail_nor_lost_in_silence():
+    law = stats.dirichlet([11.0, 26, 8])
+    truth = bg.reference(bg.NumPyroModel(lambda: numpyro.sample("p", dist.Dirichlet(law.alpha))))
+    assert error_in_sds(truth, law.mean(), np.sqrt(law.var())) <= truth.error
+    with pytest.raises(bg.UnreliableReferenceError, match="of p is so near a bound"):
+        bg.reference(bg.NumPyroModel(lambda: numpyro.sample("p", dist.Beta(0.05, 0.05))))
+
+
+@pytest.mark.long
 def test_our_methods_run_on_it():
     law = stats.gamma(3 + COUNTS[1:], scale=1 / (0.1 + EXPOSURE[1:]))
     truth = bg.Reference.from_moments({"rate": law.mean()}, sd={"rate": law.std()})

@@ -6,7 +6,9 @@ thread and duration, and the user's settings stay as they are.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
 type Site = dict[str, Any]  # an entry of NumPyro's trace
 
 _MOST_POINTS_AT_ONCE = 256
+_ONE_TRACE_AT_A_TIME = threading.RLock()
+# NumPyro clips the logistic function, by which it maps onto an interval or a simplex. Past these
+# logits its density is that of another point, so there we have none.
+_LEAST_LOGIT, _MOST_LOGIT = -700.0, 36.0
 
 
 class NumPyroModel(HasOwnDensity, HasPrior):
@@ -53,7 +59,7 @@ class NumPyroModel(HasOwnDensity, HasPrior):
             raise ValueError(f"function must be a NumPyro model function; got {function!r}.")
         self.function, self._arguments = function, jax.tree.map(_in_float64, (args, kwargs))
         self._bound = partial(function, *self._arguments[0], **self._arguments[1])
-        with jax.enable_x64(True):
+        with _tracing_in_float64():
             sites = _trace(self._bound)
             latent = [s for s in sites if s["type"] == "sample" and not s["is_observed"]]
             _require_continuous(latent, sites)
@@ -70,6 +76,8 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         self._layout = _layout(latent)
         self._derived = _layout([site for site in sites if site["type"] == "deterministic"])
         self._bounded = [s["name"] for s in latent if not _is_unbounded(s)]
+        is_logit = [_has_logits(site) for site in latent]
+        self._is_logit = np.repeat(is_logit, [values.size for values in start.values()])
         observed = [site for site in sites if site.get("is_observed")]
         self.data_size = sum(np.size(site["value"]) for site in observed)
         self._factors = [site["name"] for site in observed if isinstance(site["fn"], Unit)]
@@ -100,9 +108,14 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         return NumPyroDensity(self, derived)
 
     def traceable_log_density(self, position: Array) -> Array:
+        import jax.numpy as jnp
         from numpyro.infer.util import potential_energy
 
-        return -potential_energy(self._bound, (), {}, _split(position, self._free))
+        energy = potential_energy(self._bound, (), {}, _split(position, self._free))
+        return -jnp.where(self._is_clipped(position).any(), jnp.inf, energy)
+
+    def _is_clipped[T: (np.ndarray, Array)](self, position: T) -> T:
+        return ((position < _LEAST_LOGIT) | (position > _MOST_LOGIT)) & self._is_logit
 
     def unconstrained_log_density(self, unconstrained: np.ndarray) -> np.ndarray:
         return self._map("value", self.traceable_log_density, unconstrained)[..., 0]
@@ -131,7 +144,8 @@ class NumPyroModel(HasOwnDensity, HasPrior):
             found = unconstrain_fn(self._bound, (), {}, _split(point, self.layout))
             return [found[name] for name in self.layout.columns]
 
-        return self._map("unconstrain", free, theta)
+        positions = self._map("unconstrain", free, theta)
+        return np.where(self._is_clipped(positions), np.copysign(np.inf, positions), positions)
 
     def log_jacobian(self, unconstrained: np.ndarray) -> np.ndarray:
         from numpyro.infer.util import log_density
@@ -185,15 +199,19 @@ class NumPyroModel(HasOwnDensity, HasPrior):
         def flat(point: Array) -> Array:
             return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(function(point))])
 
-        if key not in self._compiled:
-            self._compiled[key] = jax.jit(jax.vmap(flat))
+        def run(rows: np.ndarray) -> Array:
+            if (key, len(rows)) not in self._compiled:
+                with _tracing_in_float64():
+                    self._compiled[key, len(rows)] = jax.jit(jax.vmap(flat)).lower(rows).compile()
+            return self._compiled[key, len(rows)](rows)
+
         length = min(batch_size(self.data_size + self.layout.size), _MOST_POINTS_AT_ONCE)
 
         def by_rows(rows: np.ndarray) -> np.ndarray:
             if len(rows) == 1:
-                return np.array(self._compiled[key](rows))
+                return np.array(run(rows))
             padded = np.resize(rows, (max(1, -(-len(rows) // length)), length, rows.shape[1]))
-            return np.vstack([self._compiled[key](batch) for batch in padded])[: len(rows)]
+            return np.vstack([run(batch) for batch in padded])[: len(rows)]
 
         with jax.enable_x64(True):
             return map_rows(by_rows, np.asarray(points, dtype=float))
@@ -221,6 +239,22 @@ class NumPyroDensity(PlainDensity):
 
     def in_jax(self) -> Callable[..., Any]:
         return self.model.traceable_log_density
+
+
+@contextmanager
+def _tracing_in_float64() -> Iterator[None]:
+    """While a trace is cached, JAX keeps the precision that it gave to each NumPy array in it.
+
+    The model may close over arrays that the user's own fits, in float32, use before or after.
+    """
+    import jax
+
+    with _ONE_TRACE_AT_A_TIME, jax.enable_x64(True):
+        jax.clear_caches()
+        try:
+            yield
+        finally:
+            jax.clear_caches()
 
 
 def _in_float64(given: object) -> object:
@@ -274,8 +308,17 @@ def _is_built_on(site: Site, kind: type) -> bool:
 def _is_unbounded(site: Site) -> bool:
     from numpyro.distributions import constraints
 
-    support = site["fn"].support
-    return getattr(support, "base_constraint", support) is constraints.real
+    return _support(site) is constraints.real
+
+
+def _has_logits(site: Site) -> bool:
+    from numpyro.distributions import constraints
+
+    return isinstance(_support(site), constraints.interval | type(constraints.simplex))
+
+
+def _support(site: Site) -> object:
+    return getattr(site["fn"].support, "base_constraint", site["fn"].support)
 
 
 def _layout(sites: list[Site]) -> Layout:
