@@ -28,13 +28,16 @@ class Pooled:
     is_heavy: np.ndarray  # if so it has no moments, and its errors are of its squashed values
     errors: Replicates  # (chains, mean or sd, quantities), in sds
     weights: np.ndarray  # (peaks, chains)
+    most_draws: np.ndarray  # of a chain, that a quantity can take before it counts as heavy
 
     @classmethod
     def of(cls, runs: list[Run], bridges: list[Bridge], is_heavy: np.ndarray) -> Pooled:
         """``bridges`` are needed only if there are several runs."""
         weights = _weights(bridges) if runs[1:] else np.ones((1, CHAINS))
-        limit = _MOST_KURTOSIS if runs[0].length < _LONG_RUN else _MOST_KURTOSIS_IN_A_LONG_RUN
-        is_heavy = is_heavy | np.any([_kurtosis(run) > limit for run in runs], axis=0)
+        kurtosis = np.max([_kurtosis(run) for run in runs], axis=0)
+        most_draws = np.where(kurtosis > _MOST_KURTOSIS_IN_A_LONG_RUN, _LONG_RUN, np.inf)
+        is_heavy = is_heavy | (kurtosis > _MOST_KURTOSIS) | (runs[0].length >= most_draws)
+        most_draws[is_heavy] = np.inf
         first, second = np.stack([np.where(is_heavy, r.squashed, r.powers[:2]) for r in runs], 1)
         # Squashed values of different peaks are set side by side, so that their weights count.
         centers = np.where(is_heavy, np.arange(len(runs))[:, None], [run.center for run in runs])
@@ -49,7 +52,7 @@ class Pooled:
         sd[sd <= LEAST_SPREAD * np.abs(mean)] = 0.0
         in_sds = np.where(sd == 0, 0.0, np.stack([shifts / sd, variances / sd**2 / 2], axis=1))
         mean[is_heavy] = sd[is_heavy] = np.nan
-        return cls(mean, sd, is_heavy, Replicates.of(in_sds), weights)
+        return cls(mean, sd, is_heavy, Replicates.of(in_sds), weights, most_draws)
 
 
 def _weights(bridges: list[Bridge]) -> np.ndarray:

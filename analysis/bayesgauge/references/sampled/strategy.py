@@ -115,7 +115,9 @@ class _Sampling:
             shortfalls = self._bounds.max(axis=0) / self._aims
             if (growth := shortfalls.max() ** 2) <= 1:
                 return
-            error, to_go = shortfalls.max() * self._aim, (growth - 1) * (time.monotonic() - started)
+            forecast = np.minimum(shortfalls**2, self._pooled.most_draws / length).max()
+            error = shortfalls.max() * self._aim
+            to_go = (forecast - 1) * (time.monotonic() - started)
             needed = _MARGIN_OF_A_FORECAST * (budget.seconds_used + to_go)
             worst = self._density.layout.names[np.argmax(shortfalls)]
             is_shallow = any(peak.largest_share > _NEGLIGIBLE for peak in self._shallow)
