@@ -226,6 +226,46 @@ def test_a_curved_ridge_is_integrated_however_slow(nanoseconds, monkeypatch):
 
 
 @long
+def test_a_slow_ode_is_served_right_with_fewer_values(monkeypatch):
+    monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**10)
+    lower, upper, counts = np.array([0.5, 0, 1, 0, 0]), np.array([2.5, 2, 4, 2, 5]), []
+
+    def populations(a, b, c, d):
+        """Of prey and predators, by the leapfrog method on their logarithms."""
+        x = y = np.zeros_like(a)
+        for _ in range(30):
+            x = x + 0.2 * (a - b * np.exp(y))
+            y = y + 0.2 * (d * np.exp(x) - c)
+            yield np.exp([x, y])
+
+    seen = np.array([*populations(*np.array([[1.5], [1], [3], [1]]))])
+    seen += np.random.default_rng(0).normal(0, 0.5, seen.shape)
+
+    def log_density(p):
+        counts.append(len(p))
+        misfits = zip(seen, populations(*p.T[:4]), strict=True)
+        squares = np.nan_to_num(sum(np.square(a - b).sum(axis=0) for a, b in misfits), nan=np.inf)
+        return -seen.size * np.log(p[:, 4]) - squares / p[:, 4] ** 2 / 2
+
+    start = [1.4, 1, 2.9, 1, 0.5]
+    model = bg.CustomModel(log_density, start, lower=lower, upper=upper, vectorized=True)
+    found = bg.reference(model)
+    assert "Sobol" in found.method
+    by_default = sum(counts)
+    bg.reference(model, accuracy=0.02)
+    assert by_default < sum(counts) - by_default
+
+    wide = stats.multivariate_t(found.mean, 1.5 * found.cov, df=3, seed=0)
+    theta = wide.rvs(2**19)
+    theta = theta[((lower < theta) & (theta < upper)).all(axis=1)]
+    with np.errstate(all="ignore"):
+        log_weights = log_density(theta) - wide.logpdf(theta)
+    truth = truths.mixed(log_weights, theta, 0)
+    noise = 4 * np.linalg.norm(np.exp(log_weights - truth.log_evidence))
+    assert error_in_sds(found, truth.mean, truth.sd) <= found.error + noise
+
+
+@long
 def test_rounding_far_out_is_not_taken_for_a_peak():
     """At a concentration of 1e20, the log-gammas of this likelihood cancel to nonsense."""
     y = np.array([[20, 5, 0], [9, 14, 2], [17, 8, 0], [12, 13, 0]])

@@ -57,9 +57,8 @@ from bayesgauge_models.core.snapshot import Snapshot
 
 _TAIL_WEIGHTS = [0.1, 0.25, 0.5, 0.9, 1.4]
 _HEAVY_TAIL, _HEAVIEST_TAIL = 0.9, 2.5  # the latter reaches far enough for a Cauchy
-# Errors in sds: of a pilot run, past which more Gaussians are cheaper than more points, and of a
-# quadrature that leaves sampling only to confirm it.
-_WORTH_GROWING, _GOOD_QUADRATURE = 0.03, 1e-3
+_GOOD_QUADRATURE = 1e-3  # an error in sds that leaves sampling only to confirm it
+_VERY_SLOW = 2.5e5  # nanoseconds for a value, as with a differential equation
 # How far a constraint, such as a sum to one, may be off in a draw that was rounded, in sds.
 _CONSTRAINT_SLACK = 0.05
 _LEAST_SPREAD = 0.1  # of what the weightiest point alone adds to an sd
@@ -138,6 +137,8 @@ def _integrate(
     plan = Plan.of(integrand, request.accuracy)
     if is_hurried := _may_hand_on(density, request):
         plan = plan.hurried()
+    if is_frugal := density.cost > _VERY_SLOW and not (is_hurried or request.accuracy):
+        plan = plan.frugal()
     exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, plan)
     weights = [*_TAIL_WEIGHTS, _HEAVIEST_TAIL] if heavy.any() else _TAIL_WEIGHTS
     is_solved = exact is not None and exact.error < _GOOD_QUADRATURE
@@ -149,11 +150,13 @@ def _integrate(
 
     def attempts() -> Iterator[ImportanceRun]:
         run = pilot(fits)
-        if was_tried := _error_of(run) < _WORTH_GROWING or is_solved:
+        if was_tried := _error_of(run) < plan.worth_growing or is_solved:
             yield run
         if is_hurried:
             raise Postponed
         more = grown(density, fits)
+        if is_frugal:  # with so many Gaussians, each pilot is long
+            weights[:] = [run.proposal.tail_weight]
         yield (run := pilot(more) if was_tried else min(run, pilot(more), key=_error_of))
         # If only the audit stood in the way, it found mass that heavier tails would reach.
         if _error_of(run) <= plan.needed and run.proposal.tail_weight < _HEAVY_TAIL:
@@ -163,7 +166,9 @@ def _integrate(
     for run in attempts():
         try:
             estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
-            require_accuracy(estimate.method, estimate.error, request)
+            require_accuracy(
+                estimate.method, estimate.error, replace(request, accuracy=plan.needed)
+            )
             return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
         except Final:  # what the audit has found stands: a second might fail to find it again
             raise

@@ -20,7 +20,7 @@ from bayesgauge.numerics.moments import Estimate
 from bayesgauge.numerics.proposal import independence_metropolis
 from bayesgauge.numerics.quadrature import MAX_HERMITE_SIZE
 from bayesgauge.numerics.sample import LazySample, WeightedSample
-from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
+from bayesgauge.references.parts import DEFAULT_ERROR, WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.predictions import SampledCurve
 from bayesgauge.references.reasons import Final, Reason
 from bayesgauge.support.threads import map_on_threads
@@ -54,6 +54,7 @@ class Plan:
     kept_points: float = 0.0
     needed: float = WORST_USEFUL_ERROR
     may_overrun: bool = True  # the seconds for sampling, to reach what is needed
+    worth_growing: float = 0.03  # a pilot's error, past which more Gaussians beat more points
 
     @classmethod
     def of(cls, integrand: Integrand, accuracy: float | None) -> Plan:
@@ -71,6 +72,10 @@ class Plan:
     def hurried(self) -> Plan:
         """For when Markov chains could serve instead."""
         return replace(self, sampling_seconds=2, may_overrun=False)
+
+    def frugal(self) -> Plan:
+        """For when the usual aim would take many minutes. It is then that of Markov chains."""
+        return replace(self, needed=DEFAULT_ERROR, worth_growing=2 * DEFAULT_ERROR)
 
 
 def require_accuracy(method: str, error: float, request: Request) -> None:

@@ -20,7 +20,7 @@ from bayesgauge_models.core.predictor import Predictor
 from bayesgauge_models.core.snapshot import Snapshot
 
 _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in batches
-DEFAULT_SECONDS = 300.0
+DEFAULT_SECONDS, DEFAULT_ERROR = 300.0, 0.05
 # An integral's error is a bound and not noise, so it must be well inside a check's tolerance.
 WORST_USEFUL_ERROR = 0.02
 

@@ -11,9 +11,9 @@ from bayesgauge.references.any_density import integrate_any_density
 from bayesgauge.references.closed_form import from_closed_form
 from bayesgauge.references.logistic import integrate_margins
 from bayesgauge.references.multilevel.strategy import integrate_multilevel
-from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
+from bayesgauge.references.parts import DEFAULT_ERROR, WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.reasons import Final, Postponed, Reason
-from bayesgauge.references.sampled.strategy import DEFAULT_ERROR, sample_any_density
+from bayesgauge.references.sampled.strategy import sample_any_density
 from bayesgauge.references.selection import select
 from bayesgauge.support.budget import Budget, OutOfTime, time_limit
 from bayesgauge.support.errors import UnreliableReferenceError

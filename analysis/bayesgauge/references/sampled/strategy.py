@@ -17,7 +17,7 @@ from bayesgauge.references.any_density import log_density_of_parameters
 from bayesgauge.references.edges import lost_to_rounding, require_no_fault_beside_mass
 from bayesgauge.references.integrated import require_seen_to_vary
 from bayesgauge.references.labels import note_on_peaks
-from bayesgauge.references.parts import Parts, Request
+from bayesgauge.references.parts import DEFAULT_ERROR, Parts, Request
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
 from bayesgauge.references.sampled.identities import broken_identity, has_drift
@@ -37,7 +37,6 @@ from bayesgauge.targets.adapters import density_for_references
 from bayesgauge.targets.density import Density
 from bayesgauge_models.core.snapshot import Snapshot
 
-DEFAULT_ERROR = 0.05
 # Whatever is asked for, and whether or not it is reported, every quantity is brought to this. The
 # chains are then long enough for their spread to be believed.
 _LARGEST_ERROR = 0.15
