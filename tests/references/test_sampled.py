@@ -293,3 +293,28 @@ def test_past_the_limit_a_model_is_refused_before_it_is_compiled():
         pm.Normal("x", shape=10_001)
     with pytest.raises(ValueError, match="10,001 parameters is over the limit of 10,000"):
         bg.reference(model)
+
+
+def test_nested_effects_are_moved_together_down_a_funnel():
+    """The data fix each sum of two effects. Given the sds, y is normal."""
+    rng, parent = np.random.default_rng(0), np.repeat(np.arange(18), 2)
+    y = rng.normal(0, 0.5, 18)[parent] + rng.normal(size=36)
+    model = stan(
+        "vector<lower=0>[2] sd; vector[18] outer; vector[36] inner;",
+        "normal_lpdf(sd | 0, 1) + normal_lpdf(outer | 0, sd[1]) + normal_lpdf(inner | 0, sd[2])",
+        f"normal_lpdf(y | inner + outer[{{{str(list(map(int, parent + 1)))[1:-1]}}}], 0.05)",
+        y=y,
+    )
+    density = density_for_references(model)
+    both, *_ = find_effects(Runner(density), density.start, np.ones(56))
+    assert both.is_nested
+    assert len(both.indices) == 54
+
+    sds = (np.indices((500, 500)).reshape(2, -1).T + 0.5) / 100
+    within, pairs = sds[:, 1:] ** 2 + 0.05**2, y.reshape(18, 2) @ [[1, 1], [1, -1]] / np.sqrt(2)
+    logs = stats.norm.logpdf(pairs[:, 0], 0, np.sqrt(within + 2 * sds[:, :1] ** 2))
+    logs += stats.norm.logpdf(pairs[:, 1], 0, np.sqrt(within))
+    weights = special.softmax(logs.sum(axis=1) - np.square(sds).sum(axis=1) / 2)
+    mean = weights @ sds
+    found = bg.reference(model, var_names=["sd"], method="sampling")
+    assert_within_bounds(found, mean, np.sqrt(weights @ (sds - mean) ** 2))

@@ -22,7 +22,7 @@ from bayesgauge.references.sampled.kernel import JointMoves
 from bayesgauge.targets.density import Density
 
 _MOST_VECTORS = 16  # the longest
-_MOST_BANDWIDTH = 4
+_MOST_BANDWIDTH, _MOST_NESTED = 4, 12  # within a variable, and groups within a group
 _MOST_CANDIDATES, _MOST_SCALES, _MOST_LOCATIONS = 64, 4, 3
 _MOST_HUBS = 16  # elements of a vector that are tied to too many others to be among its effects
 _FIRST_REPEATS = 6  # at most
@@ -32,10 +32,11 @@ _WORTH_MOVING = 2.0
 
 
 class Effects(NamedTuple):
-    """Elements of one variable, in an order that puts their Hessian in a narrow band."""
+    """Elements of a variable or two, in an order that puts their Hessian in a narrow band."""
 
     indices: np.ndarray
     bandwidth: int
+    is_nested: bool = False
 
 
 def no_moves(size: int) -> JointMoves:
@@ -56,15 +57,29 @@ def variables_of(density: Density, joins_numbered: bool = True) -> list[np.ndarr
     return [np.array(each) for each in variables.values()]
 
 
+def bounded_coordinates(density: Density) -> list[int]:
+    """Those that have been transformed, and so renamed."""
+    names = density.model.unconstrained_names
+    return [index for index, name in enumerate(names) if density.name_of(index) != name]
+
+
 def find_effects(runner: Runner, position: np.ndarray, sds: np.ndarray) -> list[Effects]:
     """Return each variable's elements, in the order that the gradient at ``position`` shows."""
     if not runner.density.has_gradient:
         return []
     longest = sorted(variables_of(runner.density), key=len, reverse=True)[:_MOST_VECTORS]
-    return [_banded(runner, each, position, sds) for each in longest]
+    vectors = [_banded(runner, each, position, sds, _MOST_BANDWIDTH) for each in longest]
+    # Of nested effects the data fix only the sums, so neither kind can shrink without the other.
+    if len(longest) > 1 and len(longest[0]) > len(longest[1]) > _MOST_HUBS:
+        both = _banded(runner, np.concatenate(longest[:2]), position, sds, _MOST_NESTED)
+        if both.bandwidth > max(each.bandwidth for each in vectors[:2]):
+            return [both._replace(is_nested=True), *vectors]
+    return vectors
 
 
-def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray) -> Effects:
+def _banded(
+    runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.ndarray, widest: int
+) -> Effects:
     def nudged() -> Iterator[np.ndarray]:
         for some in np.array_split(indices, 1 + len(indices) // _MOST_HUBS):
             points = np.tile(position, (len(some), 1))
@@ -75,7 +90,7 @@ def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.n
     ties, hubs = sparse.lil_array((len(indices),) * 2, dtype=bool), list[int]()
     for row, gradient in enumerate(nudged()):
         change = np.abs((gradient - base) * sds)[indices]
-        if len(tied := np.flatnonzero(change > 1e-8 * change.max())) <= 2 * _MOST_BANDWIDTH + 1:
+        if len(tied := np.flatnonzero(change > 1e-8 * change.max())) <= 2 * widest + 1:
             ties[row, tied] = True
         elif len(hubs := [*hubs, row]) > min(_MOST_HUBS, len(indices) // 2):
             return Effects(indices, 0)  # the diagonal alone may still do some good
@@ -84,7 +99,7 @@ def _banded(runner: Runner, indices: np.ndarray, position: np.ndarray, sds: np.n
     order = reverse_cuthill_mckee(graph)
     rows, columns = graph[order][:, order].nonzero()
     bandwidth = int(np.abs(rows - columns).max(initial=0))
-    return Effects(indices[kept[order]], bandwidth if bandwidth <= _MOST_BANDWIDTH else 0)
+    return Effects(indices[kept[order]], bandwidth if bandwidth <= widest else 0)
 
 
 def find_moves(
@@ -104,9 +119,14 @@ def find_moves(
     for effects in vectors:
         others = np.setdiff1d(np.arange(len(anchor)), np.concatenate([effects.indices, *long]))
         others = others[np.argsort(-(sds / widths)[others], kind="stable")[:_MOST_CANDIDATES]]
-        information = _information(runner, effects.indices, others, anchor, nudges, sds)
-        best = np.argsort(-information)[:_MOST_SCALES]
-        if not len(scales := others[best[information[best] > _WORTH_MOVING]]):
+        if effects.is_nested:  # the data hide from their curvature what they hold on a scale
+            others = others[np.isin(others, bounded_coordinates(runner.density))]
+            scales = others = others[:_MOST_SCALES]
+        else:
+            information = _information(runner, effects.indices, others, anchor, nudges, sds)
+            best = np.argsort(-information)[:_MOST_SCALES]
+            scales = others[best[information[best] > _WORTH_MOVING]]
+        if not len(scales):
             continue
         # At a small scale, the effects also pin down their mean, which must then move with them.
         moved = np.sort(
@@ -115,7 +135,7 @@ def find_moves(
         covariance = np.cov(positions[:, moved], rowvar=False) + np.diag(widths[moved] ** 2)
         found.append((effects, moved, np.linalg.cholesky(covariance / len(moved))))
     moves = _packed(found, anchor, nudges)
-    repeats = steps / max(len(found), 1) / (2 * moves.bandwidths + 3)
+    repeats = steps / max(len(found), 1) / (2 * moves.bandwidths + 3) / moves.newton_steps
     return moves._replace(repeats=np.clip(np.round(repeats), 1, _FIRST_REPEATS).astype(np.int64))
 
 
@@ -158,4 +178,6 @@ def _packed(
         roots[row, : len(root), : len(root)] = root
     bandwidths = np.array([each.bandwidth for each, *_ in found], dtype=np.int64)
     repeats, reaches = np.ones_like(bandwidths), np.full(len(anchor), np.inf)
-    return JointMoves(scales, effects, bandwidths, roots, repeats, anchor, nudges, reaches)
+    # Nested moves are long, and one step would leave a count's effects far from their peak.
+    steps = np.array([2 if each.is_nested else 1 for each, *_ in found], dtype=np.int64)
+    return JointMoves(scales, effects, bandwidths, steps, roots, repeats, anchor, nudges, reaches)

@@ -60,6 +60,7 @@ class JointMoves(NamedTuple):
     scales: np.ndarray
     effects: np.ndarray  # in an order that makes their Hessian banded
     bandwidths: np.ndarray
+    newton_steps: np.ndarray  # to the effects' peak
     roots: np.ndarray  # of the covariance of each move's random walk
     repeats: np.ndarray
     # For all coordinates: where the effects' Hessian is taken, and the steps of its differences.
@@ -290,13 +291,13 @@ def _jointly(
     size, width = len(effects), moves.bandwidths[move] + 1
     factor, shift, scores = np.zeros((size, width)), np.zeros(size), np.zeros(size)
     offer, slope = position.copy(), gradient.copy()
-    log_determinant = _fit_effects(density, moves, effects, offer, factor, shift)
+    log_determinant = _fit_effects(density, moves, move, offer, factor, shift)
     if np.isnan(log_determinant):
         return value
     for i in range(size):
         scores[i] = -shift[i]
         for j in range(i, min(i + width, size)):
-            scores[i] += factor[j, j - i] * (position[effects[j]] - moves.anchor[effects[j]])
+            scores[i] += factor[j, j - i] * (position[effects[j]] - offer[effects[j]])
 
     for _ in range(moves.repeats[move]):
         _copy(position, offer)
@@ -312,10 +313,10 @@ def _jointly(
                     offer[scales[row]] += moves.roots[move, row, column] * z
         if _is_out_of_reach(moves, scales, position, offer):
             continue
-        new_log_determinant = _fit_effects(density, moves, effects, offer, factor, shift)
+        new_log_determinant = _fit_effects(density, moves, move, offer, factor, shift)
         if np.isnan(new_log_determinant):
             continue
-        _place_effects(moves, effects, factor, shift, scores, offer)
+        _place_effects(effects, factor, shift, scores, offer)
         new_value = _evaluate(density, offer, slope)
         if np.log(rng.random()) < new_value - value + log_determinant - new_log_determinant:
             value, log_determinant = new_value, new_log_determinant
@@ -338,21 +339,20 @@ def _is_out_of_reach(
 
 @_compiled
 def _place_effects(
-    moves: JointMoves,
     effects: np.ndarray,
     factor: np.ndarray,
     shift: np.ndarray,
     scores: np.ndarray,
     point: np.ndarray,
 ) -> None:
-    """Solve Lᵀ(x - anchor) = scores + shift for the effects x of ``point``, using up ``shift``."""
+    """Move the effects of ``point`` by the d that solves Lᵀd = scores + shift. It uses up shift."""
     size, width = factor.shape
     for i in range(size - 1, -1, -1):
         shift[i] += scores[i]
         for j in range(i + 1, min(i + width, size)):
             shift[i] -= factor[j, j - i] * shift[j]
         shift[i] /= factor[i, 0]
-        point[effects[i]] = moves.anchor[effects[i]] + shift[i]
+        point[effects[i]] += shift[i]
 
 
 @_compiled
@@ -367,21 +367,39 @@ def _unpadded(indices: np.ndarray) -> np.ndarray:
 def _fit_effects(
     density: Callback,
     moves: JointMoves,
+    move: int,
+    point: np.ndarray,
+    factor: np.ndarray,
+    shift: np.ndarray,
+) -> float:
+    """Fit the effects' Gaussian by Newton's method from the anchor, given the rest of ``point``.
+
+    Its effects x are left where the last step starts. ``factor[i, d]`` becomes L[i, i - d], and
+    ``shift`` becomes Lᵀ(m - x). Return log |L|, or NaN if there is no fit.
+    """
+    effects = _unpadded(moves.effects[move])
+    for index in effects:
+        point[index] = moves.anchor[index]
+    for _ in range(moves.newton_steps[move] - 1):
+        if np.isnan(_newton_step(density, moves, effects, point, factor, shift)):
+            return np.nan
+        _place_effects(effects, factor, shift, np.zeros(len(effects)), point)
+    return _newton_step(density, moves, effects, point, factor, shift)
+
+
+@_compiled
+def _newton_step(
+    density: Callback,
+    moves: JointMoves,
     effects: np.ndarray,
     point: np.ndarray,
     factor: np.ndarray,
     shift: np.ndarray,
 ) -> float:
-    """Fit the effects' Gaussian by one Newton step from the anchor, given the rest of ``point``.
-
-    ``factor[i, d]`` becomes L[i, i - d], and ``shift`` becomes Lᵀ(m - anchor). Return log |L|, or
-    NaN if there is no fit.
-    """
     size, width = factor.shape
-    at_anchor, nudged = np.zeros(len(point)), np.zeros(len(point))
-    for index in effects:
-        point[index] = moves.anchor[index]
-    if _evaluate(density, point, at_anchor) == -np.inf:
+    start, nudged = point.copy(), np.zeros(len(point))
+    at_start = np.zeros(len(point))
+    if _evaluate(density, point, at_start) == -np.inf:
         return np.nan
     # Effects this far apart share no row of the Hessian, so they are nudged at once.
     apart = min(2 * width - 1, size)
@@ -391,14 +409,14 @@ def _fit_effects(
         if _evaluate(density, point, nudged) == -np.inf:
             return np.nan
         for j in range(first, size, apart):
-            point[effects[j]] = moves.anchor[effects[j]]
+            point[effects[j]] = start[effects[j]]
             for i in range(j, min(j + width, size)):
-                change = at_anchor[effects[i]] - nudged[effects[i]]
+                change = at_start[effects[i]] - nudged[effects[i]]
                 factor[i, i - j] = change / moves.nudges[effects[j]]
 
     log_determinant = 0.0
     for i in range(size):  # a banded Cholesky factor, and forward substitution
-        shift[i], pivot = at_anchor[effects[i]], factor[i, 0]
+        shift[i], pivot = at_start[effects[i]], factor[i, 0]
         for j in range(max(i - width + 1, 0), i):
             for k in range(max(i - width + 1, 0), j):
                 factor[i, i - j] -= factor[i, i - k] * factor[j, j - k]
@@ -417,6 +435,6 @@ def marginal_value(density: Callback, moves: JointMoves, move: int, point: np.nd
     effects = _unpadded(moves.effects[move])
     size, width = len(effects), moves.bandwidths[move] + 1
     factor, shift = np.zeros((size, width)), np.zeros(size)
-    log_determinant = _fit_effects(density, moves, effects, point, factor, shift)
-    _place_effects(moves, effects, factor, shift, np.zeros(size), point)
+    log_determinant = _fit_effects(density, moves, move, point, factor, shift)
+    _place_effects(effects, factor, shift, np.zeros(size), point)
     return _evaluate(density, point, np.zeros(len(point))) - log_determinant

@@ -10,7 +10,7 @@ from scipy import special
 from bayesgauge.references.advice import doubt_of_prior
 from bayesgauge.references.reasons import Reason
 from bayesgauge.references.sampled.chains import Runner
-from bayesgauge.references.sampled.joint_moves import without_scales
+from bayesgauge.references.sampled.joint_moves import bounded_coordinates, without_scales
 from bayesgauge.references.sampled.run import Run
 from bayesgauge.references.sampled.tails import DEEP, values_along_axes
 from bayesgauge.references.sampled.warm_up import Population, Stay, Visit
@@ -33,7 +33,7 @@ def require_falling_scales(run: Run, runner: Runner) -> None:
     With the effects held fixed the density would fall at once, even under an improper prior.
     """
     population, density = run.population, runner.density
-    bounded, units = _bounded_coordinates(density), np.maximum(population.positions.std(axis=0), 1)
+    bounded, units = bounded_coordinates(density), np.maximum(population.positions.std(axis=0), 1)
     moves = without_scales(population.vectors, population.kernel.moves)
     for move, effects in enumerate(population.vectors):
         for scale in np.setdiff1d(bounded, effects.indices)[:_MOST_SCALES].tolist():
@@ -50,13 +50,7 @@ def require_falling_scales(run: Run, runner: Runner) -> None:
 
 def moved_scales(population: Population, density: Density) -> np.ndarray:
     """The bounded coordinates that are moved together with effects."""
-    return np.intersect1d(population.kernel.moves.scales, _bounded_coordinates(density)).astype(int)
-
-
-def _bounded_coordinates(density: Density) -> list[int]:
-    """Those that have been transformed, and so renamed."""
-    names = density.model.unconstrained_names
-    return [index for index, name in enumerate(names) if density.name_of(index) != name]
+    return np.intersect1d(population.kernel.moves.scales, bounded_coordinates(density)).astype(int)
 
 
 def require_no_spike(run: Run, density: Density) -> None:
