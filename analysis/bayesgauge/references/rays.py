@@ -33,7 +33,8 @@ def tail_indices(density: Density, peak: Affine) -> np.ndarray:
     ends = peak.offset + _DISTANCES[10::10, None, None] * _rays(peak)
     require_no_fault_beside_mass(density, peak.offset, ends.reshape(-1, density.size))
     for direction in _rays(peak):
-        positions, log_mass = _along(density, peak, direction, height)
+        positions, values = _along(density, peak, direction)
+        log_mass = _until_rounding(density, positions, values, height) + np.log(_DISTANCES)
         log_size = np.log(np.abs(density.to_parameters(positions) - center))
         # Far out, exp overflows or underflows, and what the density says there means nothing.
         usable = np.isfinite(log_mass) & (np.nan_to_num(log_size, nan=np.inf) < 100).all(axis=1)
@@ -99,11 +100,14 @@ def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
     for gaussian in found:  # each new component is searched in its turn
         height = density.value(gaussian(np.ones(density.size) / np.sqrt(density.size)))
         for direction in _rays(gaussian):
-            positions, log_mass = _along(density, gaussian, direction, height)
+            positions, values = _along(density, gaussian, direction)
+            log_mass = values + np.log(_DISTANCES)  # in each doubling of the distance
             is_top = (log_mass[1:-1] > log_mass[:-2]) & (log_mass[1:-1] > log_mass[2:])
             matters = log_mass + 2 * np.log(_DISTANCES) > height + np.log(NEGLIGIBLE)
-            for top in 1 + np.flatnonzero(is_top & matters[1:-1] & np.isfinite(log_mass[2:])):
-                if all(np.linalg.norm(each.inverse(positions[top])) > _COVERED for each in found):
+            for top in 1 + np.flatnonzero(is_top & matters[1:-1]):
+                if any(np.linalg.norm(each.inverse(positions[top])) <= _COVERED for each in found):
+                    continue
+                if np.isfinite(_until_rounding(density, positions, values, height)[top + 1]):
                     root = np.column_stack([gaussian.matrix, _DISTANCES[top] * direction])
                     found.append(Affine.triangular(gaussian.offset, root))
             if len(found) > MAX_PEAKS:
@@ -114,18 +118,18 @@ def wider_components(density: Density, peaks: list[Affine]) -> list[Affine]:
     return found[len(peaks) :]
 
 
-def _along(
-    density: Density, gaussian: Affine, direction: np.ndarray, height: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the points of a ray, and the log of the mass in each doubling of the distance.
+def _along(density: Density, gaussian: Affine, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points of a ray, and log g at each."""
+    positions = gaussian.offset + _DISTANCES[:, None] * step
+    return positions, density.values(positions)
 
-    The ray ends where rounding has taken over, which it has if it rivals the depth.
-    """
-    positions = gaussian.offset + _DISTANCES[:, None] * direction
-    values = density.values(positions)
+
+def _until_rounding(
+    density: Density, positions: np.ndarray, values: np.ndarray, height: float
+) -> np.ndarray:
+    """A ray ends where rounding has taken over, which it has if it rivals the depth."""
     is_noise = is_rounding(density, positions, excused=0.01 * (height - values))
-    values[np.logical_or.accumulate(is_noise)] = -np.inf
-    return positions, values + np.log(_DISTANCES)
+    return np.where(np.logical_or.accumulate(is_noise), -np.inf, values)
 
 
 def _rays(gaussian: Affine) -> np.ndarray:
