@@ -105,3 +105,12 @@ def test_groups_that_share_nothing_are_integrated():
         pm.Binomial("y", 10, pm.Beta("p", 2, 2, shape=32), observed=heads)
     found = bg.reference(model)
     assert np.max(np.abs(found.mean - (2 + heads) / 14) / found.sd) <= found.error < 1e-3
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_the_mean_and_sd_of_a_mixtures_components_are_no_group_effects(has_groups):
+    with pm.Model() as model:
+        means, sd = pm.Normal("means", shape=2), pm.HalfNormal("sd")
+        means = sd * means if has_groups else means
+        pm.NormalMixture("y", [0.5, 0.5], means, sigma=sd, observed=[1.0, 2.0, 3.0])
+    assert snapshot(model).is_multilevel == has_groups

@@ -11,6 +11,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
 from pymc.distributions.multivariate import CARRV, ICARRV
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import Op, Variable
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.scalar import Cast
@@ -158,11 +159,20 @@ def has_group_effects(model: pm.Model, sizes: Mapping[Variable, int]) -> bool:
     scales = possible_scales(model, sizes)
     vectors = {rv for rv, size in sizes.items() if size > 1} - scales
     for user in (*model.basic_RVs, *model.potentials):
-        for argument in user.owner.inputs if user in model.basic_RVs else [user]:
+        for argument in _arguments(user, model) if user in model.basic_RVs else [user]:
             free = _reaching(argument, model)
             if free & scales and (user in vectors or free & vectors):
                 return True
     return False
+
+
+def _arguments(rv: Variable, model: pm.Model) -> Iterator[Variable]:
+    """A mixture or a censored variable takes a distribution, whose mean and sd are still apart."""
+    for each in rv.owner.inputs:
+        if each.owner and isinstance(each.owner.op, MeasurableOp) and each not in model.basic_RVs:
+            yield from _arguments(each, model)
+        elif not getattr(each, "dtype", "").startswith("int"):  # a size depends on all of them
+            yield each
 
 
 def _reaching(variable: Variable, model: pm.Model) -> set[Variable]:
