@@ -201,6 +201,17 @@ def test_transformed_parameters_do_not_need_the_generated_block_to_run():
     np.testing.assert_array_equal(model.derived.values(points, ("w", "y")), [[np.nan, -6], [3, 2]])
 
 
+def test_a_random_quantity_is_refused_with_the_reason_and_never_taken_for_a_weight():
+    model = bg.StanModel(
+        COUNT + "generated quantities { real z = normal_rng(0, 1); }", {"count": 40}
+    )
+    with pytest.raises(ValueError, match="'z' draws random numbers"):
+        bg.reference(model, var_names=["rate", "z"])
+    rate, z = np.random.default_rng(0).normal(45, 4, (2, 4, 1000))
+    check = bg.check({"rate": rate, "z": z, "other": z}, model)
+    assert "also hold 'other', which" in " ".join(str(check).split())
+
+
 def test_right_draws_of_a_unit_vector_are_not_blamed():
     free = np.random.default_rng(0).normal(size=(50, 2))
     length = np.linalg.norm(free, axis=1)

@@ -283,5 +283,6 @@ class Adviser:
             return []
         known = {*truth.layout.names, *truth.layout.columns, *truth.variables_of_model}
         known |= {draws.name_of_weights or ""}
+        known |= {*truth.model.derived.random_names} if truth.model else set()
         scalars = (str(name) for name, values in draws.posterior.items() if values.ndim == 2)
         return [name for name in scalars if name not in known and not name.endswith("__")]

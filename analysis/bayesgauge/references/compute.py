@@ -58,7 +58,7 @@ def reference(
     model = snapshot(model)
     free, known = list(model.layout.columns), [*model.layout.columns, *model.derived.names]
     functions = checked_quantities(quantities, known)
-    names = free if var_names is None else checked_names(var_names, [*known, *functions])
+    names = free if var_names is None else checked_names(var_names, [*known, *functions], model)
     stems = dict.fromkeys(name if name in known else stem(name) for name in names)
     derived = tuple(name for name in stems if name in model.derived.names)
     if derived:

@@ -103,7 +103,8 @@ def refined(parts: Parts, var_names: VarNames, quantities: Quantities = None) ->
     if var_names is None and not new:
         return parts
     known = [*whole.layout.columns, *derived, *parts.quantities, *new]
-    names = checked_names(parts.layout.columns if var_names is None else var_names, known)
+    wanted = parts.layout.columns if var_names is None else var_names
+    names = checked_names(wanted, known, parts.model)
     names += [name for name in new if name not in map(stem, names)]
 
     stems = [name if name in known else stem(name) for name in names]

@@ -14,6 +14,7 @@ from bayesgauge.references.parts import OfPoints, Parts
 from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.distributions import Marginal
 from bayesgauge_models.core.layout import Layout, Variable
+from bayesgauge_models.core.snapshot import Snapshot
 
 type VarNames = str | Iterable[str] | None
 
@@ -23,11 +24,18 @@ def stem(name: str) -> str:
     return name.partition("[")[0]
 
 
-def checked_names(var_names: str | Iterable[str], known: Sequence[str]) -> list[str]:
+def checked_names(
+    var_names: str | Iterable[str], known: Sequence[str], model: Snapshot | None
+) -> list[str]:
     """An element, such as ``b[age]``, is checked only when its variable's labels are known."""
     is_one = isinstance(var_names, str) or not isinstance(var_names, Iterable)
     names = [str(var_names)] if is_one else list(map(str, var_names))
     if unknown := [name for name in names if name not in known and stem(name) not in known]:
+        if model and stem(unknown[0]) in model.derived.random_names:
+            raise ValueError(
+                f"{unknown[0]!r} draws random numbers, so it is no function of the parameters. "
+                "Leave it out of var_names."
+            )
         variables = listed(dict.fromkeys(known))
         raise ValueError(f"var_names has {listed(unknown)}, but the variables are {variables}.")
     if not names or len(set(names)) < len(names):

@@ -17,6 +17,11 @@ class Derived:
         return list(self.layout.columns)
 
     @property
+    def random_names(self) -> list[str]:
+        """What the model writes with each draw, but which is no function of the parameters."""
+        return []
+
+    @property
     def with_jumps(self) -> list[str]:
         """Those that may have a jump or a corner, which defeats quadrature."""
         return self.names

@@ -24,12 +24,14 @@ class Quantities(Derived):
 
     @cached_property
     def layout(self) -> Layout:
-        is_left_out = self._generate(self._points)[1]
-        is_left_out[: self._whole.first.param_num()] = True
-        variables, columns = self._written.variables, self._written.columns
-        return Layout(
-            tuple(v for v in variables if not is_left_out[self._order[columns[v.name]]].any())
-        )
+        parameters = read_names(self._whole.first.param_names())[0]
+        left_out = {*parameters.columns, *self.random_names}
+        return Layout(tuple(v for v in self._written.variables if v.name not in left_out))
+
+    @cached_property
+    def random_names(self) -> list[str]:
+        is_random = self._generate(self._points)[1][self._order]
+        return [name for name, at in self._written.columns.items() if is_random[at].any()]
 
     def values(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         order, columns = self._order, self._written.columns
