@@ -49,9 +49,13 @@ def wanted_variables(name, entry, model):
 
 
 def against_published(truth, published):
-    """The largest gap in a mean or sd, as a share of the two stated errors together."""
+    """The largest gap in a mean or sd, as a share of the two stated errors together.
+
+    Draws have an sd even where the posterior has none, and those are left out.
+    """
     at = [truth.names.index(name) for name in published]
-    mean, sd = np.array(list(published.values())).T
+    at = [index for index in at if np.isfinite(truth.sd[index])]
+    mean, sd = np.array([published[truth.names[index]] for index in at]).T
     drawn = truth.parts.draws(DRAWS, np.random.default_rng(0))[:, at]
     of_sd = np.sqrt(stats.kurtosis(drawn, fisher=False) - 1) / 2
     noise = stats.norm.isf(FALSE_ALARM / (4 * len(at))) / np.sqrt(DRAWS)
@@ -84,6 +88,7 @@ def study(root, name, entry):
     result |= {"method": truth.method, "error": truth.error, "moments": moments}
     if entry["mean_and_sd"]:
         result["gap"] = against_published(truth, entry["mean_and_sd"])
+        result["no_sd"] = sum(not np.isfinite(moments[name][1]) for name in entry["mean_and_sd"])
     try:
         return result | default_run(program, data, truth)
     except (ValueError, RuntimeError) as error:
@@ -102,7 +107,7 @@ def twins(results):
 
 
 def report(results):
-    columns = ["size", "method", "error", "seconds", "cpu_seconds", "gap"]
+    columns = ["size", "method", "error", "seconds", "cpu_seconds", "gap", "no_sd"]
     columns += ["verdict", "estimate_verdict", "divergences"]
 
     def cell(value):

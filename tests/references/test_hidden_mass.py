@@ -265,6 +265,20 @@ def test_a_slow_ode_is_served_right_with_fewer_values(monkeypatch):
     assert error_in_sds(found, truth.mean, truth.sd) <= found.error + noise
 
 
+def test_a_slow_density_has_no_sd_along_a_curved_long_tail_and_keeps_the_other(monkeypatch):
+    monkeypatch.setattr("bayesgauge.targets.density.nanoseconds_a_point", lambda *_: 4.0**10)
+
+    def log_density(p):
+        """The log of y follows x², so every ray leaves the ridge."""
+        x, log_y = p[:, 0], np.log(p[:, 1])
+        return -(x**2) / 2 - (log_y - 0.4 * x**2) ** 2 / 0.5 - log_y
+
+    found = bg.reference(bg.CustomModel(log_density, [0, 1], lower=[-5, 0], vectorized=True))
+    assert "Sobol" in found.method
+    assert np.isnan(found.sd[1])
+    assert np.abs([found.mean[0], found.sd[0] - 1]).max() <= found.error
+
+
 @long
 def test_rounding_far_out_is_not_taken_for_a_peak():
     """At a concentration of 1e20, the log-gammas of this likelihood cancel to nonsense."""

@@ -43,7 +43,7 @@ from bayesgauge.references.integrated import (
     without_moments,
 )
 from bayesgauge.references.labels import note_on_peaks
-from bayesgauge.references.parts import WORST_USEFUL_ERROR, Parts, Request
+from bayesgauge.references.parts import MOST_KURTOSIS, WORST_USEFUL_ERROR, Parts, Request
 from bayesgauge.references.peaks import Neck, find_peaks
 from bayesgauge.references.rays import tail_indices, wider_components
 from bayesgauge.references.reasons import Final, Postponed, Reason
@@ -123,23 +123,25 @@ def _with_most_moments(
 ) -> tuple[Integrated, np.ndarray]:
     """Without a fourth moment a variance may converge too slowly, and is then ``heavy`` too."""
     try:
-        return _integrate(density, fits, heavy, request), heavy
+        return _integrate(density, fits, heavy, request)
     except Reason as reason:
         if isinstance(reason, Postponed) or not np.any(tail_index[~heavy] <= 4):
             raise
-        return _integrate(density, fits, tail_index <= 4, request), tail_index <= 4
+        return _integrate(density, fits, tail_index <= 4, request)
 
 
 def _integrate(
     density: Density, fits: list[Affine], heavy: np.ndarray, request: Request
-) -> Integrated:
+) -> tuple[Integrated, np.ndarray]:
+    """Return the integral, and which parameters it has had to treat as ``heavy``."""
     integrand = _integrand(density, fits, heavy)
     plan = Plan.of(integrand, request.accuracy)
     if is_hurried := _may_hand_on(density, request):
         plan = plan.hurried()
     if is_frugal := density.cost > _VERY_SLOW and not (is_hurried or request.accuracy):
         plan = plan.frugal()
-    exact = None if len(fits) > 1 or density.may_jump.any() else _quadrature(integrand, plan)
+    is_awkward = len(fits) > 1 or density.may_jump.any() or (is_frugal and heavy.any())
+    exact = None if is_awkward else _quadrature(integrand, plan)
     weights = [*_TAIL_WEIGHTS, _HEAVIEST_TAIL] if heavy.any() else _TAIL_WEIGHTS
     is_solved = exact is not None and exact.error < _GOOD_QUADRATURE
     if is_solved:  # sampling only confirms it, and a heavy tail sees furthest
@@ -148,8 +150,12 @@ def _integrate(
     def pilot(fits: list[Affine]) -> ImportanceRun:
         return _best_run(integrand, [mixture(fits, weight) for weight in weights], plan)
 
-    def attempts() -> Iterator[ImportanceRun]:
-        run = pilot(fits)
+    first = pilot(fits)
+    # Rays miss a tail that curves, and there is no time to integrate its moments by force.
+    if is_frugal and _error_of(first) > plan.worth_growing and any(_is_long(first) & ~heavy):
+        return _integrate(density, fits, heavy | _is_long(first), request)
+
+    def attempts(run: ImportanceRun) -> Iterator[ImportanceRun]:
         if was_tried := _error_of(run) < plan.worth_growing or is_solved:
             yield run
         if is_hurried:
@@ -163,13 +169,13 @@ def _integrate(
             yield _best_run(integrand, [mixture(more, _HEAVY_TAIL)], plan)
 
     reasons = []
-    for run in attempts():
+    for run in attempts(first):
         try:
             estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
             require_accuracy(
                 estimate.method, estimate.error, replace(request, accuracy=plan.needed)
             )
-            return Integrated(estimate, run, partial(_parameters_at, density, fits[0]))
+            return Integrated(estimate, run, partial(_parameters_at, density, fits[0])), heavy
         except Final:  # what the audit has found stands: a second might fail to find it again
             raise
         except Reason as reason:
@@ -192,6 +198,15 @@ def _best_run(integrand: Integrand, candidates: list[Proposal], plan: Plan) -> I
 
 def _error_of(run: ImportanceRun) -> float:
     return run.estimate().error if run.is_efficient else np.inf
+
+
+def _is_long(run: ImportanceRun) -> np.ndarray:
+    """For each parameter, whether its tail is too long for an sd."""
+    weights = run.points.weights
+    values = run.integrand.to_parameters(run.points.scaled[weights > 0])
+    weights = weights[weights > 0]
+    squares = np.square(values - weights @ values)
+    return weights @ squares**2 > MOST_KURTOSIS * (weights @ squares) ** 2
 
 
 def _parameters_at(density: Density, fit: Affine, x: np.ndarray) -> np.ndarray:

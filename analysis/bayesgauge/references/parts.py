@@ -23,6 +23,8 @@ _COMPONENTS_OF_A_PREDICTION = 1024  # a typical number, by which rows are put in
 DEFAULT_SECONDS, DEFAULT_ERROR = 300.0, 0.05
 # An integral's error is a bound and not noise, so it must be well inside a check's tolerance.
 WORST_USEFUL_ERROR = 0.02
+# The error of an sd grows as the root of the kurtosis, and past this it rests on a few points.
+MOST_KURTOSIS = 150.0
 
 type OfPoints = Callable[[np.ndarray], np.ndarray]  # a function of theta
 type Quantity = Callable[[Mapping[str, np.ndarray]], ArrayLike]

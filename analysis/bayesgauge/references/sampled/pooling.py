@@ -9,11 +9,10 @@ from scipy import special
 
 from bayesgauge.numerics.bridge import Bridge
 from bayesgauge.numerics.replicates import Replicates
+from bayesgauge.references.parts import MOST_KURTOSIS
 from bayesgauge.references.sampled.run import LEAST_SPREAD, Run
 from bayesgauge.references.sampled.warm_up import CHAINS
 
-# The error of an sd grows as the root of the kurtosis, and past this it rests on a few draws.
-_MOST_KURTOSIS = 150.0
 # Draws understate a tail that chains seldom enter: a kurtosis of 148 has shown as 44, with the sd
 # 6% low. Such a tail makes a run long, so the limit is lower past so many draws of a chain.
 _LONG_RUN, _MOST_KURTOSIS_IN_A_LONG_RUN = 4096, 30.0
@@ -36,7 +35,7 @@ class Pooled:
         weights = _weights(bridges) if runs[1:] else np.ones((1, CHAINS))
         kurtosis = np.max([_kurtosis(run) for run in runs], axis=0)
         most_draws = np.where(kurtosis > _MOST_KURTOSIS_IN_A_LONG_RUN, _LONG_RUN, np.inf)
-        is_heavy = is_heavy | (kurtosis > _MOST_KURTOSIS) | (runs[0].length >= most_draws)
+        is_heavy = is_heavy | (kurtosis > MOST_KURTOSIS) | (runs[0].length >= most_draws)
         most_draws[is_heavy] = np.inf
         first, second = np.stack([np.where(is_heavy, r.squashed, r.powers[:2]) for r in runs], 1)
         # Squashed values of different peaks are set side by side, so that their weights count.
