@@ -66,8 +66,8 @@ class WeightedSample:
     def mean_and_error(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each column of (points, functions), and its standard error."""
         mean = self.weights @ values
-        terms = self.weights[:, None] * (values - mean)
-        shares = terms.reshape(self.replicates, -1, values.shape[1]).sum(axis=1)
+        blocks = (np.split(each, self.replicates) for each in (self.weights, values))
+        shares = np.array([weights @ (own - mean) for weights, own in zip(*blocks, strict=True)])
         return mean, Replicates.of(self.replicates * shares).standard_errors
 
     def bounds(self, standard_errors: np.ndarray) -> np.ndarray:

@@ -24,8 +24,8 @@ _SHARE_NAMED, _MOST_NAMED = 0.9, 3
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    unrotated: Callable[[np.ndarray], np.ndarray]
-    rotation: np.ndarray
+    scores: Callable[[np.ndarray], np.ndarray]
+    matrix: np.ndarray  # from those to the coordinates
     slopes: np.ndarray  # (parameters, coordinates): the change for one sd of each parameter
     # (parameters, combinations) of standard scores that a constraint holds at zero.
     constraints: np.ndarray
@@ -40,25 +40,25 @@ class Whitening:
     ) -> Whitening:
         """Whiten the ``usable`` parameters: by ``whiten`` if it is given, or else by ``cov``."""
         center, sd = np.where(usable, mean, 1.0), np.where(usable, np.sqrt(np.diag(cov)), 0.0)
-        constraints = np.zeros((len(mean), 0))
+        constraints, scores = np.zeros((len(mean), 0)), whiten or partial(_centred, usable, mean)
+        slopes = scores(center + np.diag(sd)) - scores(center[None])
+        matrix = np.eye(slopes.shape[1])
         if whiten is None:
             scale = sd[usable]
             variances, axes = np.linalg.eigh(cov[np.ix_(usable, usable)] / np.outer(scale, scale))
             free = variances > _LEAST_VARIANCE
             matrix = axes[:, free] / np.sqrt(variances[free]) / scale[:, None]
-            whiten = partial(_project, usable, mean[usable], matrix)
             constraints = np.zeros((len(mean), np.count_nonzero(~free)))
             constraints[usable] = axes[:, ~free]
-        slopes = whiten(center + np.diag(sd)) - whiten(center[None])
-        rotation = _to_principal_axes(slopes)
-        return cls(whiten, rotation, slopes @ rotation, constraints)
+        matrix = matrix @ _to_principal_axes(slopes @ matrix)
+        return cls(scores, matrix, slopes @ matrix, constraints)
 
     @property
     def size(self) -> int:
-        return len(self.rotation)
+        return self.matrix.shape[1]
 
     def __call__(self, theta: np.ndarray) -> np.ndarray:
-        return self.unrotated(theta) @ self.rotation
+        return self.scores(theta) @ self.matrix
 
     def names(self, parameters: Sequence[str]) -> list[str]:
         """Name each coordinate by the parameters in it, as "a" or "(a - b + ...)"."""
@@ -80,8 +80,8 @@ def _name(slopes: np.ndarray, parameters: Sequence[str]) -> str:
     return f"({terms.removeprefix('+ ')}{'' if is_enough.any() else ' + ...'})"
 
 
-def _project(usable: np.ndarray, mean: np.ndarray, matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return (x[:, usable] - mean) @ matrix
+def _centred(usable: np.ndarray, mean: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x[:, usable] - mean[usable]
 
 
 def _to_principal_axes(slopes: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ class Pool:
         Return the quantities and log g of each draw, and the log mass of each point.
         """
         edges = np.append(0, np.cumsum(repeats))
-        theta = np.empty((edges[-1], self.blocks.terms.quantities))
+        theta = np.empty((edges[-1], self.blocks.terms.quantities), order="F")  # read by columns
         log_g, log_mass = np.empty(edges[-1]), points.log_jacobian.copy()
 
         def complete(job: tuple[slice, np.random.Generator]) -> None:
