@@ -131,7 +131,11 @@ def _with_most_moments(
 
 
 def _integrate(
-    density: Density, fits: list[Affine], heavy: np.ndarray, request: Request
+    density: Density,
+    fits: list[Affine],
+    heavy: np.ndarray,
+    request: Request,
+    is_retry: bool = False,
 ) -> tuple[Integrated, np.ndarray]:
     """Return the integral, and which parameters it has had to treat as ``heavy``."""
     integrand = _integrand(density, fits, heavy)
@@ -140,8 +144,8 @@ def _integrate(
         plan = plan.hurried()
     if is_frugal := density.cost > _VERY_SLOW and not (is_hurried or request.accuracy):
         plan = plan.frugal()
-    is_awkward = len(fits) > 1 or density.may_jump.any() or (is_frugal and heavy.any())
-    exact = None if is_awkward else _quadrature(integrand, plan)
+    suits_a_rule = not (len(fits) > 1 or density.may_jump.any() or is_retry)
+    exact = _quadrature(integrand, plan) if suits_a_rule else None
     weights = [*_TAIL_WEIGHTS, _HEAVIEST_TAIL] if heavy.any() else _TAIL_WEIGHTS
     is_solved = exact is not None and exact.error < _GOOD_QUADRATURE
     if is_solved:  # sampling only confirms it, and a heavy tail sees furthest
@@ -152,8 +156,9 @@ def _integrate(
 
     first = pilot(fits)
     # Rays miss a tail that curves, and there is no time to integrate its moments by force.
-    if is_frugal and _error_of(first) > plan.worth_growing and any(_is_long(first) & ~heavy):
-        return _integrate(density, fits, heavy | _is_long(first), request)
+    is_stuck = is_frugal and not is_solved and _error_of(first) > plan.worth_growing
+    if is_stuck and any(_is_long(first) & ~heavy):
+        return _integrate(density, fits, heavy | _is_long(first), request, is_retry=True)
 
     def attempts(run: ImportanceRun) -> Iterator[ImportanceRun]:
         if was_tried := _error_of(run) < plan.worth_growing or is_solved:
@@ -168,13 +173,11 @@ def _integrate(
         if _error_of(run) <= plan.needed and run.proposal.tail_weight < _HEAVY_TAIL:
             yield _best_run(integrand, [mixture(more, _HEAVY_TAIL)], plan)
 
-    reasons = []
+    reasons, as_planned = [], replace(request, accuracy=plan.needed)
     for run in attempts(first):
         try:
             estimate = audited(best_estimate(run, exact, plan), run, density, fits[0])
-            require_accuracy(
-                estimate.method, estimate.error, replace(request, accuracy=plan.needed)
-            )
+            require_accuracy(estimate.method, estimate.error, as_planned)
             return Integrated(estimate, run, partial(_parameters_at, density, fits[0])), heavy
         except Final:  # what the audit has found stands: a second might fail to find it again
             raise
