@@ -212,6 +212,23 @@ def test_a_random_quantity_is_refused_with_the_reason_and_never_taken_for_a_weig
     assert "also hold 'other', which" in " ".join(str(check).split())
 
 
+@pytest.mark.parametrize(
+    "generated",
+    [
+        "real a = x + bernoulli_rng(1e-9); real b = x;",
+        "real b = x; real<lower=-99> a = x; { int k = bernoulli_rng(1e-9); a += k; }",
+        "real a = x; real b; if (bernoulli_rng(1e-9)) { real c = 1; a = c; } b = x;",
+        "real a = x; real b; if (bernoulli_rng(1 - 1e-9)) { print(1); } else { a = 0; } b = x;",
+        "array[2] real a = {x, bernoulli_rng(1e-9)}; real b = x;",
+        "vector[2] a; real b; for (i in 1:2) { real t = bernoulli_rng(1e-9); a[i] = t; }"
+        "{ real t = x; b = t; }",
+    ],
+)
+def test_a_quantity_that_is_only_rarely_random_is_known_by_the_text(generated):
+    model = bg.StanModel(f"parameters {{ real x; }} generated quantities {{ {generated} }}")
+    assert (model.derived.random_names, model.derived.names) == (["a"], ["b"])
+
+
 def test_right_draws_of_a_unit_vector_are_not_blamed():
     free = np.random.default_rng(0).normal(size=(50, 2))
     length = np.linalg.norm(free, axis=1)

@@ -67,10 +67,12 @@ class StanModel(HasOwnDensity, HasPrior, HasGuards):
             self.runtime, may_drop = read.whole, read.may_drop_constants
             self._transforms = read.up_to("transformed parameters", "model", "generated quantities")
             self._without_generated = read.up_to("generated quantities")
+            self._random = read.random_variables
         elif hasattr(program, "lib_path") and data is None:
             self._name, text, may_drop = program.name(), program.data, True
             self.runtime = Runtime.of_bridgestan(program)
             self._transforms = self._without_generated = self.runtime
+            self._random = set()
         else:
             raise ValueError(
                 "program must be Stan code, the path of a .stan file, or a bridgestan.StanModel, "
@@ -142,7 +144,7 @@ class StanModel(HasOwnDensity, HasPrior, HasGuards):
 
     @cached_property
     def derived(self) -> Quantities:
-        return Quantities(self.runtime, self._without_generated, self._trial_points)
+        return Quantities(self.runtime, self._without_generated, self._trial_points, self._random)
 
     # Evidence
 

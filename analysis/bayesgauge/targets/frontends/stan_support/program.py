@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bayesgauge.targets.frontends.stan_support.randomness import random_variables
 from bayesgauge.targets.frontends.stan_support.runtime import Runtime
 
 _COMMENTS_AND_STRINGS = r'//[^\n]*|/\*.*?\*/|"[^"]*"'
@@ -34,6 +35,7 @@ class Program:
         )
         self._starts = {" ".join(m[1].split()): m.start() for m in _BLOCK.finditer(self._bare)}
         self.may_drop_constants = bool(re.search(r"~|_lup[dm]f\b", self._bare))
+        self.random_variables = random_variables(self._body("generated quantities"))
         if call := re.search(r"\b(\w+_rng)\s*\(", self._body("transformed data")):
             raise ValueError(
                 f"The transformed data call {call[1]}, so the posterior depends on Stan's seed. "

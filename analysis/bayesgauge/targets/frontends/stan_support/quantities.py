@@ -8,16 +8,18 @@ import numpy as np
 
 from bayesgauge.targets.frontends.stan_support.printed import read_names
 from bayesgauge.targets.frontends.stan_support.runtime import Runtime
-from bayesgauge_models.core.arguments import listed
 from bayesgauge_models.core.batches import batches, map_rows
 from bayesgauge_models.core.derived import Derived
 from bayesgauge_models.core.layout import Layout
 
 
 class Quantities(Derived):
-    """What is random is told by running the program with two seeds, at first at ``points``."""
+    """Beyond those ``known_random``, runs with two seeds tell what is, at first at ``points``."""
 
-    def __init__(self, whole: Runtime, without_generated: Runtime, points: np.ndarray) -> None:
+    def __init__(
+        self, whole: Runtime, without_generated: Runtime, points: np.ndarray, known_random: set[str]
+    ) -> None:
+        self._known_random = known_random
         self._whole, self._without_generated, self._points = whole, without_generated, points
         names = whole.first.param_names(include_tp=True, include_gq=True)
         self._written, self._order = read_names(names)
@@ -31,7 +33,8 @@ class Quantities(Derived):
     @cached_property
     def random_names(self) -> list[str]:
         is_random = self._generate(self._points)[1][self._order]
-        return [name for name, at in self._written.columns.items() if is_random[at].any()]
+        columns = self._written.columns.items()
+        return [name for name, at in columns if name in self._known_random or is_random[at].any()]
 
     def values(self, unconstrained: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         order, columns = self._order, self._written.columns
@@ -47,9 +50,9 @@ class Quantities(Derived):
                 if is_generated.any():
                     generated, is_random = self._generate(rows[at])
                     # A random count can come out the same at every one of the first points.
-                    if is_random[places].any():
+                    if random := [n for n in names if is_random[order[columns[n]]].any()]:
                         raise ValueError(
-                            f"One of {listed(names)} draws random numbers, so it is no function of "
+                            f"{random[0]!r} draws random numbers, so it is no function of "
                             "the parameters. Leave it out of var_names."
                         )
                     values[at, is_generated] = generated[:, places[is_generated]]
