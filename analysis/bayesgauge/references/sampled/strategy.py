@@ -125,9 +125,8 @@ class _Sampling:
             )
             words += f"Sampling reached an error of {error:.2g} posterior sds, in {worst}."
             if error < 1:  # a larger one forecasts nothing
-                words += (
-                    f" To reach {self._aim:.2g} it would need max_seconds of about {needed:,.0f}."
-                )
+                aim = f"{self._aim:.2g}" + ", the loosest allowed," * (self._aim == _LARGEST_ERROR)
+                words += f" To reach {aim} it would need max_seconds of about {needed:,.0f}."
             budget.reach(error, words)
             # Early on, a large error may be that of a tail which is yet to be found too heavy.
             is_known = error < DEFAULT_ERROR or budget.share_used > _SHARE_BEFORE_GIVING_UP
