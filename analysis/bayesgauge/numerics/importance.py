@@ -145,6 +145,19 @@ class ImportanceRun(SobolRun):
         bounds += self._error_at_a_jump * len(self.points) / self.count
         return Estimate(pooled, summary, bounds, self.method)
 
+    @property
+    def kurtosis(self) -> np.ndarray:
+        """Of each parameter, by the kept points. It is NaN for a constant."""
+        weights, squares = self._squared_deviations()
+        return weights @ squares**2 / (weights @ squares) ** 2
+
+    def _squared_deviations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights that are not zero, and each parameter's squared distance from its mean."""
+        weights = self.points.weights
+        values = self.integrand.to_parameters(self.points.scaled[weights > 0])
+        weights = weights[weights > 0]
+        return weights, np.square(values - weights @ values)
+
     @cached_property
     def _error_at_a_jump(self) -> float:
         """In one dimension, a jump in g lies in one Sobol cell, and all replicates may well put
@@ -153,10 +166,7 @@ class ImportanceRun(SobolRun):
         """
         if self.integrand.is_smooth:
             return 0.0
-        weights = self.points.weights
-        values = self.integrand.to_parameters(self.points.scaled[weights > 0])
-        weights = weights[weights > 0]
-        squares = np.square(values - weights @ values)
+        weights, squares = self._squared_deviations()
         variances = weights @ squares
         # This bounds a point's influence on the total, on a mean and on an sd.
         influence = 1 + (squares[:, variances > 0] / variances[variances > 0]).max(axis=1) / 2

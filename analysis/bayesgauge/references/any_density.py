@@ -157,8 +157,8 @@ def _integrate(
     first = pilot(fits)
     # Rays miss a tail that curves, and there is no time to integrate its moments by force.
     is_stuck = is_frugal and not is_solved and _error_of(first) > plan.worth_growing
-    if is_stuck and any(_is_long(first) & ~heavy):
-        return _integrate(density, fits, heavy | _is_long(first), request, is_retry=True)
+    if is_stuck and any(is_long := (first.kurtosis > MOST_KURTOSIS) & ~heavy):
+        return _integrate(density, fits, heavy | is_long, request, is_retry=True)
 
     def attempts(run: ImportanceRun) -> Iterator[ImportanceRun]:
         if was_tried := _error_of(run) < plan.worth_growing or is_solved:
@@ -201,15 +201,6 @@ def _best_run(integrand: Integrand, candidates: list[Proposal], plan: Plan) -> I
 
 def _error_of(run: ImportanceRun) -> float:
     return run.estimate().error if run.is_efficient else np.inf
-
-
-def _is_long(run: ImportanceRun) -> np.ndarray:
-    """For each parameter, whether its tail is too long for an sd."""
-    weights = run.points.weights
-    values = run.integrand.to_parameters(run.points.scaled[weights > 0])
-    weights = weights[weights > 0]
-    squares = np.square(values - weights @ values)
-    return weights @ squares**2 > MOST_KURTOSIS * (weights @ squares) ** 2
 
 
 def _parameters_at(density: Density, fit: Affine, x: np.ndarray) -> np.ndarray:
